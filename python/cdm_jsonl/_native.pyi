@@ -1,0 +1,223 @@
+"""The Rust engine. Private: every public function is a thin front on it.
+
+Calls release the GIL, see Ctrl-C within 100 ms and join their threads before they return. A bad
+argument is a ValueError, and a failure to write is an OSError. A bad line or an unreadable file is
+never an exception. Arrow data crosses by the PyCapsule interface, so nothing here imports pyarrow
+unless a batch transform runs.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, Protocol, Self, TypedDict, final, type_check_only
+
+from cdm_jsonl.options import Compression, EngineOptions, InputOptions
+
+__all__ = ["Entity", "Job", "Schema", "Source", "Stream", "__version__", "check_table_name", "digest", "infer"]
+__version__: str
+
+@type_check_only
+class ArrowSchema(Protocol):
+    """For `pa.schema(...)`."""
+
+    def __arrow_c_schema__(self) -> object: ...
+
+@type_check_only
+class ArrowTable(Protocol):
+    """For `pa.table(...)`, any number of times."""
+
+    @property
+    def num_rows(self) -> int: ...
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
+
+@type_check_only
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+    def close(self) -> None: ...
+
+@type_check_only
+class FileCounts(TypedDict):
+    """One source, in the order given. `lines = loaded + rejected + filtered + blank`."""
+
+    path: str  # the source's name
+    table_name: str
+    lines: int
+    loaded: int
+    rejected: int
+    filtered: int
+    blank: int
+    error: str | None  # why the file failed; its counts are then 0
+    size: int  # stored bytes read
+    hash: str | None  # as `digest(source, "xxh3")`; only from `Job.write(hash_sources=True)`
+
+@type_check_only
+class CauseCounts(TypedDict):
+    """Errors alike, most frequent first. A failed `anyOf` or `oneOf` counts as its closest branch's error."""
+
+    table_name: str
+    code: str
+    path: str  # a JSON pointer, with `*` for array indices
+    keyword: str | None
+    expected: str | None  # the keyword's value as JSON; for `required`, the missing name as JSON
+    count: int  # errors
+    lines: int
+    files: int
+    sample: str | None  # the first value as Python's repr, or the text of an unparsed line; at most 200 bytes
+    message: str  # the first message, in Python's wording; at most 500 bytes
+    source_file: str
+    line_no: int | None
+
+@type_check_only
+class Part(TypedDict):
+    """A finished, synced file. Within a table, parts are listed in row order."""
+
+    table: str
+    path: str
+    format: Literal["parquet", "jsonl.gz"]
+    rows: int
+
+@type_check_only
+class Staged(TypedDict):
+    accepted_sha256: str
+    quarantine_sha256: str
+    quarantined_lines: list[int]
+
+@type_check_only
+class Outcome(TypedDict):
+    files: list[FileCounts]
+    causes: list[CauseCounts]
+    row_counts: dict[str, int]  # tables that have rows, the side tables included
+    undeclared: dict[str, dict[str, int]]  # table, then pointer (`*` for array indices and map keys)
+    reason_counts: dict[str, int]  # lines per code
+    transform_failures: int  # lines on which a transform raised or returned a bad shape
+
+_Progress = Callable[[int, int], object]  # stored bytes read, lines rejected; on the calling thread, every 100 ms
+
+@final
+class Schema:
+    """A checked and compiled JSON Schema. Raises E2, E3, or E4 for a dangling `$ref`."""
+
+    def __new__(
+        cls,
+        document: str,  # JSON text
+        *,
+        require_dialect: bool = False,  # otherwise a missing `$schema` means 2020-12
+        ignore_formats: Collection[str] = ...,
+        base_uri: str | None = None,  # the `file:` URI of a schema given by path
+        read_reference: Callable[[str], str] | None = None,  # a neighbouring `file:` URI to its JSON text
+    ) -> Self: ...
+    @property
+    def unknown_formats(self) -> list[str]: ...
+    def layout(self, *, json_fallback: bool, prune: Collection[str] = ..., prune_invalid: bool = False) -> ArrowSchema:
+        """The table's columns; E4 or E5 if it has none. JSON text columns have `jsonschema_type: json`."""
+
+@final
+class Entity:
+    """A kind of record. Without a transform, its rows go to the table of the same name."""
+
+    def __new__(
+        cls,
+        name: str,
+        schema: Schema,
+        *,
+        unique_key: Sequence[str] = ...,  # top-level names, or JSON pointers
+        transform: Callable[[dict[str, Any]], object] | None = None,
+        batch_transform: Callable[[Any], object] | None = None,  # pa.RecordBatch to {table: batch or table}
+        record_check: Callable[[dict[str, Any]], object] | None = None,  # fails by raising, False or a message
+    ) -> Self: ...
+
+@final
+class Source:
+    """One input file. Give one of `path`, `open`, `batches` and `error`."""
+
+    def __new__(
+        cls,
+        name: str,  # `source_file` in the output
+        entity: int = 0,  # an index into the job's entities
+        *,
+        path: str | PathLike[str] | None = None,  # a local file
+        # Called on another thread, and twice under `unique_key`. The engine closes the result.
+        # The text of an exception from it or from `read` becomes the file's error.
+        open: Callable[[], Readable] | None = None,
+        # Record batches: a string column of JSON, then the job's `keep_columns`. A null is a blank line.
+        batches: Callable[[], Iterable[Any]] | None = None,
+        error: str | None = None,  # a file that has already failed; it gets its `_rejected` row in order
+        size: int | None = None,  # stored bytes, if known; used only to share out work
+    ) -> Self: ...
+
+@final
+class Stream:
+    """Batches in input order, from an engine that runs a bounded distance ahead. Dropping it stops the engine."""
+
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> dict[str, ArrowTable]:
+        """One chunk's tables that have rows. A damaged file shows as a `file` error after its earlier rows."""
+
+    def close(self) -> None: ...
+    @property
+    def outcome(self) -> Outcome | None:
+        """None until the stream has ended."""
+
+@final
+class Job:
+    """What to do with records. It can be run any number of times.
+
+    Beside the data tables, a run makes the side tables `_rejected`, `_errors` and `_pruned`.
+    A table that is not in `tables` is written as gzipped JSON Lines, records whole, except that
+    one first returned by a batch transform takes that batch's schema.
+    Transforms and checks run on the calling thread, in input order.
+    """
+
+    def __new__(
+        cls,
+        entities: Sequence[Entity],
+        tables: Mapping[str, ArrowSchema],  # a type that cannot be stored is a ValueError
+        options: EngineOptions,
+        *,
+        keep_columns: ArrowSchema | None = None,  # for `batches` sources; they come first in each row
+        column_name: Callable[[str], str] | None = None,  # renames top-level Parquet columns; a clash is a ValueError
+    ) -> Self: ...
+    @property
+    def schemas(self) -> dict[str, ArrowSchema]:
+        """As stored: with `_undeclared`, `_source_file` and `_line_no` if asked for, and the side tables."""
+
+    def collect(
+        self, sources: Sequence[Source], *, keep_rows: bool = True, progress: _Progress | None = None
+    ) -> tuple[Outcome, dict[str, ArrowTable]]:
+        """Every table of `schemas`, in memory. Without `keep_rows`, the same verdicts and the side tables alone."""
+
+    def stream(self, sources: Sequence[Source], *, keep_rows: bool = True) -> Stream:
+        """As `collect`, a chunk at a time."""
+
+    def write(
+        self,
+        sources: Sequence[Source],
+        directory: str | PathLike[str],  # an existing scratch folder; the caller removes it after a failure
+        *,
+        compression: Compression = "snappy",
+        single_part: bool = False,  # otherwise a part ends at 512 MiB
+        always: Collection[str] = ...,  # tables that get a part even with no rows
+        hash_sources: bool = False,
+        duplicates: Sequence[bytes] | None = None,  # per entity, the shared `keys`, in place of finding them here
+        progress: _Progress | None = None,
+    ) -> tuple[Outcome, list[Part]]: ...
+    def keys(self, sources: Sequence[Source]) -> list[bytes]:
+        """Per entity, a 16-byte hash of each record's unique key, end to end."""
+
+    def stage(
+        self,
+        source: str | PathLike[str],
+        accepted: str | PathLike[str],
+        quarantine: str | PathLike[str],
+        *,
+        progress: _Progress | None = None,
+    ) -> tuple[Outcome, Staged]:
+        """Split a local file's raw lines, strictly, into two new synced files. The verdict is JSON Schema's alone."""
+
+def infer(sources: Sequence[Source], options: InputOptions, *, progress: _Progress | None = None) -> tuple[Outcome, str]:
+    """A 2020-12 schema, as JSON text. Lines that are not JSON objects count as rejected, with no causes."""
+
+def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:
+    """The hex digest of a source's stored bytes. OSError if it cannot be read."""
+
+def check_table_name(name: str) -> None:
+    """ValueError unless `name` is a plain name that no side table has."""

@@ -1,0 +1,39 @@
+"""The exceptions. A bad record is never one of them: it becomes a `_rejected` row."""
+
+from typing import ClassVar
+
+
+class JsonlJsonschemaError(RuntimeError):
+    """A schema or registry that cannot be used. Raised before any data is read."""
+
+    code: ClassVar[str]
+    title: ClassVar[str]
+
+
+class InvalidEntitySchemasRegistryError(JsonlJsonschemaError):
+    code = "E1"
+    title = "Invalid or empty ENTITY_SCHEMAS registry"
+
+
+class UnsupportedJsonlSchemaDialectError(JsonlJsonschemaError):
+    code = "E2"
+    title = "Missing or unsupported JSON Schema $schema dialect"
+
+
+class InvalidJsonlEntitySchemaError(JsonlJsonschemaError):
+    code = "E3"
+    title = "Entity JSON Schema fails draft metaschema validation"
+
+
+class UnresolvableJsonlSchemaRefError(JsonlJsonschemaError):
+    code = "E4"
+    title = "Unresolvable or circular $ref in entity JSON Schema"
+
+
+class UnsupportedJsonlArrowSchemaError(JsonlJsonschemaError):
+    code = "E5"
+    title = "Entity JSON Schema cannot be converted to a PyArrow table schema"
+
+
+class PipelineError(RuntimeError):
+    """A run that could not finish. Nothing was published."""
