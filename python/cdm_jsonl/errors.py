@@ -37,3 +37,11 @@ class UnsupportedJsonlArrowSchemaError(JsonlJsonschemaError):
 
 class PipelineError(RuntimeError):
     """A run that could not finish. Nothing was published."""
+
+
+class RejectedError(ValueError):
+    """Raised only on request: by `raise_if_rejected`, a strict `scan`, or the table of a blocked run."""
+
+
+class BatchNotReadyError(ValueError):
+    """A staged batch that is blocked, unfinished or altered, so must not be used."""

@@ -1,0 +1,136 @@
+"""Which files count as data, and how a path or an fsspec URL reaches the engine without its credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
+
+from cdm_jsonl import _native
+
+DEFAULT_GLOB = "*.jsonl*"
+
+_SIDECAR = re.compile(r"\.(md5|sha\d*|b2|b3|xxh\d*|crc(32c?)?)(sum)?$", re.IGNORECASE)
+_COPY = re.compile(r"(~|\.(bak|backup|orig|old|part|partial|tmp|temp|crdownload|sw[op]))$", re.IGNORECASE)
+_COMPRESSION = re.compile(r"\.(gz|gzip|bgz|zst|zstd|bz2|xz)$", re.IGNORECASE)
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
+_USER_INFO = re.compile(r"(?<=://)([^/]*)@")
+_HTTP_QUERY = re.compile(r"(https?://[^?\s]*)\?([^\s'\"]*)", re.IGNORECASE)
+_SECRET_OPTION = re.compile(r"key|secret|token|pass|auth|credential|cookie|connection_string", re.IGNORECASE)
+
+
+def matches_default_glob(file_name: str) -> bool:
+    """Whether `*.jsonl*` matches, ignoring case."""
+    return ".jsonl" in file_name.lower()
+
+
+def is_sidecar(file_name: str) -> bool:
+    """A checksum of another file, such as `a.jsonl.md5`."""
+    return _SIDECAR.search(file_name) is not None
+
+
+def is_copy(file_name: str) -> bool:
+    """A backup, an unfinished download, or what an editor or macOS leaves beside a file."""
+    return file_name.startswith(("._", ".#", "#")) or _COPY.search(_COMPRESSION.sub("", file_name)) is not None
+
+
+def refuse_doubles(paths: Iterable[str]) -> None:
+    """ValueError if `a.jsonl` stands beside `a.jsonl.gz`, since reading both would double the rows."""
+    seen: dict[str, str] = {}
+    for path in paths:
+        first = seen.setdefault(_COMPRESSION.sub("", path), path)
+        if first != path:
+            raise ValueError(
+                f"{first} and {path} look like the same data, and reading both would double its rows. "
+                "Remove one, or use a glob that matches only one."
+            )
+
+
+def is_url(location: str) -> bool:
+    return _URL.match(location) is not None
+
+
+def public_name(location: str) -> str:
+    """A path or URL as it may be shown and stored: valid Unicode, with no user, password or signed query."""
+    if is_url(location):
+        location = _HTTP_QUERY.sub(r"\1", _USER_INFO.sub("", location))
+    return os.fsencode(location).decode("utf-8", "backslashreplace")
+
+
+def _secret_options(value: object, is_secret: bool = False) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _secret_options(item, is_secret or name == "headers" or bool(_SECRET_OPTION.search(str(name))))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secret_options(item, is_secret)
+    elif is_secret and isinstance(value, str):
+        yield value
+
+
+class Storage:
+    """The fsspec file system behind a URL: `fs`, the `root` path within it, and the URL's public `name`."""
+
+    def __init__(self, url: str, storage_options: Mapping[str, Any] | None = None) -> None:
+        import fsspec
+
+        secrets = set(_secret_options(storage_options))
+        secrets.update(user_info.split(":", 1)[-1] for user_info in _USER_INFO.findall(url))
+        secrets.update(query for _, query in _HTTP_QUERY.findall(url))
+        self._secrets = sorted((secrets | set(map(unquote, secrets))) - {""}, key=len, reverse=True)
+        self.name = public_name(url)
+        with self.redacted_errors():
+            self.fs, self.root = fsspec.core.url_to_fs(url, **(storage_options or {}))
+
+    def redact(self, text: str) -> str:
+        text = _HTTP_QUERY.sub(r"\1", _USER_INFO.sub("", text))
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    @contextmanager
+    def redacted_errors(self) -> Iterator[None]:
+        """Turn whatever the file system raises into an OSError, or a missing package's ImportError, fit to show."""
+        try:
+            yield
+        except ImportError as error:
+            advice = ". Install it with: pip install 'cdm_jsonl[s3]'" if "s3fs" in str(error) else ""
+            raise ImportError(f"Cannot open {self.name}: {error}{advice}") from None
+        except Exception as error:
+            kinds = (FileNotFoundError, FileExistsError, PermissionError)
+            kind = next((kind for kind in kinds if isinstance(error, kind)), OSError)
+            # `from None`, because the original and its causes may quote the credentials.
+            raise kind(self.redact(f"{type(error).__name__}: {error}")) from None
+
+    def open(self, path: str) -> Any:
+        """The stored bytes of `path`, a path within `fs`."""
+        with self.redacted_errors():
+            return self.fs.open(path, "rb")
+
+    def source(self, path: str, name: str, entity: int = 0, size: int | None = None) -> _native.Source:
+        """`path`, a path within `fs`, for the engine, which reads local files itself."""
+        from fsspec.implementations.local import LocalFileSystem
+
+        if isinstance(self.fs, LocalFileSystem):
+            return _native.Source(public_name(name), entity, path=path, size=size)
+        return _native.Source(public_name(name), entity, open=lambda: _RemoteFile(self, path), size=size)
+
+
+class _RemoteFile:
+    """The engine stores the text of a failed read in `_rejected`, so it must be redacted first."""
+
+    def __init__(self, storage: Storage, path: str) -> None:
+        self._storage = storage
+        self._file = storage.open(path)
+
+    def read(self, size: int, /) -> bytes:
+        with self._storage.redacted_errors():
+            block: bytes = self._file.read(size)
+            return block
+
+    def close(self) -> None:
+        with self._storage.redacted_errors():
+            self._file.close()
