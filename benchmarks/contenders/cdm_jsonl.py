@@ -1,0 +1,54 @@
+"""Our jobs, through the public interface, with default settings unless a race says otherwise."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+import cdm_jsonl as cj
+from benchmarks.inputs import Stored
+
+
+def _source(data: Stored) -> str | Path:
+    return data.files[0] if len(data.files) == 1 else data.folder / data.table
+
+
+def pipeline(data: Stored, out: Path, **options: Any) -> Path:
+    settings = cj.JsonlJsonschemaIngestSettings(
+        input_dir=data.folder, output_dir=out, dataset_name="bench", entity_schemas={data.table: data.schema}, **options
+    )
+    cj.run_jsonlines_pipeline(settings)
+    return out / "bench" / data.table
+
+
+def preset(data: Stored, out: Path) -> Path:
+    settings = cj.NcbiDatasetsSettings(input_dir=data.folder, output_dir=out)
+    cj.run_jsonlines_pipeline(settings)
+    return out / settings.dataset_name / data.table
+
+
+def convert(data: Stored, out: Path, **options: Any) -> Path:
+    cj.convert(_source(data), data.schema, out / "table.parquet", **options)
+    return out / "table.parquet"
+
+
+def read(data: Stored, out: Path) -> int:
+    return cj.read(_source(data), data.schema).table.num_rows
+
+
+def scan(data: Stored, out: Path) -> int:
+    return sum(batch.num_rows for batch in pa.RecordBatchReader.from_stream(cj.scan(_source(data), data.schema)))
+
+
+def check(data: Stored, out: Path) -> int:
+    return sum(file["loaded"] for file in cj.check(_source(data), data.schema).files)
+
+
+def stage(data: Stored, out: Path) -> Path:
+    cj.stage_batch(_source(data), data.schema, out / "batch")
+    return out / "batch" / "accepted.jsonl"
+
+
+def infer(data: Stored, out: Path) -> None:
+    if not cj.infer_schema(_source(data))["properties"].keys() <= data.schema["properties"].keys():
+        raise ValueError("the inferred schema has fields that the data lacks")

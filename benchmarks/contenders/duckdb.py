@@ -1,0 +1,50 @@
+"""DuckDB, given the column types, on every core, and free to reorder rows."""
+
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from benchmarks.contenders.columns import columns
+from benchmarks.inputs import Stored
+from benchmarks.shapes import Shape
+
+_SCALARS = {
+    pa.bool_(): "BOOLEAN",
+    pa.int64(): "BIGINT",
+    pa.float64(): "DOUBLE",
+    pa.string(): "VARCHAR",
+    pa.date32(): "DATE",
+}
+_connection = duckdb.connect(config={"preserve_insertion_order": False, "autoinstall_known_extensions": False})
+
+
+def _sql_type(field: pa.Field) -> str:
+    if pa.types.is_struct(field.type):
+        return "STRUCT({})".format(", ".join(f'"{child.name}" {_sql_type(child)}' for child in field.type))
+    if pa.types.is_list(field.type):
+        return _sql_type(field.type.value_field) + "[]"
+    return "JSON" if field.metadata else _SCALARS[field.type]
+
+
+@cache
+def _sql_columns(shape: Shape) -> dict[str, str]:
+    return {field.name: _sql_type(field) for field in columns(shape)}
+
+
+def _relation(data: Stored) -> duckdb.DuckDBPyRelation:
+    return _connection.read_json(data.files, columns=_sql_columns(data.shape), format="newline_delimited")
+
+
+def convert(data: Stored, out: Path) -> Path:
+    _relation(data).write_parquet(str(out / "table.parquet"), compression="snappy")
+    return out / "table.parquet"
+
+
+def read(data: Stored, out: Path) -> int:
+    return _relation(data).to_arrow_table().num_rows
+
+
+def scan(data: Stored, out: Path) -> int:
+    return sum(batch.num_rows for batch in _relation(data).to_arrow_reader(122_880))

@@ -1,0 +1,37 @@
+"""Polars, given the column types, on every core."""
+
+from functools import cache
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.contenders.columns import columns
+from benchmarks.inputs import Stored
+from benchmarks.shapes import Shape
+
+
+@cache
+def _schema(shape: Shape) -> pl.Schema:
+    return pl.DataFrame(columns(shape).empty_table()).schema
+
+
+def _frame(data: Stored) -> pl.LazyFrame:
+    return pl.scan_ndjson(data.files, schema=_schema(data.shape))
+
+
+def convert_streaming(data: Stored, out: Path) -> Path:
+    _frame(data).sink_parquet(out / "table.parquet", compression="snappy")
+    return out / "table.parquet"
+
+
+def convert_in_memory(data: Stored, out: Path) -> Path:
+    _frame(data).collect().write_parquet(out / "table.parquet", compression="snappy")
+    return out / "table.parquet"
+
+
+def read(data: Stored, out: Path) -> int:
+    return _frame(data).collect().height
+
+
+def scan(data: Stored, out: Path) -> int:
+    return sum(batch.height for batch in _frame(data).collect_batches())

@@ -1,0 +1,146 @@
+"""What is compared with what, and the target for each comparison."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from benchmarks.inputs import Input
+
+# For time, the ratio is the rival's over ours and a target is a floor. For the others it is ours over the rival's
+# and a target is a ceiling.
+Metric = Literal["seconds", "scan_seconds", "peak_bytes", "output_bytes"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One job on one input. Races that name the same run share its measurements."""
+
+    label: str
+    job: str  # `module.function` under contenders/
+    input: Input
+    options: str = "{}"  # JSON
+    fraction: float = 1  # a slow job reads only this much of the input, and its time is scaled up
+
+    @property
+    def is_ours(self) -> bool:
+        return "cdm_jsonl" in self.job
+
+    @property
+    def reads(self) -> Input:
+        return replace(self.input, share=self.input.share * self.fraction)
+
+
+@dataclass(frozen=True)
+class Race:
+    name: str
+    ours: Run
+    rivals: tuple[Run, ...]  # the best of them counts; with none, the target is in MB
+    target: float | None = None
+    metric: Metric = "seconds"
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return (self.ours, *self.rivals)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.metric in ("seconds", "scan_seconds")
+
+
+def _ours(job: str, source: Input, label: str | None = None, **options: Any) -> Run:
+    return Run(label or job, f"cdm_jsonl.{job}", source, json.dumps(options))
+
+
+def _pyarrow_file(source: Input) -> Run:
+    return Run("pyarrow", "pyarrow.convert_in_memory", source)
+
+
+def _writers(source: Input) -> tuple[Run, ...]:
+    return (
+        Run("DuckDB", "duckdb.convert", source),
+        Run("pyarrow", "pyarrow.convert_streaming", source),
+        _pyarrow_file(source),
+        Run("Polars", "polars.convert_streaming", source),
+        Run("Polars", "polars.convert_in_memory", source),
+    )
+
+
+def _readers(job: str, source: Input) -> tuple[Run, ...]:
+    return tuple(Run(tool, f"{tool.lower()}.{job}", source) for tool in ("DuckDB", "pyarrow", "Polars"))
+
+
+def _orjson_loop(job: str, source: Input) -> tuple[Run]:
+    return (Run("orjson + jsonschema-rs", f"loops.orjson_{job}", source, fraction=0.1),)
+
+
+def _main_shapes() -> Iterator[Race]:
+    targets = {"flat": (1.5, 1.5), "text": (1.8, 1.5), "assembly": (3, 3), "annotation": (5, 3)}
+    for shape, (to_parquet, to_arrow) in targets.items():
+        source = Input(shape)
+        convert = _ours("convert", source)
+        yield Race(f"convert/{shape}", convert, _writers(source), to_parquet)
+        yield Race(f"pipeline/{shape}", _ours("pipeline", source), _writers(source), to_parquet)
+        if shape == "annotation":
+            yield Race(f"preset/{shape}", _ours("preset", source), _writers(source), to_parquet)
+        yield Race(f"read/{shape}", _ours("read", source), _readers("read", source), to_arrow)
+        # A tool that is quicker reading everything at once is not held to streaming.
+        yield Race(
+            f"scan/{shape}", _ours("scan", source), _readers("read", source) + _readers("scan", source), to_arrow
+        )
+        yield Race(
+            f"check/{shape}", _ours("check", source), _orjson_loop("check", source), None if shape == "text" else 10
+        )
+        yield Race(f"orjson-loop/{shape}", convert, _orjson_loop("convert", source))
+        usual = Run("json + jsonschema", "loops.stdlib_convert", source, fraction=0.01)
+        yield Race(f"python-loop/{shape}", convert, (usual,))
+        yield Race(f"memory/{shape}", _ours("pipeline", source, threads=2), (), 300, "peak_bytes")
+        yield Race(f"output-size/{shape}", convert, (_pyarrow_file(source),), 1.2, "output_bytes")
+        yield Race(f"output-scan/{shape}", convert, (_pyarrow_file(source),), 1, "scan_seconds")
+
+
+def _other_inputs() -> Iterator[Race]:
+    # The very wide inputs are smaller, because the other tools need gigabytes for them.
+    for name, source, target in [
+        ("files/one-gzip", Input("flat", "gzip"), 1.5),
+        ("files/many-gzip", Input("flat", "gzips"), 1.5),
+        ("files/zstd", Input("flat", "zstd"), 1.5),
+        ("files/10000-small", Input("flat", "small-files"), 1.5),
+        ("columns/1000-sparse", Input("sparse", share=0.125), 1.5),
+        ("untuned/biosamples", Input("biosamples", share=0.25), None),
+        ("untuned/earthquakes", Input("earthquakes", share=0.5), None),
+    ]:
+        yield Race(name, _ours("convert", source), _writers(source), target)
+        if source.storage == "small-files":
+            yield Race(f"{name}-pipeline", _ours("pipeline", source), _writers(source), target)
+
+
+def _features() -> Iterator[Race]:
+    flat, nested = Input("flat"), Input("assembly")
+    convert, pipeline = _ours("convert", flat), _ours("pipeline", flat)
+    hooks = "benchmarks.hooks"
+    transform = _ours("pipeline", flat, "transform", transforms_module=hooks, output_schemas_module=hooks)
+    yield Race("transform/flat", transform, _orjson_loop("transform", flat), 2)
+    yield Race("rejects/10-percent", _ours("convert", Input("flat", bad=0.1)), (convert,), 0.7)
+    yield Race("rejects/all", _ours("convert", Input("flat", bad=1)), (convert,), 0.25)
+    unique = _ours("pipeline", flat, "unique_keys", unique_keys={"events": ["id"]})
+    yield Race("option/unique-keys", unique, (pipeline,), 0.4)
+    # Two reports in five have a sample id with a label.
+    yield Race("option/prune", _ours("convert", nested, "prune", prune=["label"]), (_ours("convert", nested),), 0.4)
+    yield Race("option/stage-batch", _ours("stage", flat), (convert,), 0.4)
+    yield Race("option/md5", _ours("pipeline", flat, "MD5", preprocessors_module=hooks), (pipeline,), 0.4)
+    yield Race("option/infer-flat", _ours("infer", flat), (convert,), 0.4)
+    yield Race("option/infer-assembly", _ours("infer", nested), (_ours("convert", nested),), 0.4)
+    ten = Input("flat", "ten-lines")
+    script = Run("Polars script", "commands.polars_script", ten)
+    yield Race("start-up/check", Run("cdm-jsonl check", "commands.cdm_jsonl_check", ten), (script,), 1)
+    for source in (flat, nested):
+        two, one = _ours("convert", source, "2 threads", threads=2), _ours("convert", source, "1 thread", threads=1)
+        yield Race(f"threads/{source.shape}", two, (one,), 1.8)
+        tenfold = _ours("pipeline", replace(source, storage="tenfold"), threads=2)
+        yield Race(
+            f"memory/{source.shape}-tenfold", tenfold, (_ours("pipeline", source, threads=2),), 1.1, "peak_bytes"
+        )
+
+
+RACES = [*_main_shapes(), *_other_inputs(), *_features()]
