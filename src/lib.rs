@@ -1,1 +1,26 @@
+//! Streams JSON Lines through JSON Schema validation into Arrow and Parquet.
+//!
+//! ```text
+//! input ─ chunks ─┬─ worker: json (parse) → record (validate) → columns → output (encode) ─┬─ sink
+//!                 └─ worker: …              └ reject (wording, `_rejected`) ───────────────┘ (in input order)
+//! ```
+//!
+//! [`engine`] drives all of it and [`schema`] compiles what it needs. Imports point one way:
+//! `json` ← `reject` ← `columns` ← `schema` ← `record`, `output` ← `engine` ← `python`.
 
+#![forbid(unsafe_code)]
+
+pub mod columns;
+pub mod engine;
+mod error;
+pub mod input;
+pub mod json;
+pub mod output;
+#[cfg(feature = "python")]
+mod python;
+mod record;
+pub mod reject;
+pub mod schema;
+
+pub use error::{Error, Result};
+pub use record::KeySet;

@@ -185,7 +185,7 @@ class Job:
     ) -> tuple[Outcome, dict[str, ArrowTable]]:
         """Every table of `schemas`, in memory. Without `keep_rows`, the same verdicts and the side tables alone."""
 
-    def stream(self, sources: Sequence[Source], *, keep_rows: bool = True) -> Stream:
+    def stream(self, sources: Sequence[Source], *, keep_rows: bool = True, progress: _Progress | None = None) -> Stream:
         """As `collect`, a chunk at a time."""
 
     def write(

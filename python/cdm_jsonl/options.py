@@ -33,5 +33,4 @@ class RecordOptions(InputOptions, total=False):
 class EngineOptions(RecordOptions, total=False):
     """Everything that the engine accepts."""
 
-    buffer_size: int
     chunk_bytes: int | None

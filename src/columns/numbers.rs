@@ -1,0 +1,153 @@
+//! Fixed-width columns. Each family is gathered at its widest and narrowed when the batch ends.
+
+use std::sync::Arc;
+
+use arrow_array::types::*;
+use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray};
+use arrow_buffer::{NullBuffer, i256};
+use arrow_schema::{DataType, TimeUnit};
+use half::f16;
+
+use super::temporal::{parse_date, parse_time, parse_timestamp};
+use crate::json::text::number_text;
+use crate::json::{Kind, Node, exact_decimal};
+
+/// How a value becomes a 64-bit integer.
+#[derive(Clone, Copy)]
+pub enum Integer {
+    Within(i64, i64),
+    /// Held as its bits.
+    Unsigned64,
+    Bool,
+    Date,
+    Time(TimeUnit),
+    Timestamp(TimeUnit),
+}
+
+impl Integer {
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        Some(match *data_type {
+            DataType::Boolean => Self::Bool,
+            DataType::Int8 => Self::Within(i8::MIN.into(), i8::MAX.into()),
+            DataType::Int16 => Self::Within(i16::MIN.into(), i16::MAX.into()),
+            DataType::Int32 => Self::Within(i32::MIN.into(), i32::MAX.into()),
+            DataType::Int64 => Self::Within(i64::MIN, i64::MAX),
+            DataType::UInt8 => Self::Within(0, u8::MAX.into()),
+            DataType::UInt16 => Self::Within(0, u16::MAX.into()),
+            DataType::UInt32 => Self::Within(0, u32::MAX.into()),
+            DataType::UInt64 => Self::Unsigned64,
+            DataType::Date32 => Self::Date,
+            DataType::Time32(unit) | DataType::Time64(unit) => Self::Time(unit),
+            DataType::Timestamp(unit, _) => Self::Timestamp(unit),
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    pub fn convert(self, node: Node) -> Option<i64> {
+        match (self, node.kind()) {
+            (Self::Within(min, max), Kind::Int) => Some(node.as_int()).filter(|value| (min..=max).contains(value)),
+            (Self::Bool, Kind::Bool) => Some(node.as_bool().into()),
+            (Self::Date, Kind::String) => parse_date(node.text()).map(i64::from),
+            _ => self.convert_rare(node),
+        }
+    }
+
+    #[inline(never)]
+    fn convert_rare(self, node: Node) -> Option<i64> {
+        let whole = || match node.kind() {
+            Kind::Int => Some(node.as_int().into()),
+            // A double from a transform has no text; its own value is the exact one.
+            Kind::Float if node.text().is_empty() => {
+                Some(node.as_float()).filter(|value| value.fract() == 0.0).map(|value| value as i128)
+            }
+            Kind::Float | Kind::BigInt => exact_decimal(node.text(), 20, 0)?.to_i128(),
+            _ => None,
+        };
+        match (self, node.kind()) {
+            (Self::Within(min, max), _) => i64::try_from(whole()?).ok().filter(|value| (min..=max).contains(value)),
+            (Self::Unsigned64, _) => u64::try_from(whole()?).ok().map(|value| value as i64),
+            (Self::Time(unit), Kind::String) => parse_time(node.text(), unit),
+            (Self::Timestamp(unit), Kind::String) => parse_timestamp(node.text(), unit),
+            _ => None,
+        }
+    }
+}
+
+/// The size from which a float column would round a finite value to infinity.
+pub fn overflow_threshold(data_type: &DataType) -> Option<f64> {
+    match data_type {
+        DataType::Float16 => Some(65520.0),
+        DataType::Float32 => Some(f64::from(f32::MAX) + 2_f64.powi(103)),
+        DataType::Float64 => Some(f64::INFINITY),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+pub fn to_float(node: Node, overflow: f64) -> Option<f64> {
+    let value = node.as_float();
+    (node.is_number() && (value.abs() < overflow || (node.kind() == Kind::Float && !value.is_finite())))
+        .then_some(value)
+}
+
+pub fn to_decimal(node: Node, precision: u8, scale: i8) -> Option<i256> {
+    match node.kind() {
+        Kind::String => exact_decimal(node.text(), precision, scale),
+        _ if node.is_number() => exact_decimal(&number_text(node), precision, scale),
+        _ => None,
+    }
+}
+
+fn array<T: ArrowPrimitiveType, V>(
+    values: Vec<V>,
+    narrow: impl Fn(V) -> T::Native,
+    like: (&DataType, Option<NullBuffer>),
+) -> ArrayRef {
+    let values: Vec<_> = values.into_iter().map(narrow).collect();
+    Arc::new(PrimitiveArray::<T>::new(values.into(), like.1).with_data_type(like.0.clone()))
+}
+
+pub fn integer_array(values: Vec<i64>, data_type: &DataType, nulls: Option<NullBuffer>) -> ArrayRef {
+    let like = (data_type, nulls);
+    match data_type {
+        DataType::Boolean => {
+            let bits = arrow_buffer::BooleanBuffer::collect_bool(values.len(), |row| values[row] != 0);
+            Arc::new(arrow_array::BooleanArray::new(bits, like.1))
+        }
+        DataType::Int8 => array::<Int8Type, _>(values, |value| value as _, like),
+        DataType::Int16 => array::<Int16Type, _>(values, |value| value as _, like),
+        DataType::Int32 => array::<Int32Type, _>(values, |value| value as _, like),
+        DataType::UInt8 => array::<UInt8Type, _>(values, |value| value as _, like),
+        DataType::UInt16 => array::<UInt16Type, _>(values, |value| value as _, like),
+        DataType::UInt32 => array::<UInt32Type, _>(values, |value| value as _, like),
+        DataType::UInt64 => array::<UInt64Type, _>(values, |value| value as _, like),
+        DataType::Date32 => array::<Date32Type, _>(values, |value| value as _, like),
+        DataType::Time32(_) => array::<Time32MillisecondType, _>(values, |value| value as _, like),
+        DataType::Time64(TimeUnit::Microsecond) => array::<Time64MicrosecondType, _>(values, |value| value, like),
+        DataType::Time64(_) => array::<Time64NanosecondType, _>(values, |value| value, like),
+        DataType::Timestamp(TimeUnit::Millisecond, _) => {
+            array::<TimestampMillisecondType, _>(values, |value| value, like)
+        }
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            array::<TimestampMicrosecondType, _>(values, |value| value, like)
+        }
+        DataType::Timestamp(..) => array::<TimestampNanosecondType, _>(values, |value| value, like),
+        _ => array::<Int64Type, _>(values, |value| value, like),
+    }
+}
+
+pub fn float_array(values: Vec<f64>, data_type: &DataType, nulls: Option<NullBuffer>) -> ArrayRef {
+    match data_type {
+        DataType::Float16 => array::<Float16Type, _>(values, f16::from_f64, (data_type, nulls)),
+        DataType::Float32 => array::<Float32Type, _>(values, |value| value as _, (data_type, nulls)),
+        _ => array::<Float64Type, _>(values, |value| value, (data_type, nulls)),
+    }
+}
+
+pub fn decimal_array(values: Vec<i256>, data_type: &DataType, nulls: Option<NullBuffer>) -> ArrayRef {
+    match data_type {
+        DataType::Decimal128(..) => array::<Decimal128Type, _>(values, i256::as_i128, (data_type, nulls)),
+        _ => array::<Decimal256Type, _>(values, |value| value, (data_type, nulls)),
+    }
+}

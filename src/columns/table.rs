@@ -1,0 +1,229 @@
+//! Builds a table's rows, each whole or not at all.
+
+use std::collections::HashMap;
+
+use arrow_array::ArrayRef;
+use arrow_schema::{DataType, Field, Fields};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::column::{Column, Compiler, Misfit, Notes};
+use super::record::Record;
+use super::{JSON_LABEL, LABEL_KEY};
+use crate::error::Result;
+use crate::json::pointer::{Place, joined};
+use crate::json::text::{self, Style};
+use crate::json::{Entry, Kind, Node, repr};
+use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
+
+/// Keys made of data could be endless. Past this many in one place, they are counted together as `*`.
+const MAX_UNDECLARED_NAMES: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum UndeclaredFields {
+    #[default]
+    Drop,
+    Keep,
+    Reject,
+}
+
+/// What a table does beyond its declared columns.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    pub undeclared: UndeclaredFields,
+    pub provenance: bool,
+    /// Fields that pruning took out of the layout. They are left only where they are null.
+    pub pruned: Vec<String>,
+}
+
+impl Extras {
+    /// The columns that follow the declared ones.
+    pub fn fields(&self) -> Vec<Field> {
+        let mut fields = Vec::new();
+        if self.undeclared == UndeclaredFields::Keep {
+            let label = HashMap::from([(LABEL_KEY.to_owned(), JSON_LABEL.to_owned())]);
+            fields.push(Field::new("_undeclared", DataType::Utf8, true).with_metadata(label));
+        }
+        if self.provenance {
+            fields.push(Field::new("_source_file", DataType::Utf8, false));
+            fields.push(Field::new("_line_no", DataType::Int64, false));
+        }
+        fields
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Provenance<'a> {
+    pub file: &'a str,
+    pub line: u64,
+}
+
+/// Members that projection dropped: their record type's number, and the member.
+pub type Undeclared<'a> = Vec<(usize, Node<'a>)>;
+
+pub struct TableBuilder {
+    root: Record,
+    extras: Extras,
+    extra_columns: Vec<Column>,
+    rows: usize,
+    record_paths: Vec<String>,
+    undeclared: Vec<IndexMap<Box<str>, u64, RandomState>>,
+}
+
+impl TableBuilder {
+    /// With `json_is_text`, strings bound for a JSON column are JSON already, as they are in a batch.
+    pub fn new(fields: &Fields, extras: &Extras, json_is_text: bool) -> Self {
+        let mut compiler = Compiler { json_is_text, record_paths: Vec::new() };
+        let root = Record::new(fields, "", &mut compiler);
+        compiler.json_is_text = true;
+        let extra_columns = extras.fields().iter().map(|field| Column::new(field, "", &mut compiler)).collect();
+        let undeclared = vec![IndexMap::default(); compiler.record_paths.len()];
+        Self { root, extras: extras.clone(), extra_columns, rows: 0, record_paths: compiler.record_paths, undeclared }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Adds a row, or nothing. Pass what it returns to [`Self::count_undeclared`] once the row is sure to stay.
+    #[inline]
+    pub fn append<'a>(&mut self, record: Node<'a>, provenance: Provenance) -> Result<Undeclared<'a>, Vec<Reason>> {
+        let mut notes = Notes::default();
+        let matched = if record.kind() == Kind::Object { self.root.put(self.rows, record, &mut notes) } else { None };
+        if matched.is_none() || !notes.undeclared.is_empty() || !self.extra_columns.is_empty() {
+            if let Err(reasons) = self.complete(record, matched, &mut notes, provenance) {
+                self.truncate(self.rows);
+                return Err(reasons);
+            }
+        }
+        self.rows += 1;
+        Ok(notes.undeclared)
+    }
+
+    /// Deals with a misfit, undeclared fields and the extra columns.
+    fn complete<'a>(
+        &mut self,
+        record: Node<'a>,
+        matched: Option<usize>,
+        notes: &mut Notes<'a>,
+        from: Provenance,
+    ) -> Result<(), Vec<Reason>> {
+        let is_pruned =
+            |member: Node| member.kind() == Kind::Null && self.extras.pruned.iter().any(|name| name == member.key());
+        notes.undeclared.retain(|(_, member)| !is_pruned(*member));
+        if matched.unwrap_or(0) == 0
+            && !notes.undeclared.is_empty()
+            && !record.children().any(|member| self.root.declares(member.key()))
+        {
+            let names: Vec<_> = record.children().take(5).map(|member| repr::of_str(member.key())).collect();
+            let more = if record.count() > names.len() { ", ..." } else { "" };
+            let message = format!("None of the record's fields is declared: {}{more}", names.join(", "));
+            return Err(vec![Reason::of_value(Code::NoDeclaredFields, Place::default(), record, message)]);
+        }
+        if matched.is_none() {
+            return Err(vec![misfit_reason(record, notes.misfit.take())]);
+        }
+        let mut kept = String::new();
+        let mut extras = Vec::new();
+        match self.extras.undeclared {
+            UndeclaredFields::Reject if !notes.undeclared.is_empty() => {
+                return Err(notes
+                    .undeclared
+                    .iter()
+                    .take(1000)
+                    .map(|(_, member)| undeclared_reason(record, *member))
+                    .collect());
+            }
+            UndeclaredFields::Keep if notes.undeclared.is_empty() => extras.push(Entry::null("")),
+            UndeclaredFields::Keep => {
+                for (_, member) in notes.undeclared.drain(..) {
+                    kept.push(if kept.is_empty() { '{' } else { ',' });
+                    text::push_string(&mut kept, &Place::of(record, member).pointer, Style::Compact);
+                    kept.push(':');
+                    text::push(&mut kept, member, Style::Compact);
+                }
+                kept.push('}');
+                extras.push(Entry::string("", &kept));
+            }
+            _ => {}
+        }
+        if self.extras.provenance {
+            extras.extend([Entry::string("", from.file), Entry::int("", from.line as i64)]);
+        }
+        for (column, entry) in self.extra_columns.iter_mut().zip(extras.chunks(1)) {
+            let too_large =
+                || vec![Reason::of_record(Code::DoesNotFit, "The undeclared fields take more than 2 GiB".into())];
+            column.put(self.rows, Node::new(entry), &mut Notes::default()).ok_or_else(too_large)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn count_undeclared(&mut self, record_type: usize, key: &str) {
+        let counts = &mut self.undeclared[record_type];
+        if let Some(count) = counts.get_mut(key) {
+            *count += 1;
+        } else {
+            *counts.entry(if counts.len() < MAX_UNDECLARED_NAMES { key } else { "*" }.into()).or_default() += 1;
+        }
+    }
+
+    /// Pointers and their counts since the last call.
+    pub fn take_undeclared(&mut self) -> impl Iterator<Item = (String, u64)> {
+        let places = self.record_paths.iter().zip(&mut self.undeclared);
+        places.flat_map(|(path, counts)| counts.drain(..).map(|(key, count)| (joined(path, &key), count)))
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.rows = rows;
+        self.root.truncate(rows);
+        self.extra_columns.iter_mut().for_each(|column| column.truncate(rows));
+    }
+
+    /// The columns so far; the builder starts again empty.
+    pub fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        let rows = std::mem::take(&mut self.rows);
+        let mut columns = self.root.finish(rows)?;
+        for column in &mut self.extra_columns {
+            columns.push(column.finish(rows)?);
+        }
+        Ok(columns)
+    }
+}
+
+fn undeclared_reason(record: Node, member: Node) -> Reason {
+    let place = Place::of(record, member);
+    let message = format!("The field {} is not declared, so it has no column", repr::of_str(&place.pointer));
+    Reason::of_value(Code::DoesNotFit, place, member, message)
+}
+
+pub fn not_a_row(record: Node) -> Reason {
+    let message = format!("{} is not an object, so it cannot be a row", repr::of(record, MAX_ERROR_BYTES));
+    Reason::of_value(Code::DoesNotFit, Place::default(), record, message)
+}
+
+fn misfit_reason(record: Node, misfit: Option<(Node, Misfit)>) -> Reason {
+    let Some((value, misfit)) = misfit else {
+        return not_a_row(record);
+    };
+    let place = Place::of(record, value);
+    let column = repr::of_str(&place.pointer);
+    let message = match misfit {
+        Misfit::Null => format!("None does not fit the column {column}, which is not nullable"),
+        Misfit::Missing(name) => {
+            format!("No value for the column {}, which is not nullable", repr::of_str(&joined(&place.pointer, &name)))
+        }
+        Misfit::Type(data_type) => {
+            let type_name = match data_type {
+                DataType::Utf8 | DataType::LargeUtf8 | DataType::Dictionary(..) => "string".into(),
+                DataType::Struct(_) => "struct".into(),
+                DataType::List(_) | DataType::LargeList(_) => "list".into(),
+                DataType::FixedSizeList(_, size) => format!("list of {size}"),
+                DataType::Map(..) => "map".into(),
+                other => other.to_string().to_lowercase(),
+            };
+            format!("{} does not fit the {type_name} column {column}", repr::of(value, MAX_ERROR_BYTES))
+        }
+    };
+    Reason::of_value(Code::DoesNotFit, place, value, message)
+}

@@ -1,0 +1,124 @@
+//! What became of each line of one chunk.
+
+use super::tally::{FileCounts, Tally, add_counts};
+use crate::input::{Chunk, FileEnd, Span};
+use crate::output::Rows;
+use crate::record::Removal;
+use crate::reject::{Code, Reason, cap_reasons};
+
+/// A line's place: its span's index in the chunk, its source and its number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Line {
+    pub file: u32,
+    pub span: u32,
+    pub number: u64,
+}
+
+impl Line {
+    #[inline]
+    pub fn of(index: usize, span: &Span) -> Self {
+        Self { file: span.file, span: index as u32, number: span.line }
+    }
+}
+
+/// The columns that a transform gave for a `_rejected` row of its own.
+#[derive(Default)]
+pub struct GivenRow {
+    pub table_name: Option<String>,
+    pub source_file: Option<String>,
+    pub line_no: Option<u64>,
+    pub raw_record: Option<String>,
+}
+
+pub struct Rejection {
+    pub line: Line,
+    /// False if it concerns a whole file or batch, and `line` only orders it.
+    pub is_line: bool,
+    pub reasons: Vec<Reason>,
+    pub given: Option<Box<GivenRow>>,
+}
+
+#[derive(Default)]
+pub struct Account {
+    pub tally: Tally,
+    first_file: usize,
+    rejections: Vec<Rejection>,
+    /// The size of the waiting rejections' messages.
+    pub waiting_bytes: usize,
+    pub removals: Vec<(Line, Removal)>,
+}
+
+impl Account {
+    pub fn new(chunk: &Chunk) -> Self {
+        let edges = [chunk.spans.first(), chunk.spans.last()].into_iter().flatten().map(|span| span.file as usize);
+        let files = edges.chain(chunk.ends.iter().map(|end| end.file));
+        let (first_file, end_file) = (files.clone().min().unwrap_or(0), files.max().map_or(0, |last| last + 1));
+        let mut account = Self { first_file, ..Self::default() };
+        account.tally.files.extend((first_file..end_file).map(|file| {
+            let before = |file: usize| chunk.spans.partition_point(|span| (span.file as usize) < file) as u64;
+            FileCounts {
+                lines: before(file + 1) - before(file),
+                end: FileEnd { file, ..FileEnd::default() },
+                ..FileCounts::default()
+            }
+        }));
+        for end in &chunk.ends {
+            account.tally.files[end.file - first_file].end = end.clone();
+            if let Some(error) = &end.error {
+                let (line, reasons) = (
+                    Line { file: end.file as u32, span: 0, number: 0 },
+                    vec![Reason::unread(Code::File, error.clone())],
+                );
+                account.set_aside(Rejection { line, is_line: false, reasons, given: None });
+            }
+        }
+        account
+    }
+
+    #[inline]
+    pub fn counts(&mut self, file: u32) -> &mut FileCounts {
+        &mut self.tally.files[file as usize - self.first_file]
+    }
+
+    pub fn reject(&mut self, line: Line, reasons: Vec<Reason>) {
+        self.counts(line.file).rejected += 1;
+        self.set_aside(Rejection { line, is_line: true, reasons, given: None });
+    }
+
+    /// Adds a `_rejected` row without counting a line.
+    pub fn set_aside(&mut self, mut rejection: Rejection) {
+        cap_reasons(&mut rejection.reasons);
+        self.waiting_bytes += rejection.reasons.iter().map(|reason| reason.message.len()).sum::<usize>();
+        self.rejections.push(rejection);
+    }
+
+    pub fn count_undeclared(&mut self, rows: &mut Rows) {
+        let table = rows.table.clone();
+        let counts = rows.builder().into_iter().flat_map(|builder| builder.take_undeclared());
+        add_counts(&mut self.tally.undeclared, counts.map(|(pointer, count)| ((table.name.clone(), pointer), count)));
+    }
+
+    /// The waiting rejections up to `last_file`, in input order. Removals from those lines are dropped,
+    /// since the lines are set aside whole.
+    pub fn take_rejections(&mut self, last_file: u32) -> Vec<Rejection> {
+        self.rejections.sort_by_key(|rejection| rejection.line);
+        let later =
+            self.rejections.split_off(self.rejections.partition_point(|rejection| rejection.line.file <= last_file));
+        let taken = std::mem::replace(&mut self.rejections, later);
+        let is_rejected = |line: &Line| {
+            taken.binary_search_by_key(line, |rejection| rejection.line).is_ok_and(|at| taken[at].given.is_none())
+        };
+        self.removals.retain(|(line, _)| !is_rejected(line));
+        self.waiting_bytes = 0;
+        taken
+    }
+
+    /// Adds a rejection to the causes. Call in input order.
+    pub fn count_causes(&mut self, entity: usize, rejection: Rejection, text: Option<&str>) {
+        // Reasons with the same code are next to each other.
+        let codes = rejection.reasons.chunk_by(|a, b| a.code == b.code).map(|alike| (alike[0].code, 1));
+        add_counts(&mut self.tally.reason_counts, codes);
+        let place = (rejection.line.file as usize, rejection.is_line.then_some(rejection.line.number));
+        self.tally.causes.add(entity, place, text, rejection.reasons);
+    }
+}

@@ -1,0 +1,236 @@
+//! A worker's part in a load: from a chunk of lines to encoded rows, in batches that stay in cache.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::{ArrayRef, Int64Array, StringArray, UInt32Array};
+use bumpalo::Bump;
+
+use super::account::{Account, Line};
+use super::job::{Entity, Job};
+use super::outlet::Outlet;
+use super::schedule::Turn;
+use super::tally::{Tally, add_counts};
+use super::transform::{Held, Hook, Transformer};
+use crate::columns::Provenance;
+use crate::error::Result;
+use crate::input::{Chunk, Source, Span};
+use crate::output::{Batch, Encoders, Encoding, Piece, Rows, Table};
+use crate::record::{KeySet, Screen, Verdict, Workspace, shown_text};
+use crate::reject::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables};
+
+/// Bounds the nulls that a batch of sparse rows is padded with.
+const MAX_BATCH_CELLS: usize = 2 << 20;
+/// Error text can be far longer than the lines it is about.
+const MAX_WAITING_ERROR_BYTES: usize = 4 << 20;
+
+/// What the workers of one load share.
+pub(super) struct Load<'j> {
+    pub job: &'j Job,
+    pub sources: &'j [Source],
+    pub duplicates: &'j [KeySet],
+    pub encoding: Encoding,
+    /// If not, rows are built for their verdicts alone.
+    pub keep_rows: bool,
+    /// Only ever locked by the calling thread.
+    pub outlet: Mutex<Outlet<'j>>,
+}
+
+struct Loader<'e, 'j> {
+    load: &'e Load<'j>,
+    arena: Bump,
+    /// For the entity of the last chunk.
+    current: Option<(usize, Screen<'j>, Option<Rows>)>,
+}
+
+/// The ranges of spans that make up a chunk's batches.
+pub(super) fn batches(spans: &[Span], columns: usize, by_file: bool) -> impl Iterator<Item = Range<usize>> {
+    // Each column has a fixed cost for each batch, so wide tables need larger ones.
+    let bytes = (columns * (16 << 10)).clamp(512 << 10, 2 << 20) as u32;
+    let rows = (MAX_BATCH_CELLS / columns.max(64)).max(1);
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let (first, rest) = spans.get(start..)?.split_first()?;
+        let fits = |span: &Span| span.end - first.start <= bytes && (!by_file || span.file == first.file);
+        let batch = start..start + 1 + rest[..rest.len().min(rows - 1)].partition_point(fits);
+        start = batch.end;
+        Some(batch)
+    })
+}
+
+impl<'e, 'j> Loader<'e, 'j> {
+    fn load(&mut self, chunk: &Chunk, turn: &mut Turn<'_, 'e>) -> Result<(Tally, Vec<Piece>)> {
+        let load = self.load;
+        let entity = &load.job.entities[chunk.entity];
+        self.current.take_if(|(index, ..)| *index != chunk.entity);
+        let (_, screen, rows) = self.current.get_or_insert_with(|| {
+            (chunk.entity, Screen::new(&entity.rules, load.duplicates.get(chunk.entity)), load.rows_for(entity))
+        });
+        let is_transformed = matches!(entity.hook, Some(Hook::Records(_) | Hook::Batches(_)));
+        let wants_lines = is_transformed || chunk.kept.is_some();
+        let mut out = ChunkOutput { load, chunk, account: Account::new(chunk), encoders: Encoders::new(load.encoding) };
+        let mut held = Vec::new();
+        for batch in batches(&chunk.spans, entity.table.leaves, matches!(entity.hook, Some(Hook::Batches(_)))) {
+            turn.signals.check()?;
+            self.arena.reset();
+            let mut space = Workspace::new(&self.arena, false);
+            let mut lines = Vec::new();
+            for (index, span) in batch.clone().zip(&chunk.spans[batch.clone()]) {
+                let line = Line::of(index, span);
+                let verdict = match (screen.judge(&mut space, chunk.bytes(span), span), rows.as_mut()) {
+                    (Verdict::Valid(record), Some(rows)) => rows
+                        .add(record, Provenance { file: &load.sources[span.file as usize].name, line: span.line })
+                        .map(|()| true),
+                    (Verdict::Valid(_), None) => Ok(true),
+                    (Verdict::Filtered, _) => Ok(false),
+                    (Verdict::Rejected(reasons), _) => Err(reasons),
+                    (Verdict::Blank, _) => {
+                        out.account.counts(span.file).blank += 1;
+                        continue;
+                    }
+                };
+                match verdict {
+                    Ok(is_kept) => {
+                        let counts = out.account.counts(span.file);
+                        counts.filtered += u64::from(!is_kept);
+                        counts.loaded += u64::from(is_kept && !is_transformed);
+                        if is_kept && wants_lines {
+                            lines.push(line);
+                        }
+                        out.account.removals.extend(space.removals().map(|removal| (line, removal)));
+                    }
+                    Err(reasons) => {
+                        out.account.reject(line, reasons);
+                        if !is_transformed && out.account.waiting_bytes > MAX_WAITING_ERROR_BYTES {
+                            out.write_side_tables(span.file)?;
+                        }
+                    }
+                }
+            }
+            match rows {
+                Some(rows) if is_transformed => held.extend(rows.take()?.map(|batch| Held { batch, lines })),
+                Some(rows) if load.keep_rows => out.write_rows(rows, &lines)?,
+                Some(rows) => rows.truncate(0),
+                None => {}
+            }
+            if !is_transformed {
+                out.write_side_tables(chunk.spans[batch.end - 1].file)?;
+            }
+        }
+        rows.iter_mut().for_each(|rows| out.account.count_undeclared(rows));
+        if !held.is_empty() {
+            out.transform(entity, held, turn)?;
+        }
+        out.finish()
+    }
+}
+
+impl Load<'_> {
+    pub fn worker<'e>(&'e self) -> impl FnMut(&Chunk, &mut Turn<'_, 'e>) -> Result<(Tally, Vec<Piece>)> {
+        let mut loader = Loader { load: self, arena: Bump::new(), current: None };
+        move |chunk, turn| loader.load(chunk, turn)
+    }
+
+    fn rows_for(&self, entity: &Entity) -> Option<Rows> {
+        match entity.hook {
+            Some(Hook::Records(_)) => Some(Rows::new(Table::of_lines(&entity.name), false)),
+            _ if entity.table.is_lines() && matches!(self.encoding, Encoding::Arrow) => None,
+            _ => Some(Rows::new(entity.table.clone(), false)),
+        }
+    }
+}
+
+struct ChunkOutput<'c, 'e, 'j> {
+    load: &'e Load<'j>,
+    chunk: &'c Chunk,
+    account: Account,
+    encoders: Encoders,
+}
+
+impl<'e, 'j> ChunkOutput<'_, 'e, 'j> {
+    fn write_rows(&mut self, rows: &mut Rows, lines: &[Line]) -> Result<()> {
+        match rows.take()? {
+            Some(Batch::Columns(columns)) => {
+                self.write_columns(&rows.table, [self.kept_columns(lines.iter())?, columns].concat())
+            }
+            Some(text) => self.encoders.write(&rows.table, text),
+            None => Ok(()),
+        }
+    }
+
+    fn write_columns(&mut self, table: &Arc<Table>, columns: Vec<ArrayRef>) -> Result<()> {
+        self.encoders.write(table, Batch::Columns(columns))
+    }
+
+    /// The pass-through columns of a table source, for these lines.
+    fn kept_columns<'l>(&self, lines: impl Iterator<Item = &'l Line>) -> Result<Vec<ArrayRef>> {
+        let Some(kept) = &self.chunk.kept else {
+            return Ok(Vec::new());
+        };
+        Ok(arrow_select::take::take_arrays(
+            kept.columns(),
+            &UInt32Array::from_iter_values(lines.map(|line| line.span)),
+            None,
+        )?)
+    }
+
+    fn transform(&mut self, entity: &'j Entity, held: Vec<Held>, turn: &mut Turn<'_, 'e>) -> Result<()> {
+        let (load, mut account) = (self.load, std::mem::take(&mut self.account));
+        let batches;
+        (self.account, batches) = turn.on_calling_thread(move || {
+            let mut outlet = load.outlet.lock().unwrap_or_else(PoisonError::into_inner);
+            let batches =
+                Transformer { entity, sources: load.sources, outlet: &mut outlet, account: &mut account }.run(held)?;
+            Ok((account, batches))
+        })?;
+        batches.into_iter().try_for_each(|(table, batch)| self.encoders.write(&table, batch))
+    }
+
+    /// Writes the waiting rejections, up to those of `last_file`, and the waiting removals.
+    fn write_side_tables(&mut self, last_file: u32) -> Result<()> {
+        let (chunk, Load { job, sources, .. }) = (self.chunk, self.load);
+        let entity = job.entities[chunk.entity].name.as_str();
+        let mut rejections = self.account.take_rejections(last_file).into_iter().peekable();
+        while rejections.peek().is_some() {
+            let mut tables = RejectedTables::default();
+            while let Some(mut rejection) = rejections.next_if(|_| tables.size() < MAX_WAITING_ERROR_BYTES) {
+                let span = chunk.spans.get(rejection.line.span as usize).filter(|_| rejection.is_line);
+                let (text, raw) = span.map(|span| shown_text(chunk.bytes(span), span)).unzip();
+                let given = rejection.given.take().map(|given| *given).unwrap_or_default();
+                let row = RejectedRow {
+                    table_name: given.table_name.as_deref().unwrap_or(entity),
+                    source_file: given.source_file.as_deref().unwrap_or(&sources[rejection.line.file as usize].name),
+                    line_no: given.line_no.or(span.map(|span| span.line)),
+                    raw_record: given.raw_record.as_deref().or(text.as_deref()),
+                    raw: raw.flatten(),
+                };
+                tables.push(row, &rejection.reasons);
+                self.account.count_causes(chunk.entity, rejection, row.raw_record);
+            }
+            for (name, batch) in [REJECTED, ERRORS].into_iter().zip(tables.finish()?) {
+                self.write_columns(&job.tables[name], batch.columns().to_vec())?;
+            }
+        }
+        let removals = std::mem::take(&mut self.account.removals);
+        if removals.is_empty() {
+            return Ok(());
+        }
+        let lines = || removals.iter().map(|(line, _)| line);
+        let mut columns: Vec<ArrayRef> = vec![
+            Arc::new(StringArray::from_iter_values(lines().map(|_| entity))),
+            Arc::new(StringArray::from_iter_values(lines().map(|line| &sources[line.file as usize].name))),
+            Arc::new(Int64Array::from_iter_values(lines().map(|line| line.number as i64))),
+        ];
+        columns.extend(self.kept_columns(lines())?);
+        columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.path))));
+        columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.value))));
+        self.write_columns(&job.tables[PRUNED], columns)
+    }
+
+    fn finish(mut self) -> Result<(Tally, Vec<Piece>)> {
+        self.write_side_tables(u32::MAX)?;
+        let (mut tally, pieces) = (self.account.tally, self.encoders.finish()?);
+        add_counts(&mut tally.row_counts, pieces.iter().map(|piece| (piece.table.name.clone(), piece.rows)));
+        Ok((tally, pieces))
+    }
+}

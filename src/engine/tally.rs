@@ -1,0 +1,61 @@
+//! The counts of a chunk, or of a whole run.
+
+use std::hash::Hash;
+
+use indexmap::IndexMap;
+
+use crate::input::FileEnd;
+use crate::output::Merge;
+use crate::reject::{Causes, Code};
+
+/// `lines` is counted by the reader and the rest by the verdicts, so their balance is a real check.
+#[derive(Clone, Debug, Default)]
+pub struct FileCounts {
+    pub lines: u64,
+    pub loaded: u64,
+    pub rejected: u64,
+    pub filtered: u64,
+    pub blank: u64,
+    /// Complete once the file has ended.
+    pub end: FileEnd,
+}
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub files: Vec<FileCounts>,
+    pub causes: Causes,
+    pub row_counts: IndexMap<String, u64>,
+    /// By table and pointer.
+    pub undeclared: IndexMap<(String, String), u64>,
+    pub reason_counts: IndexMap<Code, u64>,
+    pub transform_failures: u64,
+}
+
+pub fn add_counts<K: Hash + Eq>(counts: &mut IndexMap<K, u64>, more: impl IntoIterator<Item = (K, u64)>) {
+    for (key, count) in more {
+        *counts.entry(key).or_default() += count;
+    }
+}
+
+impl Merge for Tally {
+    fn merge(&mut self, later: Self) {
+        for more in later.files {
+            match self.files.last_mut() {
+                Some(counts) if counts.end.file == more.end.file => {
+                    counts.lines += more.lines;
+                    counts.loaded += more.loaded;
+                    counts.rejected += more.rejected;
+                    counts.filtered += more.filtered;
+                    counts.blank += more.blank;
+                    counts.end = more.end;
+                }
+                _ => self.files.push(more),
+            }
+        }
+        self.causes.merge(later.causes);
+        add_counts(&mut self.row_counts, later.row_counts);
+        add_counts(&mut self.undeclared, later.undeclared);
+        add_counts(&mut self.reason_counts, later.reason_counts);
+        self.transform_failures += later.transform_failures;
+    }
+}

@@ -1,0 +1,125 @@
+//! From stored bytes to UTF-8: decompression by content, then the text encoding.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+use flate2::bufread::GzDecoder;
+
+use crate::error::{Error, Result};
+
+pub type Bytes<'s> = Box<dyn Read + Send + 's>;
+
+const BUFFER_BYTES: usize = 64 << 10;
+/// Enough to see a tar header's magic.
+const HEAD_BYTES: u64 = 265;
+
+/// Takes WHATWG labels, and Python's spellings of them.
+pub fn encoding_for(name: &str) -> Result<&'static Encoding> {
+    let dashed = name.to_lowercase().replace('_', "-").replace("-sig", "");
+    let labels =
+        [dashed.clone(), dashed.replace('-', ""), dashed.replace("16-", "16"), dashed.replace("cp932", "ms932")];
+    let found = labels.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+    found.ok_or_else(|| {
+        Error::Usage(format!("Unknown encoding {name:?}. Try a name such as utf-8, utf-16le, cp1252 or shift_jis."))
+    })
+}
+
+pub fn decoded<'s>(stored: Bytes<'s>, encoding: Option<&'static Encoding>) -> io::Result<Bytes<'s>> {
+    let (head, stored) = peeked(stored)?;
+    let buffered = |stored| BufReader::with_capacity(BUFFER_BYTES, stored);
+    let (head, text) = match head[..] {
+        [0x1f, 0x8b, ..] => peeked(Box::new(Gzip(Some(GzDecoder::new(buffered(stored))))))?,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            peeked(Box::new(zstd::Decoder::with_buffer(buffered(stored))?))?
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => peeked(Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))))?,
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            peeked(Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored))))?
+        }
+        _ => (head, stored),
+    };
+    if let Some(format) = foreign_format(&head) {
+        return Err(io::Error::other(format!("it is {format}")));
+    }
+    Ok(match Encoding::for_bom(&head).map(|(encoding, _)| encoding).or(encoding) {
+        Some(encoding) if encoding != UTF_8 => Box::new(Transcoded {
+            input: buffered(text),
+            decoder: Some(encoding.new_decoder()),
+            output: Cursor::default(),
+        }),
+        _ => text,
+    })
+}
+
+/// Files that would otherwise be rejected line by line, with no word of the cause.
+fn foreign_format(head: &[u8]) -> Option<&'static str> {
+    match head {
+        [b'P', b'K', 3, 4, ..] => Some("a zip archive; unpack it first"),
+        [b'P', b'A', b'R', b'1', ..] => Some("a Parquet file, not JSON Lines"),
+        [0x1f, 0x8b, ..] => Some("compressed twice; unpack it once first"),
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Some("UTF-32 text; save it as UTF-8"),
+        _ if matches!(head.get(257..), Some(b"ustar\x0000" | b"ustar  \0")) => Some("a tar archive; unpack it first"),
+        _ => None,
+    }
+}
+
+fn peeked(mut bytes: Bytes<'_>) -> io::Result<(Vec<u8>, Bytes<'_>)> {
+    let mut head = Vec::with_capacity(HEAD_BYTES as usize);
+    bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
+}
+
+/// Every member of a gzip file. Unlike `MultiGzDecoder` it allows zero padding, as `gzip` and Python do.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut member) = self.0.take() {
+            let length = member.read(buffer)?;
+            if length > 0 || buffer.is_empty() {
+                self.0 = Some(member);
+                return Ok(length);
+            }
+            let mut rest = member.into_inner();
+            while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|byte| **byte == 0).count() {
+                rest.consume(zeros);
+            }
+            if !rest.fill_buf()?.is_empty() {
+                self.0 = Some(GzDecoder::new(rest));
+            }
+        }
+        Ok(0)
+    }
+}
+
+/// Decodes to UTF-8. What is malformed becomes the byte 0xFF, so that its line is rejected: the
+/// ready-made readers put U+FFFD there, which would load as if it were data.
+struct Transcoded<R> {
+    input: R,
+    decoder: Option<Decoder>,
+    output: Cursor<Vec<u8>>,
+}
+
+impl<R: BufRead> Read for Transcoded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let length = self.output.read(buffer)?;
+            let Some(decoder) = self.decoder.as_mut().filter(|_| length == 0 && !buffer.is_empty()) else {
+                return Ok(length);
+            };
+            let input = self.input.fill_buf()?;
+            let is_last = input.is_empty();
+            self.output.set_position(0);
+            let output = self.output.get_mut();
+            output.resize(BUFFER_BYTES / 8, 0);
+            let (result, read, written) = decoder.decode_to_utf8_without_replacement(input, output, is_last);
+            output.truncate(written);
+            self.input.consume(read);
+            match result {
+                DecoderResult::Malformed(..) => output.push(0xff),
+                DecoderResult::InputEmpty if is_last => self.decoder = None,
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! JSON values: the parser, the flat tape it fills, and the ways a value is compared and printed.
+
+mod equality;
+mod instance;
+mod number;
+mod parser;
+pub mod pointer;
+pub mod repr;
+mod tape;
+pub mod text;
+
+pub use equality::fingerprint;
+pub use instance::TapeJson;
+pub use number::exact_decimal;
+pub use parser::{Fault, FaultKind, MAX_DEPTH, Parser};
+pub use tape::{Entry, Kind, Mark, Node, same_key};

@@ -1,0 +1,59 @@
+//! Exact conversion of a number's text.
+
+use arrow_buffer::i256;
+
+/// A decimal literal as `digits × 10^exponent`, with no zero at either end of the digits.
+pub(super) struct Decimal {
+    pub negative: bool,
+    pub digits: String,
+    pub exponent: i64,
+}
+
+impl Decimal {
+    pub fn parse(text: &str) -> Option<Self> {
+        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let all = [whole, fraction].concat();
+        if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        let significant = all.trim_end_matches('0');
+        let exponent = i64::from(exponent.parse::<i32>().ok()?) - fraction.len() as i64;
+        Some(Self {
+            negative: text.starts_with('-'),
+            digits: significant.trim_start_matches('0').to_owned(),
+            exponent: exponent + (all.len() - significant.len()) as i64,
+        })
+    }
+}
+
+/// `text × 10^scale`, if that is a whole number of at most `precision` digits.
+pub fn exact_decimal(text: &str, precision: u8, scale: i8) -> Option<i256> {
+    let decimal = Decimal::parse(text)?;
+    if decimal.digits.is_empty() {
+        return Some(i256::ZERO);
+    }
+    let zeros = u32::try_from(decimal.exponent + i64::from(scale)).ok()?;
+    if decimal.digits.len() + zeros as usize > usize::from(precision) {
+        return None;
+    }
+    let value = i256::from_string(&decimal.digits)?.checked_mul(i256::from_i128(10).checked_pow(zeros)?)?;
+    Some(if decimal.negative { -value } else { value })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn converts_exactly_or_not_at_all() {
+        let exact = |text, precision, scale| exact_decimal(text, precision, scale).map(|value| value.as_i128());
+        assert_eq!(exact("9007199254740993.0", 20, 0), Some(9_007_199_254_740_993));
+        assert_eq!(exact("-1.50e1", 4, 2), Some(-1500));
+        assert_eq!(exact("0e-999", 1, 0), Some(0));
+        assert_eq!(exact("1.005", 10, 2), None);
+        assert_eq!(exact("100", 4, 2), None);
+        assert_eq!(exact("NaN", 10, 0), None);
+    }
+}

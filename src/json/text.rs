@@ -1,0 +1,99 @@
+//! Writes values as JSON text.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use super::parser::plain_run_end;
+use super::repr::push_float;
+use super::tape::{Kind, Node};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// No spaces, and each number as it was written.
+    Compact,
+    /// As `json.dumps` with its defaults.
+    Python,
+}
+
+pub fn compact(node: Node) -> String {
+    let mut out = String::new();
+    push(&mut out, node, Style::Compact);
+    out
+}
+
+pub fn push(out: &mut String, node: Node, style: Style) {
+    let (comma, colon) = if style == Style::Compact { (",", ":") } else { (", ", ": ") };
+    match node.kind() {
+        _ if node.is_stored_as_null() => out.push_str("null"),
+        Kind::Bool => out.push_str(if node.as_bool() { "true" } else { "false" }),
+        Kind::Int => out.push_str(itoa::Buffer::new().format(node.as_int())),
+        Kind::Float if style == Style::Python && node.as_float().is_finite() => push_float(out, node.as_float()),
+        Kind::Float | Kind::BigInt => out.push_str(&number_text(node)),
+        Kind::String => push_string(out, node.text(), style),
+        Kind::Null | Kind::Array | Kind::Object => {
+            let is_object = node.kind() == Kind::Object;
+            out.push(if is_object { '{' } else { '[' });
+            for (index, child) in node.children().enumerate() {
+                if index > 0 {
+                    out.push_str(comma);
+                }
+                if is_object {
+                    push_string(out, child.key(), style);
+                    out.push_str(colon);
+                }
+                push(out, child, style);
+            }
+            out.push(if is_object { '}' } else { ']' });
+        }
+    }
+}
+
+/// A number as it was written or, if it never was text, as `json.dumps` would write it.
+pub fn number_text(node: Node<'_>) -> Cow<'_, str> {
+    match node.as_float() {
+        _ if node.kind() == Kind::Int => node.as_int().to_string().into(),
+        _ if !node.text().is_empty() => node.text().into(),
+        f64::INFINITY => "Infinity".into(),
+        f64::NEG_INFINITY => "-Infinity".into(),
+        value if value.is_nan() => "NaN".into(),
+        value => {
+            let mut text = String::new();
+            push_float(&mut text, value);
+            text.into()
+        }
+    }
+}
+
+pub fn push_string(out: &mut String, text: &str, style: Style) {
+    out.push('"');
+    let mut start = 0;
+    loop {
+        let end = plain_run_end(text.as_bytes(), start);
+        let run = &text[start..end];
+        if style == Style::Compact || run.bytes().fold(0, u8::max) < 0x7f {
+            out.push_str(run);
+        } else {
+            run.encode_utf16().for_each(|unit| push_unit(out, unit));
+        }
+        match text.as_bytes().get(end) {
+            None => return out.push('"'),
+            Some(b'"') => out.push_str("\\\""),
+            Some(b'\\') => out.push_str("\\\\"),
+            Some(b'\n') => out.push_str("\\n"),
+            Some(b'\r') => out.push_str("\\r"),
+            Some(b'\t') => out.push_str("\\t"),
+            Some(0x08) => out.push_str("\\b"),
+            Some(0x0c) => out.push_str("\\f"),
+            Some(&control) => push_unit(out, control.into()),
+        }
+        start = end + 1;
+    }
+}
+
+fn push_unit(out: &mut String, unit: u16) {
+    if (0x20..0x7f).contains(&unit) {
+        out.push(char::from(unit as u8));
+    } else {
+        let _ = write!(out, "\\u{unit:04x}");
+    }
+}

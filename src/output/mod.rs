@@ -1,0 +1,15 @@
+//! Tables on their way out: encoded by the workers, then put in order by a sink.
+
+mod encode;
+mod parquet;
+mod parts;
+mod quarantine;
+mod sink;
+mod table;
+
+pub use encode::{Encoders, Encoding, Payload, Piece};
+pub use parquet::Codec;
+pub use parts::{Part, PartWriter};
+pub use quarantine::{Quarantine, Split, Staged};
+pub use sink::{Gathered, Merge, Sink};
+pub use table::{Batch, Rename, Rows, Table};

@@ -1,0 +1,159 @@
+//! A table's definition, and the rows being gathered for it.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+
+use crate::columns::{Extras, Provenance, TableBuilder, Undeclared, count_leaves, not_a_row, storable};
+use crate::error::{Error, Result};
+use crate::json::text::{self, Style};
+use crate::json::{Kind, Node, repr};
+use crate::reject::Reason;
+
+/// Gives a top-level column the name it is stored under.
+pub type Rename = Box<dyn Fn(&str) -> Result<String> + Send + Sync>;
+
+pub struct Table {
+    pub name: String,
+    /// The columns that records fill. Empty for a table of JSON Lines, which takes records whole.
+    pub declared: Fields,
+    pub extras: Extras,
+    /// As stored: the kept columns, the declared ones and the extras.
+    pub schema: SchemaRef,
+    pub leaves: usize,
+}
+
+impl Table {
+    pub fn new(
+        name: &str,
+        declared: &Schema,
+        kept: &Fields,
+        extras: Extras,
+        rename: Option<&Rename>,
+    ) -> Result<Arc<Self>> {
+        let refuse = |problem| Error::Usage(format!("The table {} cannot be stored: {problem}", repr::of_str(name)));
+        let metadata = declared.metadata.clone();
+        let declared = storable(declared.fields(), "").map_err(refuse)?;
+        let all = kept.iter().chain(&declared).cloned().chain(extras.fields().into_iter().map(Arc::new));
+        let mut stored = indexmap::IndexMap::<String, FieldRef>::new();
+        for field in all {
+            let name = rename.map_or_else(|| Ok(field.name().clone()), |rename| rename(field.name()))?;
+            if let Some(other) = stored.insert(name.clone(), field.clone()) {
+                let [first, second, name] = [other.name(), field.name(), &name].map(|name| repr::of_str(name));
+                return Err(refuse(format!("the columns {first} and {second} would both be named {name}")));
+            }
+        }
+        let fields: Fields = stored.into_iter().map(|(name, field)| Field::clone(&field).with_name(name)).collect();
+        let leaves = count_leaves(&DataType::Struct(fields.clone()));
+        let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
+        Ok(Arc::new(Self { name: name.to_owned(), declared, extras, schema, leaves }))
+    }
+
+    pub fn plain(name: &str, schema: &Schema) -> Result<Arc<Self>> {
+        Self::new(name, schema, &Fields::empty(), Extras::default(), None)
+    }
+
+    pub fn of_lines(name: &str) -> Arc<Self> {
+        let schema = Arc::new(Schema::empty());
+        Arc::new(Self {
+            name: name.to_owned(),
+            declared: Fields::empty(),
+            extras: Extras::default(),
+            schema,
+            leaves: 0,
+        })
+    }
+
+    pub fn is_lines(&self) -> bool {
+        self.declared.is_empty()
+    }
+}
+
+pub enum Batch {
+    Columns(Vec<ArrayRef>),
+    Lines { text: String, rows: usize },
+}
+
+enum Store {
+    Columns(TableBuilder),
+    /// The text, and where each line starts.
+    Lines(String, Vec<usize>),
+}
+
+pub struct Rows {
+    pub table: Arc<Table>,
+    store: Store,
+}
+
+impl Rows {
+    pub fn new(table: Arc<Table>, json_is_text: bool) -> Self {
+        let store = match table.is_lines() {
+            true => Store::Lines(String::new(), Vec::new()),
+            false => Store::Columns(TableBuilder::new(&table.declared, &table.extras, json_is_text)),
+        };
+        Self { table, store }
+    }
+
+    pub fn count(&self) -> usize {
+        match &self.store {
+            Store::Columns(builder) => builder.rows(),
+            Store::Lines(_, starts) => starts.len(),
+        }
+    }
+
+    /// See [`TableBuilder::append`].
+    #[inline]
+    pub fn append<'a>(&mut self, record: Node<'a>, provenance: Provenance) -> Result<Undeclared<'a>, Vec<Reason>> {
+        match &mut self.store {
+            Store::Columns(builder) => builder.append(record, provenance),
+            Store::Lines(..) if record.kind() != Kind::Object => Err(vec![not_a_row(record)]),
+            Store::Lines(lines, starts) => {
+                starts.push(lines.len());
+                text::push(lines, record, Style::Compact);
+                lines.push('\n');
+                Ok(Vec::new())
+            }
+        }
+    }
+
+    /// Appends a row that is sure to stay.
+    #[inline]
+    pub fn add(&mut self, record: Node, provenance: Provenance) -> Result<(), Vec<Reason>> {
+        let undeclared = self.append(record, provenance)?;
+        if let Some(builder) = self.builder() {
+            undeclared
+                .into_iter()
+                .for_each(|(record_type, member)| builder.count_undeclared(record_type, member.key()));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn builder(&mut self) -> Option<&mut TableBuilder> {
+        if let Store::Columns(builder) = &mut self.store { Some(builder) } else { None }
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        match &mut self.store {
+            Store::Columns(builder) => builder.truncate(rows),
+            Store::Lines(lines, starts) => {
+                lines.truncate(starts.get(rows).copied().unwrap_or(lines.len()));
+                starts.truncate(rows);
+            }
+        }
+    }
+
+    /// The rows so far, if there are any.
+    pub fn take(&mut self) -> Result<Option<Batch>> {
+        let rows = self.count();
+        Ok(match &mut self.store {
+            _ if rows == 0 => None,
+            Store::Columns(builder) => Some(Batch::Columns(builder.finish()?)),
+            Store::Lines(lines, starts) => {
+                starts.clear();
+                Some(Batch::Lines { text: std::mem::take(lines), rows })
+            }
+        })
+    }
+}

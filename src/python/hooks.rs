@@ -1,0 +1,181 @@
+//! The user's transforms and record checks.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::RecordBatch;
+use bumpalo::Bump;
+use pyo3::exceptions::{PyException, PyMemoryError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyMapping, PySequence, PyString};
+use pyo3_arrow::{PyRecordBatch, PyTable};
+
+use super::values::{Keys, Taper};
+use crate::engine::{Applied, BatchTransform, Outlet, RecordCheck, RecordTransform, Refusal};
+use crate::json::{Kind, Node, Parser, repr};
+use crate::reject::{Code, Reason};
+use crate::{Error, Result};
+
+pub struct PythonHook {
+    function: Py<PyAny>,
+    /// Taken out while in use, so that no lock is held while Python runs.
+    scratch: Mutex<Option<Box<(Keys, Bump)>>>,
+}
+
+/// Why a call gave nothing.
+enum Trouble {
+    Raised(PyErr),
+    Refused(Refusal),
+}
+
+impl From<PyErr> for Trouble {
+    fn from(error: PyErr) -> Self {
+        Self::Raised(error)
+    }
+}
+
+impl From<Refusal> for Trouble {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+fn bad_shape(problem: impl Into<String>) -> Trouble {
+    Refusal::Failed(problem.into()).into()
+}
+
+/// The text of an exception that is the record's fault. Ctrl-C, `SystemExit` and lack of memory stop the run.
+fn blamed_on_record(py: Python, error: PyErr) -> Result<String> {
+    if error.is_instance_of::<PyException>(py) && !error.is_instance_of::<PyMemoryError>(py) {
+        Ok(error.to_string())
+    } else {
+        Err(error.into())
+    }
+}
+
+impl PythonHook {
+    pub fn new(function: Py<PyAny>) -> Arc<Self> {
+        Arc::new(Self { function, scratch: Mutex::default() })
+    }
+
+    fn with_scratch<T>(&self, work: impl FnOnce(&mut Keys, &Bump) -> T) -> T {
+        let slot = || self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scratch = slot().take().unwrap_or_default();
+        scratch.1.reset();
+        let result = work(&mut scratch.0, &scratch.1);
+        *slot() = Some(scratch);
+        result
+    }
+
+    fn transform(
+        &self,
+        outlet: &mut Outlet,
+        argument: impl for<'py> FnOnce(Python<'py>, &mut Keys) -> PyResult<Bound<'py, PyAny>>,
+    ) -> Applied {
+        Python::attach(|py| {
+            let outcome = self.with_scratch(|keys, arena| {
+                let returned = self.function.bind(py).call1((argument(py, keys)?,))?;
+                route(&returned, &mut Taper::new(arena), outlet)
+            });
+            Ok(match outcome {
+                Ok(()) => Ok(()),
+                Err(Trouble::Refused(refusal)) => Err(refusal),
+                Err(Trouble::Raised(error)) => {
+                    Err(Refusal::Failed(format!("The transform raised {}", blamed_on_record(py, error)?)))
+                }
+            })
+        })
+    }
+}
+
+/// Sends each table's rows on.
+fn route(returned: &Bound<PyAny>, taper: &mut Taper, outlet: &mut Outlet) -> Result<(), Trouble> {
+    let copy;
+    let tables = match (returned.cast_exact::<PyDict>(), returned) {
+        (Ok(dict), _) => dict,
+        (_, other) => {
+            let not_mapping =
+                |_| bad_shape("transform_fn must return a mapping of table names to sequences of row dicts");
+            copy = PyDict::new(other.py());
+            copy.update(other.cast::<PyMapping>().map_err(not_mapping)?)?;
+            &copy
+        }
+    };
+    for (name, rows) in tables {
+        let table = name.cast::<PyString>().ok().and_then(|name| name.to_str().ok()).map_or("", str::trim);
+        if table.is_empty() {
+            return Err(bad_shape("transform_fn output keys must be non-empty table names"));
+        }
+        let bad_rows =
+            |expected| bad_shape(format!("transform_fn rows for table {} must be {expected}", repr::of_str(table)));
+        let rows = match rows.cast_into::<PyList>().map_err(|error| error.into_inner()) {
+            Ok(list) => list,
+            Err(arrow) if arrow.hasattr("__arrow_c_stream__")? => {
+                let (batches, schema) = arrow.extract::<PyTable>()?.into_inner();
+                if outlet.offer(table, &batches)? {
+                    continue;
+                }
+                let table = PyTable::try_new(batches, schema)?.into_pyarrow(arrow.py())?;
+                table.call_method0("to_pylist")?.cast_into().map_err(PyErr::from)?
+            }
+            Err(text) if text.is_instance_of::<PyString>() => return Err(bad_rows("a sequence of dicts")),
+            Err(other) => other.cast::<PySequence>().map_err(|_| bad_rows("a sequence of dicts"))?.to_list()?,
+        };
+        for row in rows {
+            let py = row.py();
+            let row = taper.read(&row).map_err(|error| match error.is_instance_of::<PyException>(py) {
+                true => Refusal::Misfit(vec![Reason::of_record(Code::DoesNotFit, error.value(py).to_string())]).into(),
+                false => Trouble::Raised(error),
+            })?;
+            if row.kind() != Kind::Object || row.count() == 0 {
+                return Err(bad_rows("non-empty dicts"));
+            }
+            outlet.push(table, row)?;
+        }
+    }
+    Ok(())
+}
+
+impl RecordTransform for PythonHook {
+    fn enter(&self, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<()> {
+        Python::attach(|py| py.check_signals().map_err(Error::from).and_then(|()| work()))
+    }
+
+    fn apply(&self, record: Node, outlet: &mut Outlet) -> Applied {
+        self.transform(outlet, |py, keys| keys.to_python(py, record))
+    }
+}
+
+impl BatchTransform for PythonHook {
+    fn apply(&self, batch: RecordBatch, outlet: &mut Outlet) -> Applied {
+        self.transform(outlet, |py, _| PyRecordBatch::new(batch).into_pyarrow(py))
+    }
+}
+
+impl RecordCheck for PythonHook {
+    fn check(&self, records: &[String]) -> Result<Vec<Option<String>>> {
+        Python::attach(|py| {
+            self.with_scratch(|keys, arena| {
+                let mut parser = Parser::new(arena);
+                let mut problems = Vec::with_capacity(records.len());
+                for text in records {
+                    parser.parse(text).map_err(|_| Error::Internal("a valid record does not parse".into()))?;
+                    let answer = self.function.bind(py).call1((keys.to_python(py, parser.root())?,));
+                    problems.push(match answer.and_then(|answer| complaint(&answer)) {
+                        Ok(problem) => problem,
+                        Err(error) => Some(blamed_on_record(py, error)?),
+                    });
+                }
+                Ok(problems)
+            })
+        })
+    }
+}
+
+/// A check passes by returning None or something true, other than a message.
+fn complaint(answer: &Bound<PyAny>) -> PyResult<Option<String>> {
+    Ok(match answer.cast::<PyString>() {
+        Ok(message) => Some(message.to_string_lossy().into_owned()).filter(|message| !message.is_empty()),
+        Err(_) if answer.is_none() || answer.is_truthy()? => None,
+        Err(_) => Some(format!("record_check returned {}", answer.repr()?)),
+    })
+}

@@ -1,0 +1,243 @@
+//! Schemas, entities and jobs.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyMapping};
+use pyo3_arrow::PySchema;
+
+use super::arguments::{self, Names, poll};
+use super::hooks::PythonHook;
+use super::outcome::{ArrowTable, dict, outcome};
+use super::source::{Source, unwrapped};
+use super::stream::Stream;
+use crate::engine::{self, EntitySpec, Hook, Tally, WriteOptions};
+use crate::output::{Gathered, Piece, Rename};
+use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOptions};
+use crate::{KeySet, input};
+
+const MAX_PART_BYTES: u64 = 512 << 20;
+
+type Dict<'py> = Bound<'py, PyDict>;
+
+#[pyclass(frozen, module = "cdm_jsonl._native")]
+pub struct Schema(Arc<schema::Schema>);
+
+#[pymethods]
+impl Schema {
+    #[new]
+    #[pyo3(signature = (document, *, require_dialect=false, ignore_formats=Names::default(), base_uri=None, read_reference=None))]
+    fn new(
+        py: Python,
+        document: &str,
+        require_dialect: bool,
+        ignore_formats: Names,
+        base_uri: Option<String>,
+        read_reference: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let read_reference = read_reference.map(|read| -> ReadReference {
+            Box::new(move |uri| {
+                Python::attach(|py| {
+                    read.call1(py, (uri,))
+                        .and_then(|text| text.extract(py))
+                        .map_err(|error| error.value(py).to_string())
+                })
+            })
+        });
+        let options = SchemaOptions { require_dialect, ignore_formats: ignore_formats.0, base_uri, read_reference };
+        Ok(Self(Arc::new(py.detach(|| schema::Schema::new(document, options))?)))
+    }
+
+    #[getter]
+    fn unknown_formats(&self) -> Vec<&String> {
+        self.0.unknown_formats().collect()
+    }
+
+    #[pyo3(signature = (*, json_fallback, prune=Names::default(), prune_invalid=false))]
+    fn layout(&self, py: Python, json_fallback: bool, prune: Names, prune_invalid: bool) -> PyResult<PySchema> {
+        let options = LayoutOptions { json_fallback, prune: PruneNames(prune.0), prune_invalid };
+        Ok(PySchema::new(py.detach(|| self.0.layout(&options))?.into()))
+    }
+}
+
+#[pyclass(frozen, module = "cdm_jsonl._native")]
+pub struct Entity(EntitySpec);
+
+#[pymethods]
+impl Entity {
+    #[new]
+    #[pyo3(signature = (name, schema, *, unique_key=Names::default(), transform=None, batch_transform=None, record_check=None))]
+    fn new(
+        name: String,
+        schema: &Schema,
+        unique_key: Names,
+        transform: Option<Py<PyAny>>,
+        batch_transform: Option<Py<PyAny>>,
+        record_check: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let hook = match (transform, batch_transform, record_check) {
+            (None, None, None) => None,
+            (Some(function), None, None) => Some(Hook::Records(PythonHook::new(function))),
+            (None, Some(function), None) => Some(Hook::Batches(PythonHook::new(function))),
+            (None, None, Some(function)) => Some(Hook::Check(PythonHook::new(function))),
+            _ => return Err(PyValueError::new_err("give at most one of transform, batch_transform and record_check")),
+        };
+        Ok(Self(EntitySpec { name, schema: schema.0.clone(), unique_key: unique_key.0, hook }))
+    }
+}
+
+#[pyclass(frozen, module = "cdm_jsonl._native")]
+pub struct Job(Arc<engine::Job>);
+
+pub fn job_outcome<'py>(
+    py: Python<'py>,
+    job: &engine::Job,
+    tally: &Tally,
+    sources: &[input::Source],
+) -> PyResult<Dict<'py>> {
+    outcome(py, tally, sources, &job.entity_names().collect::<Vec<_>>())
+}
+
+#[pymethods]
+impl Job {
+    #[new]
+    #[pyo3(signature = (entities, tables, options, *, keep_columns=None, column_name=None))]
+    fn new(
+        entities: Vec<Bound<Entity>>,
+        tables: &Bound<PyMapping>,
+        options: &Dict,
+        keep_columns: Option<PySchema>,
+        column_name: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let entities = entities.iter().map(|entity| entity.get().0.clone()).collect();
+        let tables: Vec<(String, PySchema)> = tables.items()?.extract()?;
+        let tables: Vec<_> = tables.into_iter().map(|(name, schema)| (name, schema.into_inner())).collect();
+        let kept = keep_columns.map(|schema| schema.into_inner().fields.clone()).unwrap_or_default();
+        let rename = column_name.map(|rename| -> Rename {
+            Box::new(move |name| Ok(Python::attach(|py| rename.call1(py, (name,))?.extract::<String>(py))?))
+        });
+        Ok(Self(Arc::new(engine::Job::new(entities, &tables, &arguments::options(options)?, &kept, rename)?)))
+    }
+
+    #[getter]
+    fn schemas<'py>(&self, py: Python<'py>) -> PyResult<Dict<'py>> {
+        pyo3::types::IntoPyDict::into_py_dict(
+            self.0.tables().map(|table| (&table.name, PySchema::new(table.schema.clone()))),
+            py,
+        )
+    }
+
+    #[pyo3(signature = (sources, *, keep_rows=true, progress=None))]
+    fn collect<'py>(
+        &self,
+        py: Python<'py>,
+        sources: Vec<Bound<Source>>,
+        keep_rows: bool,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Dict<'py>, Dict<'py>)> {
+        let sources = unwrapped(&sources);
+        let mut pieces = Gathered::<Vec<Piece>>::default();
+        let tally =
+            py.detach(|| self.0.read(&sources, keep_rows, &mut |done| poll(progress.as_ref(), done), &mut pieces))?;
+        let (mut pieces, tables) = (pieces.finish(), PyDict::new(py));
+        for table in self.0.tables().filter(|table| keep_rows || engine::check_table_name(&table.name).is_err()) {
+            let batches = pieces
+                .extract_if(.., |piece| piece.table.name == table.name)
+                .flat_map(ArrowTable::batches_of)
+                .collect();
+            tables.set_item(&table.name, ArrowTable { schema: table.schema.clone(), batches })?;
+        }
+        Ok((job_outcome(py, &self.0, &tally, &sources)?, tables))
+    }
+
+    #[pyo3(signature = (sources, *, keep_rows=true, progress=None))]
+    fn stream(&self, sources: Vec<Bound<Source>>, keep_rows: bool, progress: Option<Py<PyAny>>) -> PyResult<Stream> {
+        Stream::start(self.0.clone(), unwrapped(&sources), keep_rows, progress)
+    }
+
+    #[pyo3(signature = (
+        sources, directory, *, compression="snappy", single_part=false, always=Names::default(), hash_sources=false,
+        duplicates=None, progress=None
+    ))]
+    #[expect(clippy::too_many_arguments, reason = "keyword arguments")]
+    fn write<'py>(
+        &self,
+        py: Python<'py>,
+        sources: Vec<Bound<Source>>,
+        directory: PathBuf,
+        compression: &str,
+        single_part: bool,
+        always: Names,
+        hash_sources: bool,
+        duplicates: Option<Vec<Bound<PyBytes>>>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Dict<'py>, Bound<'py, PyList>)> {
+        let sources = unwrapped(&sources);
+        let key_set = |hashes: &Bound<PyBytes>| {
+            hashes.as_bytes().as_chunks().0.iter().copied().map(u128::from_be_bytes).collect::<KeySet>()
+        };
+        let options = WriteOptions {
+            directory: &directory,
+            codec: compression.parse()?,
+            max_part_bytes: if single_part { u64::MAX } else { MAX_PART_BYTES },
+            always: &always.0,
+            hash_sources,
+            duplicates: duplicates.map(|entities| entities.iter().map(key_set).collect()),
+        };
+        let (tally, parts) =
+            py.detach(|| self.0.write(&sources, options, &mut |done| poll(progress.as_ref(), done)))?;
+        let listed = PyList::empty(py);
+        for part in parts {
+            let format = if part.table.is_lines() { "jsonl.gz" } else { "parquet" };
+            listed.append(dict!(py, "table": &part.table.name, "path": part.path.as_os_str(), "format": format, "rows": part.rows()))?;
+        }
+        Ok((job_outcome(py, &self.0, &tally, &sources)?, listed))
+    }
+
+    fn keys<'py>(&self, py: Python<'py>, sources: Vec<Bound<Source>>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        let sources = unwrapped(&sources);
+        let keys = py.detach(|| self.0.keys(&sources, &mut |done| poll(None, done)))?;
+        let bytes = |runs: Vec<Vec<u128>>| runs.into_iter().flatten().flat_map(u128::to_be_bytes).collect::<Vec<u8>>();
+        Ok(keys.into_iter().map(|runs| PyBytes::new(py, &bytes(runs))).collect())
+    }
+
+    #[pyo3(signature = (source, accepted, quarantine, *, progress=None))]
+    fn stage<'py>(
+        &self,
+        py: Python<'py>,
+        source: PathBuf,
+        accepted: PathBuf,
+        quarantine: PathBuf,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Dict<'py>, Dict<'py>)> {
+        let name = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let sources = [input::Source { name, entity: 0, content: input::Content::Path(source.clone()), size: None }];
+        let (tally, staged) =
+            py.detach(|| self.0.stage(&source, &accepted, &quarantine, &mut |done| poll(progress.as_ref(), done)))?;
+        let staged = dict!(py,
+            "accepted_sha256": staged.accepted_sha256, "quarantine_sha256": staged.quarantine_sha256,
+            "quarantined_lines": staged.quarantined_lines,
+        );
+        Ok((job_outcome(py, &self.0, &tally, &sources)?, staged))
+    }
+}
+
+#[pyfunction]
+#[pyo3(signature = (sources, options, *, progress=None))]
+pub fn infer<'py>(
+    py: Python<'py>,
+    sources: Vec<Bound<Source>>,
+    options: &Dict,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<(Dict<'py>, String)> {
+    let (sources, options) = (unwrapped(&sources), arguments::options(options)?.input);
+    let (tally, schema) = py.detach(|| engine::infer(&sources, &options, &mut |done| poll(progress.as_ref(), done)))?;
+    Ok((outcome(py, &tally, &sources, &[])?, schema.to_string()))
+}
+
+#[pyfunction]
+pub fn check_table_name(name: &str) -> PyResult<()> {
+    Ok(engine::check_table_name(name)?)
+}

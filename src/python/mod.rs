@@ -1,0 +1,60 @@
+//! The Python binding, described in `_native.pyi`. It converts arguments, releases the GIL, calls
+//! the engine and converts the result.
+
+mod arguments;
+mod hooks;
+mod job;
+mod outcome;
+mod source;
+mod stream;
+mod values;
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+use crate::Error;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+import_exception!(cdm_jsonl.errors, UnsupportedJsonlSchemaDialectError);
+import_exception!(cdm_jsonl.errors, InvalidJsonlEntitySchemaError);
+import_exception!(cdm_jsonl.errors, UnresolvableJsonlSchemaRefError);
+import_exception!(cdm_jsonl.errors, UnsupportedJsonlArrowSchemaError);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Dialect(message) => UnsupportedJsonlSchemaDialectError::new_err(message),
+            Error::InvalidSchema(message) => InvalidJsonlEntitySchemaError::new_err(message),
+            Error::Reference(message) => UnresolvableJsonlSchemaRefError::new_err(message),
+            Error::Layout(message) => UnsupportedJsonlArrowSchemaError::new_err(message),
+            Error::Usage(message) => PyValueError::new_err(message),
+            Error::Io(error) => error.into(),
+            Error::Host(error) => {
+                error.downcast().map_or_else(|other| PyRuntimeError::new_err(other.to_string()), |error| *error)
+            }
+            other => PyRuntimeError::new_err(other.to_string()),
+        }
+    }
+}
+
+impl From<PyErr> for Error {
+    fn from(error: PyErr) -> Self {
+        Self::Host(Box::new(error))
+    }
+}
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<job::Schema>()?;
+    module.add_class::<job::Entity>()?;
+    module.add_class::<job::Job>()?;
+    module.add_class::<source::Source>()?;
+    module.add_class::<stream::Stream>()?;
+    module.add_function(wrap_pyfunction!(job::infer, module)?)?;
+    module.add_function(wrap_pyfunction!(job::check_table_name, module)?)?;
+    module.add_function(wrap_pyfunction!(source::digest, module)?)
+}

@@ -1,0 +1,132 @@
+//! A load that runs on its own thread, a bounded distance ahead of whoever iterates over it.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::arguments::poll;
+use super::job::job_outcome;
+use super::outcome::ArrowTable;
+use crate::engine::{Job, Progress, Tally};
+use crate::input::Source;
+use crate::output::{Piece, Sink};
+use crate::{Error, Result};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Sink<Vec<Piece>> for SyncSender<Vec<Piece>> {
+    fn write(&mut self, pieces: Vec<Piece>) -> Result<()> {
+        if pieces.is_empty() { Ok(()) } else { self.send(pieces).map_err(|_| Error::Cancelled) }
+    }
+}
+
+struct Running {
+    chunks: Receiver<Vec<Piece>>,
+    thread: JoinHandle<Result<Tally>>,
+    polled: Instant,
+}
+
+#[pyclass(frozen, module = "cdm_jsonl._native")]
+pub struct Stream {
+    job: Arc<Job>,
+    sources: Arc<[Source]>,
+    /// Only locked while the GIL is released, since its holder may wait for the GIL.
+    running: Mutex<Option<Running>>,
+    /// None once the stream is closed, which stops the engine.
+    progress: Arc<Mutex<Option<Progress>>>,
+    on_progress: Option<Py<PyAny>>,
+    tally: std::sync::OnceLock<Tally>,
+}
+
+impl Stream {
+    pub fn start(
+        job: Arc<Job>,
+        sources: Vec<Source>,
+        keep_rows: bool,
+        on_progress: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let (mut sender, chunks) = sync_channel(2);
+        let (sources, progress) = (Arc::<[Source]>::from(sources), Arc::new(Mutex::new(Some(Progress::default()))));
+        let shared = (job.clone(), sources.clone(), progress.clone());
+        let thread = std::thread::Builder::new().name("cdm-jsonl-stream".into()).spawn(move || {
+            let (job, sources, progress) = shared;
+            let mut host = |done| locked(&progress).as_mut().map(|progress| *progress = done).ok_or(Error::Cancelled);
+            job.read(&sources, keep_rows, &mut host, &mut sender)
+        })?;
+        let running = Mutex::new(Some(Running { chunks, thread, polled: Instant::now() }));
+        Ok(Self { job, sources, running, progress, on_progress, tally: std::sync::OnceLock::new() })
+    }
+
+    fn next_chunk(&self) -> Result<Option<Vec<Piece>>> {
+        let mut guard = locked(&self.running);
+        while let Some(running) = guard.as_mut() {
+            if running.polled.elapsed() >= POLL_INTERVAL {
+                running.polled = Instant::now();
+                let done = locked(&self.progress).unwrap_or_default();
+                poll(self.on_progress.as_ref(), done)?;
+            }
+            match running.chunks.recv_timeout(POLL_INTERVAL) {
+                Ok(pieces) => return Ok(Some(pieces)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        if let Some(running) = guard.take() {
+            let tally = running.thread.join().map_err(|_| Error::Internal("the stream's thread panicked".into()))??;
+            self.tally.get_or_init(|| tally);
+        }
+        Ok(None)
+    }
+}
+
+#[pymethods]
+impl Stream {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let Some(pieces) = py.detach(|| self.next_chunk())? else {
+            return Ok(None);
+        };
+        let tables = PyDict::new(py);
+        for piece in pieces {
+            let table = piece.table.clone();
+            tables.set_item(
+                &table.name,
+                ArrowTable { schema: table.schema.clone(), batches: ArrowTable::batches_of(piece) },
+            )?;
+        }
+        Ok(Some(tables))
+    }
+
+    fn close(&self, py: Python) {
+        py.detach(|| {
+            locked(&self.progress).take();
+            if let Some(Running { chunks, thread, .. }) = locked(&self.running).take() {
+                drop(chunks);
+                // It ends by being cancelled, which is no news.
+                let _ = thread.join();
+            }
+        });
+    }
+
+    #[getter]
+    fn outcome<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        self.tally.get().map(|tally| job_outcome(py, &self.job, tally, &self.sources)).transpose()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        Python::try_attach(|py| self.close(py));
+    }
+}

@@ -1,0 +1,11 @@
+//! From one line's bytes to a verdict: parse, match keys, prune, validate, check the unique key.
+
+mod guide;
+mod prune;
+mod screen;
+mod unique;
+
+pub use guide::Guide;
+pub use prune::Removal;
+pub use screen::{Rules, Screen, Unread, Verdict, Workspace, shown_text};
+pub use unique::{KeySet, UniqueKey, shared_keys};

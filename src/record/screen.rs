@@ -1,0 +1,255 @@
+//! Gives each line its verdict.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+
+use super::guide::Guide;
+use super::prune::{Pruned, Removal};
+use super::unique::{KeySet, UniqueKey};
+use crate::input::Span;
+use crate::json::pointer::Place;
+use crate::json::{FaultKind, Kind, Node, Parser, repr};
+use crate::reject::{Code, Focus, Reason, SAMPLE_BYTES};
+use crate::schema::{Explainer, PruneNames, Schema, Violation};
+
+/// What one entity's records must satisfy.
+pub struct Rules {
+    pub schema: Arc<Schema>,
+    pub guide: Guide,
+    pub loose_keys: bool,
+    pub prune: PruneNames,
+    pub prune_invalid: bool,
+    pub unique_key: Option<UniqueKey>,
+    pub max_line_bytes: usize,
+}
+
+pub enum Verdict<'t> {
+    Valid(Node<'t>),
+    Blank,
+    /// Pruning took all of it.
+    Filtered,
+    Rejected(Vec<Reason>),
+}
+
+/// The tapes for one batch of lines.
+pub struct Workspace<'a> {
+    parser: Parser<'a>,
+    pruned: Pruned<'a>,
+    /// Staging's rules: nothing is trimmed or skipped, and a record is a standard JSON object.
+    strict: bool,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn new(arena: &'a Bump, strict: bool) -> Self {
+        Self { parser: Parser::new(arena).allow_constants(!strict), pruned: Pruned::default(), strict }
+    }
+
+    /// What pruning took out of the last line.
+    pub fn removals(&self) -> impl Iterator<Item = Removal> {
+        self.pruned.removals(self.parser.root())
+    }
+
+    /// Parses a line and nothing more.
+    #[inline]
+    pub fn parse(&mut self, bytes: &'a [u8], span: &Span, limit: usize) -> Result<Node<'_>, Unread> {
+        self.pruned.forget();
+        if span.dropped > 0 {
+            let message = format!("The line has {} bytes, which is more than max_line_bytes ({limit})", span.length());
+            return Err(Unread::Lost(Reason::unread(Code::LineTooLarge, message).into()));
+        }
+        let text = if self.strict { simdutf8::basic::from_utf8(bytes).map_err(|_| bytes) } else { line_text(bytes) };
+        let text = text.map_err(|bytes| Unread::Lost(Reason::invalid_utf8(bytes).into()))?;
+        if text.is_empty() || (self.strict && text.trim_start_matches([' ', '\t', '\r', '\n']).is_empty()) {
+            return Err(Unread::Blank);
+        }
+        let Err(fault) = self.parser.parse(text) else {
+            return Ok(self.parser.root());
+        };
+        let mut reason = Box::new(Reason::of_fault(fault, text, || self.parser.root()));
+        Err(match fault.kind {
+            FaultKind::LoneSurrogate | FaultKind::Overflow => Unread::Flawed(reason),
+            FaultKind::Syntax(words) if self.strict => {
+                reason.message = words.into();
+                Unread::Lost(reason)
+            }
+            _ => Unread::Lost(reason),
+        })
+    }
+}
+
+pub enum Unread {
+    Blank,
+    /// One value is unusable, but the record is on the tape and has its key.
+    Flawed(Box<Reason>),
+    Lost(Box<Reason>),
+}
+
+/// A line without the white space that Python's `strip` removes, or a leading byte order mark.
+/// If it is not UTF-8, the error holds its bytes.
+#[inline]
+fn line_text(bytes: &[u8]) -> Result<&str, &[u8]> {
+    let is_space = |character: char| character.is_whitespace() || ('\u{1c}'..='\u{1f}').contains(&character);
+    match simdutf8::basic::from_utf8(bytes) {
+        Ok(text) if matches!(bytes, [b'{', .., b'}']) => Ok(text),
+        Ok(text) => Ok(text
+            .trim_start_matches(|character| is_space(character) || character == '\u{feff}')
+            .trim_end_matches(is_space)),
+        Err(_) => Err(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii()),
+    }
+}
+
+/// A line as `raw_record` shows it, and its bytes if that text is not exactly them.
+pub fn shown_text<'b>(bytes: &'b [u8], span: &Span) -> (Cow<'b, str>, Option<&'b [u8]>) {
+    let text = line_text(bytes).map(Cow::Borrowed).unwrap_or_else(|bytes| {
+        let mut text = String::new();
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            text.extend(chunk.invalid().escape_ascii().map(char::from));
+        }
+        Cow::Owned(text)
+    });
+    match span.dropped {
+        0 => {
+            let raw = matches!(text, Cow::Owned(_)).then_some(bytes);
+            (text, raw)
+        }
+        dropped => (format!("{text}... ({dropped} more bytes)").into(), None),
+    }
+}
+
+/// One per thread and entity.
+pub struct Screen<'p> {
+    rules: &'p Rules,
+    duplicates: Option<&'p KeySet>,
+    explainer: Explainer<'p>,
+    scratch: Vec<u8>,
+}
+
+impl<'p> Screen<'p> {
+    pub fn new(rules: &'p Rules, duplicates: Option<&'p KeySet>) -> Self {
+        let duplicates = duplicates.filter(|keys| !keys.is_empty());
+        Self { rules, duplicates, explainer: Explainer::new(&rules.schema), scratch: Vec::new() }
+    }
+
+    /// Parses a line and respells its keys.
+    #[inline]
+    fn read<'a>(&mut self, space: &mut Workspace<'a>, bytes: &'a [u8], span: &Span) -> Result<(), Unread>
+    where
+        'p: 'a,
+    {
+        let outcome = space.parse(bytes, span, self.rules.max_line_bytes).map(drop);
+        if self.rules.loose_keys
+            && matches!(outcome, Ok(()) | Err(Unread::Flawed(_)))
+            && let Err(repeat) = self.rules.guide.match_keys(&mut space.parser.tape, 0, &mut self.scratch)
+        {
+            let root = space.parser.root();
+            return Err(Unread::Lost(Reason::repeated_key(root, root.at_offset(repeat)).into()));
+        }
+        outcome
+    }
+
+    /// The hash of a line's unique key, whether or not the record is valid.
+    pub fn key<'a>(&mut self, space: &mut Workspace<'a>, bytes: &'a [u8], span: &Span) -> Option<u128>
+    where
+        'p: 'a,
+    {
+        let is_read = matches!(self.read(space, bytes, span), Ok(()) | Err(Unread::Flawed(_)));
+        self.rules.unique_key.as_ref().filter(|_| is_read)?.hash(space.parser.root())
+    }
+
+    #[inline]
+    pub fn judge<'t, 'a>(&mut self, space: &'t mut Workspace<'a>, bytes: &'a [u8], span: &Span) -> Verdict<'t>
+    where
+        'p: 'a,
+    {
+        let outcome = match self.read(space, bytes, span) {
+            Ok(()) => self.validate(space),
+            Err(Unread::Flawed(reason)) => Err(vec![*reason]),
+            Err(Unread::Lost(reason)) => return Verdict::Rejected(vec![*reason]),
+            Err(Unread::Blank) if space.strict => {
+                return Verdict::Rejected(vec![Reason::unread(Code::BlankRecord, "The line is blank".into())]);
+            }
+            Err(Unread::Blank) => return Verdict::Blank,
+        };
+        let original = space.parser.root();
+        if let (Some(duplicates), Some(key)) = (self.duplicates, &self.rules.unique_key)
+            && key.hash(original).is_some_and(|hash| duplicates.contains(&hash))
+        {
+            let mut reasons = outcome.err().unwrap_or_default();
+            reasons.push(key.reason(original));
+            return Verdict::Rejected(reasons);
+        }
+        match outcome {
+            Ok(true) => Verdict::Valid(space.pruned.root().unwrap_or(original)),
+            Ok(false) => Verdict::Filtered,
+            Err(reasons) => Verdict::Rejected(reasons),
+        }
+    }
+
+    /// Prunes and validates. Returns whether anything of the record is left.
+    #[inline]
+    fn validate(&mut self, space: &mut Workspace) -> Result<bool, Vec<Reason>> {
+        let Rules { schema, guide, prune, .. } = self.rules;
+        let (tape, original) = (&space.parser.tape, space.parser.root());
+        if space.strict && original.kind() != Kind::Object {
+            let message = "The line is valid JSON, but not an object".into();
+            return Err(vec![Reason::of_value(Code::RecordMustBeObject, Place::default(), original, message)]);
+        }
+        let may_need_pruning = !prune.0.is_empty() && tape.iter().any(|entry| prune.may_concern(entry.key));
+        if may_need_pruning && !space.pruned.copy(tape, guide, prune, &[]) {
+            return Ok(false);
+        }
+        if schema.is_valid(space.pruned.root().unwrap_or(original)) {
+            return Ok(true);
+        }
+        self.explain_or_repair(space).map(|()| true)
+    }
+
+    #[inline(never)]
+    fn explain_or_repair(&mut self, space: &mut Workspace) -> Result<(), Vec<Reason>> {
+        let Rules { schema, guide, prune, prune_invalid, .. } = self.rules;
+        let original = space.parser.root();
+        let violations = self.explainer.violations(space.pruned.root().unwrap_or(original));
+        if violations.is_empty() {
+            return Ok(());
+        }
+        let origin = |violation: &Violation| space.pruned.origin(original, violation.value);
+        let mut invalid = Vec::new();
+        if *prune_invalid {
+            invalid.extend(violations.iter().flat_map(Violation::innermost).map(origin));
+            invalid.sort_unstable();
+        }
+        let place = |violation: &Violation| Place::of(original, original.at_offset(origin(violation)));
+        let mut reasons: Vec<_> = violations.into_iter().map(|violation| schema_reason(violation, place)).collect();
+        if *prune_invalid
+            && space.pruned.copy(&space.parser.tape, guide, prune, &invalid)
+            && space
+                .pruned
+                .root()
+                .is_some_and(|repaired| schema.is_valid(repaired) || self.explainer.violations(repaired).is_empty())
+        {
+            return Ok(());
+        }
+        reasons.sort_by(|a, b| a.message.cmp(&b.message));
+        Err(reasons)
+    }
+}
+
+fn schema_reason(violation: Violation, place: impl Fn(&Violation) -> Place) -> Reason {
+    let Place { pointer, path } = place(&violation);
+    let mut inner = &violation;
+    while let Some(closer) = inner.closest.first() {
+        inner = closer;
+    }
+    let is_branch = !violation.closest.is_empty();
+    let focus = Focus {
+        path: if is_branch { place(inner).path } else { path },
+        keyword: inner.keyword,
+        expected: inner.expected.clone(),
+        sample: Some(repr::of(inner.value, SAMPLE_BYTES)),
+        message: is_branch.then(|| inner.message.clone()),
+    };
+    Reason { code: Code::Schema, pointer: Some(pointer), keyword: violation.keyword, message: violation.message, focus }
+}

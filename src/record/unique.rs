@@ -1,0 +1,74 @@
+//! Unique keys. A first pass hashes every record's key; the load then rejects the hashes that came twice.
+
+use foldhash::HashSet;
+
+use crate::json::pointer::{self, Place};
+use crate::json::{Kind, Node, fingerprint, repr};
+use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
+
+pub type KeySet = HashSet<u128>;
+
+pub struct UniqueKey {
+    /// Each field as it was given, and the way to it.
+    fields: Vec<(String, Vec<String>)>,
+}
+
+impl UniqueKey {
+    /// A field is a top-level name, or a JSON pointer.
+    pub fn new(fields: &[String]) -> Option<Self> {
+        let tokens = |field: &String| match field.starts_with('/') {
+            true => pointer::tokens(field).map(String::from).collect(),
+            false => vec![field.clone()],
+        };
+        (!fields.is_empty())
+            .then(|| Self { fields: fields.iter().map(|field| (field.clone(), tokens(field))).collect() })
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &(String, Vec<String>)> {
+        self.fields.iter()
+    }
+
+    /// None if the record lacks one of the fields, and so has no key.
+    #[inline]
+    pub fn hash(&self, record: Node) -> Option<u128> {
+        if record.kind() != Kind::Object {
+            return None;
+        }
+        self.fields
+            .iter()
+            .try_fold(None, |hash, (_, path)| Some(Some(fingerprint(pointer::resolve(record, path)?, hash))))?
+    }
+
+    pub fn reason(&self, record: Node) -> Reason {
+        let values = || self.fields.iter().filter_map(|(name, path)| Some((name, pointer::resolve(record, path)?)));
+        let shown: Vec<_> =
+            values().map(|(name, value)| format!("{name}={}", repr::of(value, MAX_ERROR_BYTES))).collect();
+        let first = values().next().map_or(record, |(_, value)| value);
+        let message = format!("Another record has the same key: {}", shown.join(", "));
+        Reason::of_value(Code::DuplicateId, Place::of(record, first), first, message)
+    }
+}
+
+/// The hashes that occur more than once in `runs`, each of which is sorted.
+pub fn shared_keys(runs: Vec<Vec<u128>>, mut poll: impl FnMut() -> crate::Result<()>) -> crate::Result<KeySet> {
+    // One slice of the hash range at a time, so that the keys are never all copied.
+    const SLICE_BITS: u32 = 10;
+    // With smaller slices the whole search takes a fraction of a second.
+    const POLL_ABOVE: usize = 5000;
+    let mut rests: Vec<&[u128]> = runs.iter().map(Vec::as_slice).collect();
+    let (mut slice, mut shared) = (Vec::new(), Vec::new());
+    for prefix in 0..1 << SLICE_BITS {
+        if slice.len() > POLL_ABOVE {
+            poll()?;
+        }
+        slice.clear();
+        for rest in &mut rests {
+            let count = rest.iter().take_while(|hash| *hash >> (128 - SLICE_BITS) == prefix).count();
+            slice.extend_from_slice(rest.split_off(..count).unwrap_or_default());
+        }
+        slice.sort_unstable();
+        shared.extend(slice.chunk_by(u128::eq).filter(|group| group.len() > 1).map(|group| group[0]));
+    }
+    drop(runs);
+    Ok(shared.into_iter().collect())
+}

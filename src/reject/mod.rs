@@ -1,0 +1,9 @@
+//! Why lines are set aside, and the tables and counts that say so. None of this runs for a good line.
+
+mod causes;
+mod reason;
+mod tables;
+
+pub use causes::{Cause, CauseKey, Causes};
+pub use reason::{Code, Focus, MAX_ERROR_BYTES, Reason, SAMPLE_BYTES, cap_reasons};
+pub use tables::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables, errors_schema, rejected_schema};

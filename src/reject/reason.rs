@@ -1,0 +1,154 @@
+//! One reason for rejecting a line or a file.
+
+use std::sync::Arc;
+
+use crate::json::pointer::Place;
+use crate::json::{Fault, FaultKind, MAX_DEPTH, Node, repr};
+
+/// The most error text that one line gets.
+pub const MAX_ERROR_BYTES: usize = 1 << 20;
+pub const SAMPLE_BYTES: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Code {
+    InvalidUtf8,
+    MalformedJson,
+    DuplicateJsonKey,
+    LineTooLarge,
+    TooDeep,
+    Schema,
+    DoesNotFit,
+    NoDeclaredFields,
+    Transform,
+    DuplicateId,
+    File,
+    BlankRecord,
+    NonstandardJsonConstant,
+    RecordMustBeObject,
+    RecordCheck,
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidUtf8 => "invalid_utf8",
+            Self::MalformedJson => "malformed_json",
+            Self::DuplicateJsonKey => "duplicate_json_key",
+            Self::LineTooLarge => "line_too_large",
+            Self::TooDeep => "too_deep",
+            Self::Schema => "schema",
+            Self::DoesNotFit => "does_not_fit",
+            Self::NoDeclaredFields => "no_declared_fields",
+            Self::Transform => "transform",
+            Self::DuplicateId => "duplicate_id",
+            Self::File => "file",
+            Self::BlankRecord => "blank_record",
+            Self::NonstandardJsonConstant => "nonstandard_json_constant",
+            Self::RecordMustBeObject => "record_must_be_object",
+            Self::RecordCheck => "record_check",
+        }
+    }
+}
+
+/// What a summary says of an error. For `anyOf` and `oneOf`, it is the closest branch's error.
+#[derive(Clone, Debug, Default)]
+pub struct Focus {
+    pub path: String,
+    pub keyword: Option<&'static str>,
+    /// The keyword's value, as JSON.
+    pub expected: Option<Arc<str>>,
+    pub sample: Option<String>,
+    /// The branch's message, where it differs from the reason's.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reason {
+    pub code: Code,
+    /// None if the line was never read as a record.
+    pub pointer: Option<String>,
+    pub keyword: Option<&'static str>,
+    pub message: String,
+    pub focus: Focus,
+}
+
+impl Reason {
+    /// A reason that concerns a line's text, or a whole file.
+    pub fn unread(code: Code, message: String) -> Self {
+        Self { code, pointer: None, keyword: None, message, focus: Focus::default() }
+    }
+
+    /// A reason that concerns a record as a whole.
+    pub fn of_record(code: Code, message: String) -> Self {
+        Self { pointer: Some(String::new()), ..Self::unread(code, message) }
+    }
+
+    pub fn of_value(code: Code, place: Place, value: Node, message: String) -> Self {
+        let focus = Focus { path: place.path, sample: Some(repr::of(value, SAMPLE_BYTES)), ..Focus::default() };
+        Self { code, pointer: Some(place.pointer), keyword: None, message, focus }
+    }
+
+    pub fn repeated_key(root: Node, member: Node) -> Self {
+        let message = format!("The key {} is repeated in one object", repr::of_str(member.key()));
+        Self::of_value(Code::DuplicateJsonKey, Place::of(root, member), member, message)
+    }
+
+    pub fn invalid_utf8(bytes: &[u8]) -> Self {
+        let offset = bytes.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len());
+        let byte = bytes.get(offset).copied().unwrap_or_default();
+        Self::unread(Code::InvalidUtf8, format!("Invalid UTF-8: byte 0x{byte:02x} in position {offset}"))
+    }
+
+    /// `root` gives the tape, for faults that leave it complete.
+    pub fn of_fault<'a>(fault: Fault, text: &str, root: impl FnOnce() -> Node<'a>) -> Self {
+        let Some(entry) = fault.entry else {
+            return match fault.kind {
+                FaultKind::Syntax(words) => Self::unread(Code::MalformedJson, with_position(words, text, fault.offset)),
+                FaultKind::TooManyDigits(digits) => Self::unread(
+                    Code::MalformedJson,
+                    format!(
+                        "Exceeds the limit (4300 digits) for integer string conversion: value has {digits} digits; \
+                         use sys.set_int_max_str_digits() to increase the limit"
+                    ),
+                ),
+                _ => Self::unread(Code::TooDeep, format!("Nested more than {MAX_DEPTH} levels deep")),
+            };
+        };
+        let root = root();
+        let value = root.at_offset(entry);
+        let (code, words) = match fault.kind {
+            FaultKind::RepeatedKey => return Self::repeated_key(root, value),
+            FaultKind::LoneSurrogate => {
+                (Code::InvalidUtf8, format!("Lone surrogate {}", &text[fault.offset..fault.offset + 6]))
+            }
+            FaultKind::Constant => (Code::NonstandardJsonConstant, format!("{} is not standard JSON", value.text())),
+            _ => (Code::DoesNotFit, format!("{} is too large for a double", value.text())),
+        };
+        let place = Place::of(root, value);
+        let message = with_position(&format!("{words} at {}", repr::of_str(&place.pointer)), text, fault.offset);
+        Self::of_value(code, place, value, message)
+    }
+}
+
+/// Python counts characters, not bytes.
+fn with_position(words: &str, text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line = 1 + before.bytes().filter(|&byte| byte == b'\n').count();
+    let column = 1 + before.rsplit('\n').next().unwrap_or_default().chars().count();
+    format!("{words}: line {line} column {column} (char {})", before.chars().count())
+}
+
+/// Keeps one line's messages within [`MAX_ERROR_BYTES`], and says so where it cuts.
+pub fn cap_reasons(reasons: &mut Vec<Reason>) {
+    const NOTE: &str = "... (error text cut at 1 MiB)";
+    let mut room = MAX_ERROR_BYTES - 2 * NOTE.len();
+    for (index, reason) in reasons.iter_mut().enumerate() {
+        // Four bytes go on the quotes and separator around each message.
+        let Some(left) = room.checked_sub(reason.message.len() + 4) else {
+            reason.message.truncate(reason.message.floor_char_boundary(room));
+            reason.message.push_str(NOTE);
+            return reasons.truncate(index + 1);
+        };
+        room = left;
+    }
+}

@@ -1,0 +1,135 @@
+//! The `_rejected` and `_errors` tables.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow_array::builder::{ArrayBuilder, BinaryBuilder, Int64Builder, StringBuilder};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+
+use super::reason::{Code, Reason};
+use crate::error::Result;
+use crate::json::text::{Style, push_string};
+
+pub const REJECTED: &str = "_rejected";
+pub const ERRORS: &str = "_errors";
+pub const PRUNED: &str = "_pruned";
+
+fn with_origin(columns: &[(&str, DataType)]) -> SchemaRef {
+    let origin = [("table_name", DataType::Utf8), ("source_file", DataType::Utf8), ("line_no", DataType::Int64)];
+    let fields = origin.iter().chain(columns).map(|(name, data_type)| Field::new(*name, data_type.clone(), true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+pub fn rejected_schema() -> SchemaRef {
+    static SCHEMA: LazyLock<SchemaRef> =
+        LazyLock::new(|| with_origin(&[("raw_record", DataType::Utf8), ("error_detail", DataType::Utf8)]));
+    SCHEMA.clone()
+}
+
+pub fn errors_schema() -> SchemaRef {
+    static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+        let text = ["code", "pointer", "keyword", "message"].map(|name| (name, DataType::Utf8));
+        with_origin(&[&text[..], &[("raw", DataType::Binary)]].concat())
+    });
+    SCHEMA.clone()
+}
+
+#[derive(Clone, Copy)]
+pub struct RejectedRow<'a> {
+    pub table_name: &'a str,
+    pub source_file: &'a str,
+    pub line_no: Option<u64>,
+    pub raw_record: Option<&'a str>,
+    /// The line's bytes, where `raw_record` cannot hold them.
+    pub raw: Option<&'a [u8]>,
+}
+
+#[derive(Default)]
+struct OriginColumns {
+    table_name: StringBuilder,
+    source_file: StringBuilder,
+    line_no: Int64Builder,
+}
+
+impl OriginColumns {
+    fn push(&mut self, row: &RejectedRow) {
+        self.table_name.append_value(row.table_name);
+        self.source_file.append_value(row.source_file);
+        self.line_no.append_option(row.line_no.map(|line| line as i64));
+    }
+
+    fn finish_with(&mut self, schema: SchemaRef, rest: &mut [&mut dyn ArrayBuilder]) -> Result<RecordBatch> {
+        let mut columns: Vec<ArrayRef> = vec![
+            Arc::new(self.table_name.finish()),
+            Arc::new(self.source_file.finish()),
+            Arc::new(self.line_no.finish()),
+        ];
+        columns.extend(rest.iter_mut().map(|builder| builder.finish()));
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+}
+
+#[derive(Default)]
+pub struct RejectedTables {
+    rejected: OriginColumns,
+    raw_record: StringBuilder,
+    error_detail: StringBuilder,
+    errors: OriginColumns,
+    code: StringBuilder,
+    pointer: StringBuilder,
+    keyword: StringBuilder,
+    message: StringBuilder,
+    raw: BinaryBuilder,
+    detail: String,
+}
+
+impl RejectedTables {
+    pub fn push(&mut self, row: RejectedRow, reasons: &[Reason]) {
+        self.rejected.push(&row);
+        self.raw_record.append_option(row.raw_record);
+        match reasons {
+            // As Python's pipeline has it: a failure to read is one plain message.
+            [only]
+                if !matches!(
+                    only.code,
+                    Code::Schema | Code::DoesNotFit | Code::NoDeclaredFields | Code::DuplicateId
+                ) =>
+            {
+                self.error_detail.append_value(&only.message);
+            }
+            _ => {
+                self.detail.clear();
+                for reason in reasons {
+                    self.detail.push_str(if self.detail.is_empty() { "[" } else { ", " });
+                    push_string(&mut self.detail, &reason.message, Style::Python);
+                }
+                self.detail.push(']');
+                self.error_detail.append_value(&self.detail);
+            }
+        }
+        for reason in reasons {
+            self.errors.push(&row);
+            self.code.append_value(reason.code.name());
+            self.pointer.append_option(reason.pointer.as_deref());
+            self.keyword.append_option(reason.keyword);
+            self.message.append_value(&reason.message);
+            self.raw.append_option(row.raw);
+        }
+    }
+
+    /// Roughly the bytes held.
+    pub fn size(&self) -> usize {
+        self.raw_record.values_slice().len() + self.error_detail.values_slice().len()
+    }
+
+    /// The `_rejected` and `_errors` rows so far.
+    pub fn finish(&mut self) -> Result<[RecordBatch; 2]> {
+        Ok([
+            self.rejected.finish_with(rejected_schema(), &mut [&mut self.raw_record, &mut self.error_detail])?,
+            self.errors.finish_with(
+                errors_schema(),
+                &mut [&mut self.code, &mut self.pointer, &mut self.keyword, &mut self.message, &mut self.raw],
+            )?,
+        ])
+    }
+}

@@ -1,0 +1,162 @@
+//! Turns the validator's errors into the violations that python-jsonschema would list.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind as ErrorKind;
+
+use super::messages::{Site, keyword, message};
+use super::validator::Schema;
+use crate::json::{Entry, Mark, Node, pointer, repr};
+use crate::reject::MAX_ERROR_BYTES;
+
+pub struct Violation<'a> {
+    pub value: Node<'a>,
+    pub keyword: Option<&'static str>,
+    pub message: String,
+    /// The keyword's value as JSON; for `required`, the missing name.
+    pub expected: Option<Arc<str>>,
+    /// Under `anyOf` or `oneOf`: what is wrong in the branch that came closest.
+    pub closest: Vec<Violation<'a>>,
+}
+
+impl<'a> Violation<'a> {
+    /// The violations that best say where the trouble is: those of the closest branch, or this one.
+    pub fn innermost(&self) -> Vec<&Violation<'a>> {
+        if self.closest.is_empty() { vec![self] } else { self.closest.iter().flat_map(Self::innermost).collect() }
+    }
+}
+
+/// One per thread: it remembers each place in the schema that has had an error.
+pub struct Explainer<'s> {
+    schema: &'s Schema,
+    sites: HashMap<String, Rc<Site<'s>>>,
+}
+
+impl<'s> Explainer<'s> {
+    pub fn new(schema: &'s Schema) -> Self {
+        Self { schema, sites: HashMap::default() }
+    }
+
+    /// Everything wrong with a record that is not valid, up to the cap on error text. A container
+    /// that pruning emptied is excused from its own constraints; only that can leave the list empty.
+    pub fn violations<'a>(&mut self, record: Node<'a>) -> Vec<Violation<'a>> {
+        let errors: Vec<_> = self.schema.validator.iter_errors(record).collect();
+        if errors.is_empty() {
+            let message = format!("{} is not valid under the schema", repr::of(record, MAX_ERROR_BYTES));
+            return vec![Violation { value: record, keyword: None, message, expected: None, closest: Vec::new() }];
+        }
+        self.explain(&errors, record)
+    }
+
+    fn explain<'a>(&mut self, errors: &[ValidationError], record: Node<'a>) -> Vec<Violation<'a>> {
+        let mut violations = Vec::with_capacity(errors.len());
+        let mut grouped = HashSet::default();
+        let mut bytes = 0;
+        for error in errors.iter().filter(|error| !is_excused(error, record)) {
+            if bytes > MAX_ERROR_BYTES {
+                break;
+            }
+            let from = violations.len();
+            let value = located(error, record);
+            let site = self.site(error);
+            let violation = |value, keyword, message| Violation {
+                value,
+                keyword,
+                message,
+                expected: site.expected.clone(),
+                closest: Vec::new(),
+            };
+            let mut is_first_for =
+                |value: Node| grouped.insert((error.evaluation_path().clone(), record.offset_of(value)));
+            match error.kind() {
+                // Python reports surplus items once per array, and each dependency with its trigger.
+                ErrorKind::FalseSchema if site.is_closed_items(self.schema) => {
+                    let (parent, _) = error.instance_path().as_str().rsplit_once('/').unwrap_or_default();
+                    let array = pointer::resolve(record, pointer::tokens(parent)).unwrap_or(record);
+                    if is_first_for(array) {
+                        violations.push(violation(array, Some("items"), site.surplus_items(array)));
+                    }
+                }
+                ErrorKind::Required { .. } if site.dependency_keyword().is_some() => {
+                    if is_first_for(value) {
+                        let unmet = site.unmet_dependencies(value).into_iter();
+                        violations.extend(unmet.map(|text| violation(value, site.dependency_keyword(), text)));
+                    }
+                }
+                ErrorKind::PropertyNames { error: inner } => {
+                    let name = [Entry::string("", inner.instance().as_str().unwrap_or_default())];
+                    let text = message(self.schema, inner, &self.site(inner), Node::new(&name));
+                    violations.push(violation(value, keyword(inner.kind(), &self.site(inner)), text));
+                }
+                kind => {
+                    let mut found = violation(value, keyword(kind, &site), message(self.schema, error, &site, value));
+                    match kind {
+                        ErrorKind::Required { property } => found.expected = Some(property.to_string().into()),
+                        ErrorKind::AnyOf { context } | ErrorKind::OneOfNotValid { context } => {
+                            if let Some(branch) = closest_branch(error, context) {
+                                found.closest = self.explain(branch, record);
+                            }
+                        }
+                        _ => {}
+                    }
+                    violations.push(found);
+                }
+            }
+            bytes += violations[from..].iter().map(|violation| violation.message.len()).sum::<usize>();
+        }
+        violations
+    }
+
+    fn site(&mut self, error: &ValidationError) -> Rc<Site<'s>> {
+        let uri = error.absolute_keyword_location().map_or("", |uri| uri.as_str());
+        if let Some(site) = self.sites.get(uri) {
+            return site.clone();
+        }
+        self.sites.entry(uri.to_owned()).or_insert(Rc::new(Site::at(self.schema, uri))).clone()
+    }
+}
+
+fn located<'a>(error: &ValidationError, record: Node<'a>) -> Node<'a> {
+    pointer::resolve(record, pointer::tokens(error.instance_path().as_str())).unwrap_or(record)
+}
+
+fn is_excused(error: &ValidationError, record: Node) -> bool {
+    // Pruning marks the root of a record in which it emptied something, so other records skip the search.
+    record.entry().mark == Mark::HoldsEmptied
+        && match error.kind() {
+            ErrorKind::AnyOf { context } | ErrorKind::OneOfNotValid { context } => {
+                context.iter().any(|branch| branch.iter().all(|error| is_excused(error, record)))
+            }
+            _ => located(error, record).entry().mark == Mark::Emptied,
+        }
+}
+
+/// The branch meant for this value: one of the right type, whose tag matches, with the fewest errors.
+fn closest_branch<'e>(
+    union: &ValidationError,
+    branches: &'e [Vec<ValidationError<'static>>],
+) -> Option<&'e [ValidationError<'static>]> {
+    let depth = |error: &ValidationError| error.instance_path().as_str().matches('/').count();
+    let is_wrong_type = |error: &ValidationError| {
+        depth(error) == depth(union) && matches!(error.kind(), ErrorKind::Type { .. } | ErrorKind::FalseSchema)
+    };
+    let is_wrong_tag = |error: &&ValidationError| match error.kind() {
+        ErrorKind::Constant { .. } => true,
+        ErrorKind::Enum { options } => options.as_array().is_some_and(|options| options.len() == 1),
+        _ => false,
+    };
+    let is_null_branch = |branch: &&Vec<ValidationError>| {
+        use jsonschema::{JsonType, error::TypeKind};
+        matches!(&branch[..], [only] if depth(only) == depth(union)
+            && matches!(only.kind(), ErrorKind::Type { kind: TypeKind::Single(JsonType::Null) }))
+    };
+    let candidates: Vec<_> = branches.iter().filter(|branch| !is_null_branch(branch)).collect();
+    let best = candidates
+        .iter()
+        .filter(|branch| candidates.len() == 1 || !branch.iter().any(is_wrong_type))
+        .min_by_key(|branch| (branch.iter().filter(is_wrong_tag).count(), branch.len()))?;
+    Some(best)
+}

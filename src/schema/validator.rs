@@ -1,0 +1,204 @@
+//! Checks a schema document and compiles its validator.
+
+use std::sync::Arc;
+
+use bumpalo::Bump;
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{Draft, Keyword, PatternOptions, ReferencingError, Registry, ValidationError, Validator};
+use referencing::Resolver;
+use serde_json::{Value, json};
+
+use super::dialect::Dialect;
+use super::explain::Explainer;
+use super::formats::FORMATS;
+use super::prepare::{Findings, Neighbours, ReadReference};
+use crate::error::{Error, Result};
+use crate::json::pointer::{Step, steps};
+use crate::json::{Node, Parser, TapeJson, repr};
+
+/// Errors carry their place in the schema only if the schema has a base.
+const DEFAULT_BASE: &str = "cdm-jsonl:///schema";
+/// The crate's default gives up on ordinary look-ahead patterns at about a million characters.
+const BACKTRACK_LIMIT: usize = 50_000_000;
+
+#[derive(Default)]
+pub struct SchemaOptions {
+    pub require_dialect: bool,
+    pub ignore_formats: Vec<String>,
+    /// The `file:` URI of a schema given by path.
+    pub base_uri: Option<String>,
+    pub read_reference: Option<ReadReference>,
+}
+
+pub struct Schema {
+    pub(super) validator: Validator<TapeJson>,
+    pub(super) draft: Draft,
+    pub(super) findings: Findings,
+    registry: Registry<'static>,
+    base_uri: String,
+    ignore_formats: Vec<String>,
+}
+
+impl Schema {
+    pub fn new(text: &str, options: SchemaOptions) -> Result<Self> {
+        let document: Value = serde_json::from_str(text)
+            .map_err(|error| Error::InvalidSchema(format!("The schema cannot be read as JSON: {error}")))?;
+        let dialect = Dialect::of(&document, options.require_dialect)?;
+        let compiled = Self::compile(document, dialect, options);
+        // Compiling applies the standard metaschemas, so a good schema is spared a second check.
+        if compiled.is_err() || dialect.is_xsv {
+            check_against_metaschema(text, dialect)?;
+        }
+        compiled
+    }
+
+    fn compile(mut document: Value, dialect: Dialect, options: SchemaOptions) -> Result<Self> {
+        if let Some(declared) = document.get_mut("$schema") {
+            *declared = dialect.uri.into();
+        }
+        let base_uri = options.base_uri.unwrap_or_else(|| DEFAULT_BASE.into());
+        let folder = |uri: &str| uri.rfind('/').map(|end| uri[..=end].to_owned());
+        let id = document.get(dialect.draft.id_keyword()).and_then(Value::as_str).filter(|id| id.contains("://"));
+        let neighbours = Neighbours {
+            read: options.read_reference.map(Arc::new),
+            folders: id.and_then(folder).zip(folder(&base_uri)),
+            findings: Arc::default(),
+        };
+        neighbours.findings().prepare(&mut document);
+        let registry = Registry::new()
+            .draft(dialect.draft)
+            .retriever(neighbours.clone())
+            .add(&base_uri, document.clone())
+            .and_then(|registry| registry.prepare());
+        let findings = neighbours.findings().clone();
+        let registry = registry.map_err(|error| reference_error(&error, &findings))?;
+        if let Some(message) = findings.bad_pattern {
+            return Err(Error::InvalidSchema(message));
+        }
+        let validator = build(&document, &base_uri, dialect.draft, &registry, &options.ignore_formats)
+            .map_err(|error| build_error(&error, &findings))?;
+        Ok(Self {
+            validator,
+            draft: dialect.draft,
+            findings,
+            registry,
+            base_uri,
+            ignore_formats: options.ignore_formats,
+        })
+    }
+
+    #[inline]
+    pub fn is_valid(&self, record: Node) -> bool {
+        self.validator.is_valid(record)
+    }
+
+    pub fn unknown_formats(&self) -> impl Iterator<Item = &String> {
+        self.findings.unknown_formats.iter()
+    }
+
+    /// Looks up parts of the prepared documents by URI.
+    pub(super) fn resolver(&self) -> Result<Resolver<'_>> {
+        let base =
+            referencing::uri::from_str(&self.base_uri).map_err(|error| reference_error(&error, &self.findings))?;
+        Ok(self.registry.resolver(base))
+    }
+
+    /// A validator for the part of this schema at `uri`.
+    pub(super) fn part(&self, uri: &str) -> Option<Validator<TapeJson>> {
+        build(&json!({"$ref": uri}), "cdm-jsonl:///part", self.draft, &self.registry, &self.ignore_formats).ok()
+    }
+}
+
+fn build(
+    document: &Value,
+    base_uri: &str,
+    draft: Draft,
+    registry: &Registry,
+    ignore_formats: &[String],
+) -> Result<Validator<TapeJson>, ValidationError<'static>> {
+    let mut options = jsonschema::options_for::<TapeJson>()
+        .offline()
+        .with_draft(draft)
+        .with_base_uri(base_uri)
+        .with_registry(registry)
+        .should_validate_formats(true)
+        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
+    for (name, check) in FORMATS {
+        let is_ignored = ignore_formats.iter().any(|ignored| ignored == name);
+        options = options.with_format(name, if is_ignored { |_: &str| true } else { check });
+    }
+    // The standard leaves these to the implementation, and Python ignores them.
+    let optional: &[&str] =
+        if draft >= Draft::Draft201909 { &["dependencies"] } else { &["contentEncoding", "contentMediaType"] };
+    for keyword in optional {
+        options = options.with_keyword(*keyword, |_, _, _| Ok(Box::new(Ignored)));
+    }
+    options.build(document)
+}
+
+struct Ignored;
+
+impl<'i> Keyword<'i, TapeJson> for Ignored {
+    fn validate(&self, _: Node<'i>) -> Result<(), ValidationError<'i>> {
+        Ok(())
+    }
+
+    fn is_valid(&self, _: Node<'i>) -> bool {
+        true
+    }
+}
+
+/// Fails with the first error, in python-jsonschema's words.
+fn check_against_metaschema(text: &str, dialect: Dialect) -> Result<()> {
+    // Patterns and references are judged after they have been respelled, by compiling them.
+    let ignore_formats = ["regex", "uri", "uri-reference"].map(String::from).to_vec();
+    let metaschema =
+        Schema::compile(dialect.metaschema(), dialect, SchemaOptions { ignore_formats, ..Default::default() })?;
+    let arena = Bump::new();
+    let mut parser = Parser::new(&arena);
+    if parser.parse(text).is_err() || metaschema.is_valid(parser.root()) {
+        return Ok(());
+    }
+    let root = parser.root();
+    let Some(first) = Explainer::new(&metaschema).violations(root).into_iter().next() else {
+        return Ok(());
+    };
+    let place: String = steps(root, first.value)
+        .map(|step| match step {
+            Step::Key(key) => format!("[{}]", repr::of_str(key)),
+            Step::Index(index) => format!("[{index}]"),
+        })
+        .collect();
+    Err(Error::InvalidSchema(format!(
+        "{}\n\nFailed validating '{}' in metaschema\n\nOn schema{place}:\n    {}",
+        first.message,
+        first.keyword.unwrap_or("false"),
+        repr::of(first.value, 1000)
+    )))
+}
+
+fn build_error(error: &ValidationError, findings: &Findings) -> Error {
+    match (error.kind(), error.instance().as_str()) {
+        (ValidationErrorKind::Referencing(cause), _) => reference_error(cause, findings),
+        (ValidationErrorKind::Format { format }, Some(pattern)) if format == "regex" => Error::InvalidSchema(format!(
+            "{} is not a 'regex' in ECMA-262 syntax, or in the Python syntax that translates to it",
+            repr::of_str(findings.original_text(pattern))
+        )),
+        _ => Error::InvalidSchema(format!("{error}, at '{}' in the schema", error.instance_path())),
+    }
+}
+
+pub(super) fn reference_error(error: &ReferencingError, findings: &Findings) -> Error {
+    let (reference, why) = match error {
+        ReferencingError::PointerToNowhere { pointer, .. } => {
+            (format!("#{pointer}"), "nothing is defined there".into())
+        }
+        ReferencingError::NoSuchAnchor { anchor, .. } => (format!("#{anchor}"), "there is no such anchor".into()),
+        ReferencingError::Unretrievable { uri, source, .. } => (uri.replace("cdm-jsonl:///", ""), source.to_string()),
+        other => return Error::Reference(format!("Unable to resolve $ref: {other}")),
+    };
+    let reference = repr::of_str(findings.original_text(&reference));
+    Error::Reference(format!(
+        "Unable to resolve $ref {reference}: {why}. Define it in the schema, or correct the reference."
+    ))
+}
