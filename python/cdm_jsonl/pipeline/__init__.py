@@ -1,0 +1,59 @@
+"""The pipeline: many entities' files, loaded into one dataset that survives crashes and re-runs.
+
+    settings, registries ─ plan (discovery, history) ─ work (pre-processors, the engine) ─ publishing ─ report
+
+`runner` joins the steps. docs/pipeline.md is the manual, and docs/output.md describes what is stored.
+"""
+
+import pyarrow as pa
+
+from cdm_jsonl.pipeline.commands import cli, ncbi_datasets_cli
+from cdm_jsonl.pipeline.dataset import Dataset, open_dataset
+from cdm_jsonl.pipeline.preprocessors import (
+    FileItem,
+    FilePreprocessError,
+    FilePreprocessFn,
+    parse_md5_sidecar,
+    validate_md5_sidecar,
+)
+from cdm_jsonl.pipeline.result import PipelineResult
+from cdm_jsonl.pipeline.runner import run_jsonlines_pipeline
+from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsIngestSettings, NcbiDatasetsSettings
+from cdm_jsonl.pipeline.transforms import (
+    RecordTransformFn,
+    batch_transform,
+    make_rejected_row,
+    make_rejected_table_result,
+)
+
+REJECTED_PYARROW_SCHEMA = pa.schema(
+    {
+        "table_name": pa.string(),
+        "source_file": pa.string(),
+        "line_no": pa.int64(),
+        "raw_record": pa.string(),
+        "error_detail": pa.string(),
+    }
+)
+
+__all__ = [
+    "REJECTED_PYARROW_SCHEMA",
+    "Dataset",
+    "FileItem",
+    "FilePreprocessError",
+    "FilePreprocessFn",
+    "JsonlJsonschemaIngestSettings",
+    "NcbiDatasetsIngestSettings",
+    "NcbiDatasetsSettings",
+    "PipelineResult",
+    "RecordTransformFn",
+    "batch_transform",
+    "cli",
+    "make_rejected_row",
+    "make_rejected_table_result",
+    "ncbi_datasets_cli",
+    "open_dataset",
+    "parse_md5_sidecar",
+    "run_jsonlines_pipeline",
+    "validate_md5_sidecar",
+]

@@ -1,0 +1,63 @@
+"""Where a run's parts go: a dataset under `output_dir`, or a dlt destination."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from cdm_jsonl.pipeline.layout import PIPELINE_NAME
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import Part
+    from cdm_jsonl.pipeline.history import History, Load
+    from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
+    from cdm_jsonl.result import TableLoader
+
+
+@dataclass(frozen=True)
+class Publication:
+    load_ids: list[str]
+    location: str
+    """Where the dataset is, for people to read. It holds no credentials."""
+    loaders: Mapping[str, TableLoader]
+    """The rows just published. They must work after the scratch folder is gone."""
+    pipeline: Any = field(default_factory=lambda: SimpleNamespace(pipeline_name=PIPELINE_NAME))
+    load_info: Any = None
+    load_info_error: str | None = None
+    """Why the `_load_info` row is missing, for a destination where that row is not the commit."""
+
+
+class Transaction(Protocol):
+    """One run's use of a destination."""
+
+    load_id: str
+    scratch: Path
+    """An empty local folder, removed when the transaction ends."""
+    history: History
+
+    def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
+        """Publish all the parts and the `_load_info` row, or raise. A blocked run has no parts."""
+
+
+class Destination(Protocol):
+    """Made from the settings alone. An error in making one is a mistake in them, and leaves no report."""
+
+    dataset_name: str
+    column_name: Callable[[str], str] | None
+    """How top-level columns must be renamed, if at all."""
+
+    def begin(self) -> AbstractContextManager[Transaction]: ...
+
+
+def choose_destination(settings: JsonlJsonschemaIngestSettings) -> Destination:
+    if settings.use_destination is None:
+        from cdm_jsonl.pipeline.publishing import DatasetDestination
+
+        return DatasetDestination(settings)
+    destination: Destination = import_module("cdm_jsonl.pipeline.dlt_destination").DltDestination(settings)
+    return destination

@@ -1,0 +1,74 @@
+"""The text of report.txt, which is YAML."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import yaml
+
+from cdm_jsonl.pipeline.layout import PIPELINE_NAME
+from cdm_jsonl.pipeline.result import PipelineResult
+from cdm_jsonl.wording import describe_cause
+
+FIRST_LINE = f"pipeline: {PIPELINE_NAME}\n"
+TOP_CAUSES = 20
+TOP_UNDECLARED = 100
+
+_PLAIN_PATH = re.compile(r"\w[\w.-]*/[\w./-]*", re.ASCII)
+
+
+def describe_run(result: PipelineResult, started: datetime) -> str:
+    return _to_yaml(
+        {
+            **_heading(result.dataset_name, started, result.status),
+            "load_ids": result.loads_ids,
+            "ingested_files": result.ingested_files,
+            "load_errors": result.load_errors,
+            "pipeline_load_info_errs": result.load_info_error,
+            **({"blocked_reasons": result.blocked_reasons} if result.blocked_reasons else {}),
+            "location": result.location,
+            "counts": {**result.counts, "files": len(result.files), "files_already_loaded": len(result.already_loaded)},
+            "row_counts": result.row_counts,
+            "top_causes": [
+                {key: cause[key] for key in ("table_name", "code", "count")} | {"description": describe_cause(cause)}
+                for cause in result.causes[:TOP_CAUSES]
+            ],
+            "undeclared_fields": {
+                table: dict(sorted(fields.items(), key=lambda field: (-field[1], field[0]))[:TOP_UNDECLARED])
+                for table, fields in result.undeclared_by_table.items()
+                if fields
+            },
+            "missed_files": result.missed_files,
+            "skipped_copies": result.skipped_files,
+        }
+    )
+
+
+def describe_failure(dataset_name: str, started: datetime, message: str) -> str:
+    return _to_yaml(
+        {
+            **_heading(dataset_name, started, "error"),
+            "pipeline_err_msg": f"Pipeline failed: {message}",
+            "ingested_files": [],
+            "load_errors": [message],
+            "pipeline_load_info_errs": None,
+        }
+    )
+
+
+def _heading(dataset_name: str, started: datetime, status: str) -> dict[str, Any]:
+    times = {"started": started.replace(microsecond=0), "finished": datetime.now(UTC).replace(microsecond=0)}
+    return {"pipeline": PIPELINE_NAME, "dataset": dataset_name, **times, "status": status}
+
+
+def _to_yaml(report: dict[str, Any]) -> str:
+    return "".join(_entry(key, value) for key, value in report.items())
+
+
+def _entry(key: str, value: Any) -> str:
+    if key == "ingested_files" and value and all(map(_PLAIN_PATH.fullmatch, value)):
+        # The same text as PyYAML's, which takes as long to list 10,000 small files as the engine does to read them.
+        return f"{key}:\n" + "".join(f"- {path}\n" for path in value)
+    return yaml.dump({key: value}, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**30)

@@ -1,0 +1,160 @@
+"""A run from end to end: plan, work, publish, report."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cdm_jsonl.errors import PipelineError
+from cdm_jsonl.gate import Gate
+from cdm_jsonl.pipeline.dataset import pinned_loader, table_loaders
+from cdm_jsonl.pipeline.destination import Destination, Publication, Transaction, choose_destination
+from cdm_jsonl.pipeline.discovery import InputFile
+from cdm_jsonl.pipeline.history import Load
+from cdm_jsonl.pipeline.inferred_tables import convert_to_parquet
+from cdm_jsonl.pipeline.output_folder import OutputFolder, join_errors
+from cdm_jsonl.pipeline.plan import Plan, extend_schemas, plan_run, refuse_adding_to_keyed, refuse_other_format
+from cdm_jsonl.pipeline.report import describe_failure, describe_run
+from cdm_jsonl.pipeline.result import PipelineResult
+from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, as_settings
+from cdm_jsonl.pipeline.work import Work, process_files
+from cdm_jsonl.progress import Progress
+from cdm_jsonl.result import ERRORS, Result
+from cdm_jsonl.wording import plural
+
+logger = logging.getLogger(__name__)
+
+Worker = Callable[[JsonlJsonschemaIngestSettings, Sequence[InputFile], Path, Callable[[str], str] | None], Work]
+"""The middle step: settings, files, a scratch folder and the destination's `column_name`."""
+
+
+class ReportedError(PipelineError):
+    """A failure that report.txt records."""
+
+
+def run_jsonlines_pipeline(settings: object) -> PipelineResult:
+    """Load every entity's files into the dataset. Bad lines and files are set aside, and never end the run.
+
+    `settings` is a `JsonlJsonschemaIngestSettings`, or the object of that name from `cdm_data_loaders`.
+    Raises PipelineError, having published nothing, if writing fails or the dataset cannot take the files.
+    """
+    return Run(as_settings(settings)).execute(_work_here)
+
+
+def _work_here(
+    settings: JsonlJsonschemaIngestSettings,
+    files: Sequence[InputFile],
+    scratch: Path,
+    column_name: Callable[[str], str] | None,
+) -> Work:
+    with Progress(sum(file.size or 0 for file in files), settings.progress) as progress:
+        return process_files(settings, files, scratch, column_name=column_name, progress=progress)
+
+
+class Run:
+    def __init__(self, settings: JsonlJsonschemaIngestSettings) -> None:
+        self._settings = settings
+        self._started = datetime.now(UTC)
+        try:
+            self._output = OutputFolder(settings)
+            self._destination: Destination = choose_destination(settings)
+            self._output.refuse_to_overwrite(self._destination.dataset_name)
+        except OSError as error:
+            raise PipelineError(f"Cannot use the output folder: {error}") from error
+
+    def execute(self, worker: Worker) -> PipelineResult:
+        settings = self._settings
+        try:
+            with self._destination.begin() as transaction:
+                plan = plan_run(settings, transaction.history)
+                logger.info("Loading %s into %s", plural(len(plan.files), "file"), self._destination.dataset_name)
+                work = worker(settings, plan.files, transaction.scratch, self._destination.column_name)
+                result = self._conclude(transaction, plan, work)
+        except (OSError, PipelineError, ValueError) as error:
+            raise self._failure(error) from error
+        logger.info("Load %s %s: %s", ", ".join(result.loads_ids), result.status, result.row_counts)
+        return result
+
+    def _failure(self, error: Exception) -> PipelineError:
+        message = str(error).encode(errors="backslashreplace").decode()
+        report = describe_failure(self._destination.dataset_name, self._started, message)
+        return ReportedError(message) if self._output.record(report, None) else PipelineError(message)
+
+    def _conclude(self, transaction: Transaction, plan: Plan, work: Work) -> PipelineResult:
+        settings, scratch = self._settings, transaction.scratch
+        errors_file = join_errors([part for part in work.parts if part["table"] == ERRORS], scratch)
+        errors = {ERRORS: pinned_loader([errors_file])} if work.outcome["row_counts"].get(ERRORS) else {}
+        parts = [part for part in work.parts if part["table"] != ERRORS]
+        if settings.use_pyarrow:
+            parts = convert_to_parquet(settings, parts, scratch, plan.history.schemas, self._destination.column_name)
+
+        schemas = {name: pa.schema(schema) for name, schema in settings.registries.job.schemas.items()}
+        written = {}
+        for part in parts:
+            if part["format"] == "parquet" and (table := part["table"]) not in written:
+                known = table in schemas and self._destination.column_name is None
+                written[table] = schemas[table] if known else pq.read_schema(part["path"])
+
+        blocked_reasons = self._reasons_to_block(plan, work)
+        verdict = Result(work.outcome, {}, schemas, blocked_reasons=blocked_reasons)
+        load = Load(verdict.status, settings.write_disposition, self._started, verdict.counts)
+        publication: Publication
+        if blocked_reasons:
+            home, kept = self._output.set_aside(transaction.load_id, parts)
+            publication = replace(
+                transaction.publish(load, []),
+                location=f"{self._output.folder.location}/{home}",
+                loaders=table_loaders(self._output.folder, kept, written),
+            )
+        else:
+            loaded = {source.table for source in work.sources}
+            refuse_adding_to_keyed(settings, plan.history, loaded)
+            refuse_other_format(plan.history, {part["table"]: part["format"] for part in parts})
+            fingerprints = [fingerprint for table, fingerprint in plan.fingerprints.items() if table in loaded]
+            merged = extend_schemas(plan.history, written)
+            load = replace(load, sources=work.sources, fingerprints=fingerprints, schemas=merged)
+            publication = transaction.publish(load, parts)
+
+        result = PipelineResult(
+            settings,
+            plan,
+            work,
+            publication,
+            dataset_name=self._destination.dataset_name,
+            loaders={**publication.loaders, **errors},
+            schemas=written | schemas,
+            blocked_reasons=blocked_reasons,
+            seconds=(datetime.now(UTC) - self._started).total_seconds(),
+        )
+        result.reported = self._output.record(describe_run(result, self._started), errors_file, scratch)
+        result.reported &= self._write_lintol(result)
+        return result
+
+    def _reasons_to_block(self, plan: Plan, work: Work) -> list[str]:
+        settings, files = self._settings, work.outcome["files"]
+        if plan.already_loaded and not files:
+            return []
+        reasons = Gate(settings.max_rejected, settings.max_rejected_fraction).reasons_to_block(files)
+        if settings.write_disposition == "replace" and not files:
+            reasons.append("there is no input file, so replace would empty the dataset")
+        elif settings.write_disposition == "replace" and work.load_errors:
+            reasons.append(f"replace would lose the rows of {plural(len(work.load_errors), 'failed file')}")
+        return reasons
+
+    def _write_lintol(self, result: PipelineResult) -> bool:
+        if self._settings.lintol is None:
+            return True
+        from cdm_jsonl.lintol import write_report
+
+        try:
+            write_report(result.to_lintol(), self._settings.lintol)
+        except OSError as error:  # the load is committed, so this cannot be a PipelineError
+            logger.error("Cannot write the Lintol report %s: %s", self._settings.lintol, error)
+            return False
+        return True

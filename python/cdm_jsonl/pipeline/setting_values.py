@@ -1,0 +1,92 @@
+"""What the user typed for a setting, to the value that is kept."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from cdm_jsonl.pipeline.user_modules import names_a_path
+from cdm_jsonl.sources import is_url
+
+# For job runners whose arguments cannot hold these characters.
+GLOB_TOKENS = {
+    "__GLOBSTAR__": "**",
+    "__STAR__": "*",
+    "__QMARK__": "?",
+    "__LBRACK__": "[",
+    "__RBRACK__": "]",
+    "__BANG__": "!",
+}
+
+
+def text(value: object) -> str:
+    """A string or a path, stripped."""
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if not isinstance(value, str):
+        raise ValueError(f"Input should be a string or a path, not {type(value).__name__}")
+    return value.strip()
+
+
+def local_path(location: str) -> Path | None:
+    """The path that a `file:` URL or a plain path names; None for any other URL."""
+    if location.lower().startswith("file://"):
+        return Path(unquote(location[len("file://") :].removeprefix("localhost"), errors="surrogateescape"))
+    return None if is_url(location) else Path(location).expanduser()
+
+
+def folder(value: object) -> Path | str:
+    """A resolved local path, or a URL."""
+    location = text(value)
+    if not location:
+        raise ValueError("Path must not be empty.")
+    if (path := local_path(location)) is not None:
+        return path.resolve()
+    protocol, _, rest = location.partition("://")
+    return f"{protocol.lower()}://{rest.rstrip('/')}"
+
+
+def input_folder(value: object) -> str:
+    location = folder(value)
+    if isinstance(location, Path) and not location.is_dir():
+        raise ValueError(f"Path does not point to a directory: {location}")
+    return str(location)
+
+
+def module(value: object) -> str:
+    """A dotted name, or an absolute path, which a change of working directory cannot affect."""
+    location = text(value)
+    if not location:
+        raise ValueError("String should have at least 1 character")
+    return str(Path(location).expanduser().absolute()) if names_a_path(location) else location
+
+
+def entity_schemas(value: object) -> str | dict[str, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    location = text(value)
+    is_package = any(Path(location).glob("__init__.py"))
+    is_folder = location and not is_package and any(Path(location).glob("*.json"))
+    if is_folder or (location.endswith(".json") and Path(location).is_file()):
+        return str(Path(location).absolute())
+    return module(location)
+
+
+def file_glob(value: str) -> str:
+    for token, wildcard in GLOB_TOKENS.items():
+        value = value.replace(token, wildcard)
+    steps = [step for step in value.split("/") if step != "."]
+    if not steps or {"", ".."} & set(steps):
+        raise ValueError("file_glob must match files inside an entity's folder, as *.jsonl and **/*.jsonl do")
+    if any("**" in step and step != "**" for step in steps):
+        raise ValueError("** must stand alone between slashes, as in **/*.jsonl")
+    return "/".join(steps)
+
+
+def names(value: Any) -> Any:
+    """A collection of names. As text: a JSON array, or names with commas between."""
+    if isinstance(value, str):
+        return json.loads(value) if value.lstrip().startswith("[") else [name for name in value.split(",") if name]
+    return sorted(value) if isinstance(value, set | frozenset) else value

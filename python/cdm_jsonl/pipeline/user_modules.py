@@ -1,0 +1,48 @@
+"""Importing the user's modules, by dotted name or by the path of a `.py` file."""
+
+import hashlib
+import importlib
+import inspect
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+
+
+def names_a_path(location: str) -> bool:
+    return location.endswith(".py") or os.sep in location
+
+
+class UserModules:
+    """The modules that one settings object names. A file runs once here, and afresh for other settings."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, ModuleType] = {}
+
+    def load(self, location: str) -> ModuleType:
+        if not names_a_path(location):
+            return importlib.import_module(location)
+        if location not in self._files:
+            self._files[location] = _run_file(Path(location))
+        return self._files[location]
+
+    def attribute(self, location: str, name: str) -> object:
+        return getattr(self.load(location), name, None)
+
+
+def _run_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise ImportError(f"No such module file: {path}")
+    # The name is unique to the path, so a file called `json.py` or `schemas.py` hides no real module.
+    module = ModuleType(f"_cdm_jsonl_user_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses and pydantic look a class's module up here
+    # Compiled from source: cached bytecode misses an edit of the same size made within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return module
+
+
+def source_code(module: ModuleType, function: object) -> list[bytes]:
+    """The text of a module, and of the one that defines `function` if that is another."""
+    paths = (getattr(owner, "__file__", None) for owner in (module, inspect.getmodule(function)))
+    return [Path(path).read_bytes() for path in dict.fromkeys(paths) if path and Path(path).is_file()]

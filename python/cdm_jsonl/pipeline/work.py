@@ -1,0 +1,130 @@
+"""The middle step of a run: files in, parts in a scratch folder out.
+
+Its arguments and its result can be pickled, so any process that has the user's modules can do a share of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cdm_jsonl import _native
+from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
+from cdm_jsonl.pipeline.folders import Folder, open_folder
+from cdm_jsonl.pipeline.history import PublishedFile
+from cdm_jsonl.pipeline.preprocessors import FileItem, FilePreprocessFn, item_source, validate_md5_sidecar
+from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
+from cdm_jsonl.result import ERRORS
+from cdm_jsonl.sources import public_name
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import Outcome, Part
+
+
+@dataclass
+class Work:
+    outcome: Outcome
+    parts: list[Part]
+    """In row order within each table. `_errors` always has one."""
+    sources: list[PublishedFile]
+    """The files that were read to the end."""
+    load_errors: list[str]
+    """A line for each file that failed."""
+
+
+class PreparedFile(NamedTuple):
+    file: InputFile
+    source: _native.Source
+    failed: bool = False
+    """A pre-processor raised."""
+    substituted: bool = False
+    """A pre-processor gave other bytes to read."""
+
+
+def process_files(
+    settings: JsonlJsonschemaIngestSettings,
+    files: Sequence[InputFile],
+    scratch: Path,
+    *,
+    duplicates: Sequence[bytes] | None = None,
+    column_name: Callable[[str], str] | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Work:
+    """Pre-process, validate and write `files`. `scratch` is an empty local folder, which the caller removes."""
+    folder = open_folder(settings.input_dir, settings.storage_options)
+    prepared = prepare_files(settings, folder, files)
+    job = settings.registries.new_job(column_name) if column_name else settings.registries.job
+    outcome, parts = job.write(
+        [file.source for file in prepared],
+        scratch,
+        compression=settings.compression,
+        always=[ERRORS],
+        hash_sources=True,
+        duplicates=duplicates,
+        progress=progress,
+    )
+    work = Work(outcome, parts, [], [])
+    for (file, _, failed, substituted), counts in zip(prepared, outcome["files"], strict=True):
+        if counts["error"] is not None:
+            step = "File pre-processing failed for" if failed else "Failed to read"
+            work.load_errors.append(f"{step} {counts['path']}: {counts['error']}")
+            continue
+        name, size, content_hash = file.relative_path, counts["size"], counts["hash"] or ""
+        if substituted:  # the next run will compare the file that it finds, not the substitute
+            size, content_hash = file.size or 0, _hash_if_present(folder, name)
+        work.sources.append(PublishedFile(file.table, folder.url(name), public_name(name), size, content_hash))
+    return work
+
+
+def _hash_if_present(folder: Folder, name: str) -> str:
+    try:
+        return _native.digest(folder.source(name), "xxh3")
+    except OSError:  # the pre-processor moved it
+        return ""
+
+
+def prepare_files(
+    settings: JsonlJsonschemaIngestSettings, folder: Folder, files: Sequence[InputFile]
+) -> list[PreparedFile]:
+    """Run the pre-processors. A file for which one returns None is left out."""
+    entities = {name: index for index, name in enumerate(settings.registries.entities)}
+    chains = settings.registries.preprocessors
+
+    def prepare(file: InputFile) -> PreparedFile | None:
+        entity = entities[file.table]
+        if file.error is not None:
+            return PreparedFile(file, _failed_source(folder, file, entity, file.error))
+        if file.table not in chains:
+            return PreparedFile(file, folder.source(file.relative_path, entity, file.size))
+        try:
+            return _preprocess(folder, file, entity, chains[file.table])
+        except Exception as error:
+            return PreparedFile(file, _failed_source(folder, file, entity, str(error) or repr(error)), failed=True)
+
+    # Users' own code runs on the calling thread, in order, so it need not be thread-safe.
+    only_hashes = bool(chains) and all(chain == (validate_md5_sidecar,) for chain in chains.values())
+    return list(filter(None, map_on_threads(prepare, files, settings.threads if only_hashes else 1)))
+
+
+def _failed_source(folder: Folder, file: InputFile, entity: int, error: str) -> _native.Source:
+    text = folder.redact(error).encode(errors="backslashreplace").decode()
+    return _native.Source(public_name(file.relative_path), entity, error=text)
+
+
+def _preprocess(folder: Folder, file: InputFile, entity: int, chain: Sequence[FilePreprocessFn]) -> PreparedFile | None:
+    item: Any = FileItem.describe(folder, file)
+    url = item["file_url"]
+    for preprocess in chain:
+        item = preprocess(item)
+        if item is None:
+            return None
+        if not isinstance(item, Mapping):
+            raise TypeError(f"A pre-processor must return a file item or None, not {type(item).__name__}")
+        if not hasattr(item, "open"):
+            item = FileItem(item, folder.fs)
+    same_bytes = type(item) is FileItem and item["file_url"] == url and "file_content" not in item
+    if same_bytes and item["relative_path"] == file.relative_path:
+        return PreparedFile(file, folder.source(file.relative_path, entity, file.size))
+    return PreparedFile(file, item_source(item, entity), substituted=not same_bytes)

@@ -1,0 +1,1 @@
+"""Registries for well-known sources."""

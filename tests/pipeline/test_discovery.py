@@ -1,0 +1,102 @@
+import gzip
+import os
+
+import pytest
+
+import cdm_jsonl as cj
+
+
+def test_what_is_read_and_what_is_reported(project):
+    for number, name in enumerate(["b.JSONL", "a.jsonl", "a.jsonl.bak", "a.jsonl~", "c.jsonl.part", "._a.jsonl"]):
+        project.put(f"events/{name}", number)
+    for name in ["a.jsonl.md5", "a.jsonl.sha256", "d.json", "old/e.jsonl", ".f.jsonl", ".DS_Store", ".git/g.jsonl"]:
+        project.put(f"events/{name}", 99)
+    project.put("loose.jsonl", 99)
+    result = project.run()
+
+    assert project.ids() == [1, 0]
+    report = project.report()
+    assert report["ingested_files"] == ["events/a.jsonl", "events/b.JSONL"]
+    assert report["missed_files"] == ["events/.f.jsonl", "events/d.json", "events/old/e.jsonl", "loose.jsonl"]
+    assert report["skipped_copies"] == [
+        "events/._a.jsonl",
+        "events/a.jsonl.bak",
+        "events/a.jsonl~",
+        "events/c.jsonl.part",
+    ]
+    assert "events/d.json" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("file_glob", "ids"),
+    [("**/*.jsonl*", [1, 2, 3]), ("*/*.jsonl", [2]), ("[!b]*", [1]), ("*.bak", [4]), ("./a.jsonl", [1])],
+)
+def test_globs(project, file_glob, ids):
+    for number, name in enumerate(["a.jsonl", "x/b.jsonl", "x/y/c.JSONL", "a.jsonl.bak"], 1):
+        project.put(f"events/{name}", number)
+    project.run(file_glob=file_glob)
+    assert project.ids() == ids
+
+
+def test_a_file_beside_its_compressed_copy_is_refused(project):
+    project.put("events/a.jsonl", 1)
+    project.put_bytes("events/a.jsonl.gz", gzip.compress(project.lines(1)))
+    with pytest.raises(cj.PipelineError, match=r"events/a\.jsonl and events/a\.jsonl\.gz"):
+        project.run()
+    assert not project.dataset.exists()
+    assert project.run(file_glob="*.gz").row_counts == {"events": 1}
+
+
+def test_no_input_is_a_load_that_says_so(project):
+    result = project.run()
+    assert (result.status, result.row_counts, project.report()["ingested_files"]) == ("completed", {}, [])
+    assert "Nothing in the input folder matches events/*.jsonl*" in repr(result)
+    assert cj.open_dataset(project.dataset).load_info.num_rows == 1
+
+
+def test_links(project):
+    project.put("events/a.jsonl", 1)
+    project.put("elsewhere/b.jsonl", 2)
+    (project.input / "events" / "linked").symlink_to(project.input / "elsewhere")
+    (project.input / "events" / "loop").symlink_to(project.input / "events")
+    (project.input / "events" / "broken.jsonl").symlink_to("gone")
+    result = project.run(file_glob="**/*.jsonl")
+
+    assert project.ids() == [1, 2]
+    assert result.status == "completed with errors"
+    assert result.load_errors[0].startswith("Failed to read events/broken.jsonl: ")
+
+
+def test_an_entity_folder_that_cannot_be_listed_is_a_failed_file(project):
+    project.put("events", 1)
+    result = project.run()
+    assert result.status == "completed with errors"
+    assert "Cannot list the folder" in result.rejected["error_detail"][0].as_py()
+
+
+def test_awkward_names_load_once(project):
+    project.input = project.root / "in [2024] %41 *"
+    project.output = project.root / "out [*] %41"
+    project.dataset = project.output / "lab"
+    names = ["a: b #c.jsonl", "new\nline.jsonl", "é %20.jsonl", os.fsdecode(b"\xff.jsonl")]
+    for number, name in enumerate(names):
+        project.put(f"events/{name}", number)
+    project.run()
+
+    assert project.report()["ingested_files"] == [f"events/{name}" for name in [*names[:3], r"\xff.jsonl"]]
+    assert len(project.run().already_loaded) == 4
+    assert project.ids() == [0, 1, 2, 3]
+
+
+def test_a_damaged_archive_costs_only_that_file_and_is_tried_again(project):
+    whole = gzip.compress(project.lines(*range(2, 50_000)))
+    project.put("events/a.jsonl", 1)
+    project.put_bytes("events/b.jsonl.gz", whole[:-100])
+    result = project.run()
+
+    assert (result.status, result.row_counts) == ("completed with errors", {"events": 1, "_rejected": 1})
+    assert project.report()["ingested_files"] == ["events/a.jsonl"]
+    assert len(project.report()["load_errors"]) == 1
+    project.put_bytes("events/b.jsonl.gz", whole)
+    assert project.run().status == "completed"
+    assert project.ids() == list(range(1, 50_000))

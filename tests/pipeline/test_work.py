@@ -1,0 +1,30 @@
+"""The middle step on other processes, as a cluster would do it."""
+
+import multiprocessing
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+
+import pyarrow.parquet as pq
+
+from cdm_jsonl.pipeline.history import History
+from cdm_jsonl.pipeline.output_folder import join_errors
+from cdm_jsonl.pipeline.plan import plan_run
+from cdm_jsonl.pipeline.work import process_files
+
+
+def test_a_fresh_process_can_do_a_share_of_the_files(project):
+    project.put("events/a.jsonl", 1, "{a")
+    project.put("events/b.jsonl", 2, "{b")
+    project.hooks("FILE_PREPROCESSORS = [lambda item: item]")
+    settings = project.settings()
+    files = plan_run(settings, History()).files
+    shares = []
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        for number, file in enumerate(files):
+            (scratch := project.root / f"share{number}").mkdir()
+            shares.append(pool.submit(process_files, settings, [file], scratch, column_name=str.upper).result())
+
+    parts = [part for share in pickle.loads(pickle.dumps(shares)) for part in share.parts]
+    assert [pq.read_table(part["path"])["ID"].to_pylist() for part in parts if part["table"] == "events"] == [[1], [2]]
+    errors = pq.read_table(join_errors([part for part in parts if part["table"] == "_errors"], project.root))
+    assert errors["source_file"].to_pylist() == ["events/a.jsonl", "events/b.jsonl"]
