@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cdm_jsonl._native import __version__
+from cdm_jsonl.conversion import convert
 from cdm_jsonl.errors import (
     BatchNotReadyError,
     InvalidEntitySchemasRegistryError,
@@ -18,19 +19,26 @@ from cdm_jsonl.errors import (
     UnsupportedJsonlArrowSchemaError,
     UnsupportedJsonlSchemaDialectError,
 )
+from cdm_jsonl.reading import check, infer_schema, read
 from cdm_jsonl.result import Result
+from cdm_jsonl.scanning import Scan, scan
 from cdm_jsonl.schemas import convert_schema_to_pyarrow
+from cdm_jsonl.staging import stage_batch, verify_batch
 
 if TYPE_CHECKING:
     from cdm_jsonl.pipeline import (
         REJECTED_PYARROW_SCHEMA,
+        Dataset,
+        FilePreprocessError,
         FilePreprocessFn,
         JsonlJsonschemaIngestSettings,
         NcbiDatasetsIngestSettings,
         NcbiDatasetsSettings,
+        PipelineResult,
         RecordTransformFn,
         batch_transform,
         make_rejected_row,
+        make_rejected_table_result,
         open_dataset,
         run_jsonlines_pipeline,
         validate_md5_sidecar,
@@ -39,6 +47,8 @@ if TYPE_CHECKING:
 __all__ = [
     "REJECTED_PYARROW_SCHEMA",
     "BatchNotReadyError",
+    "Dataset",
+    "FilePreprocessError",
     "FilePreprocessFn",
     "InvalidEntitySchemasRegistryError",
     "InvalidJsonlEntitySchemaError",
@@ -47,19 +57,29 @@ __all__ = [
     "NcbiDatasetsIngestSettings",
     "NcbiDatasetsSettings",
     "PipelineError",
+    "PipelineResult",
     "RecordTransformFn",
     "RejectedError",
     "Result",
+    "Scan",
     "UnresolvableJsonlSchemaRefError",
     "UnsupportedJsonlArrowSchemaError",
     "UnsupportedJsonlSchemaDialectError",
     "__version__",
     "batch_transform",
+    "check",
+    "convert",
     "convert_schema_to_pyarrow",
+    "infer_schema",
     "make_rejected_row",
+    "make_rejected_table_result",
     "open_dataset",
+    "read",
     "run_jsonlines_pipeline",
+    "scan",
+    "stage_batch",
     "validate_md5_sidecar",
+    "verify_batch",
 ]
 
 

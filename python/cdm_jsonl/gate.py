@@ -21,13 +21,14 @@ class Gate:
             raise ValueError(f"max_rejected_fraction must be from 0 to 1, not {max_rejected_fraction!r}")
         self.max_rejected = max_rejected
         self.max_rejected_fraction = max_rejected_fraction
+        self.has_limits = max_rejected is not None or max_rejected_fraction is not None
 
     def reasons_to_block(self, files: Sequence[FileCounts]) -> list[str]:
         """Why a run over these files is blocked; empty if it is not.
 
         No files count as no records, so do not ask about a re-run that is simply up to date.
         """
-        if self.max_rejected is None and self.max_rejected_fraction is None:
+        if not self.has_limits:
             return []
         rejected = sum(file["rejected"] for file in files)
         records = sum(file["lines"] - file["blank"] for file in files)

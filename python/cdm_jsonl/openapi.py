@@ -73,7 +73,7 @@ class _Bundle:
             return [self.convert(item, uri) for item in node]
         if not isinstance(node, dict):
             return node
-        schema = {}
+        schema: dict[str, Any] = {}
         for keyword, value in node.items():
             if keyword == "$ref" and isinstance(value, str):
                 schema[keyword] = self._redirect(value, uri)

@@ -49,7 +49,7 @@ class Progress:
             desc=self._label,
             total=self._total_bytes,
             initial=bytes_read,
-            postfix=postfix,  # type: ignore[call-overload]
+            postfix=postfix,
             unit="B",
             unit_scale=True,
             miniters=0,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cdm_jsonl._native import ArrowSchema, Outcome
 
 REJECTED, ERRORS, PRUNED = "_rejected", "_errors", "_pruned"
-SIDE_TABLES = (REJECTED, ERRORS, PRUNED)
+SIDE_TABLES = (ERRORS, REJECTED, PRUNED)  # in the order that a Lintol report needs them
 LINTOL_EXAMPLES = 100
 
 TableLoader = Callable[[], Any]
@@ -64,6 +64,10 @@ class Result:
         skipped_files: Files beside the data that were not read, such as backup copies.
         artifacts: The files that the run wrote, by name.
     """
+
+    loaded_label = "loaded"
+    rejected_label = "rejected"
+    takes_advice = True
 
     def __init__(
         self,
@@ -155,7 +159,7 @@ class Result:
         from cdm_jsonl.lintol import LintolReport
 
         report = LintolReport(max_examples)
-        for name in (ERRORS, REJECTED, PRUNED):
+        for name in SIDE_TABLES:
             if name in self._loaders:
                 report.add(name, pa.RecordBatchReader.from_stream(self._loaders[name]()))
         return report.finish(self)

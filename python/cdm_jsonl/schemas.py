@@ -26,9 +26,22 @@ class LoadedSchema(NamedTuple):
 
 
 def load_schema(
-    schema: SchemaLike, *, require_dialect: bool = False, ignore_formats: Collection[str] = ()
+    schema: SchemaLike,
+    *,
+    require_dialect: bool = False,
+    ignore_formats: Collection[str] = (),
+    references: dict[str, Any] | None = None,
 ) -> LoadedSchema:
-    """Check and compile a dict, a JSON or YAML file, `file#/pointer` or a pydantic model. Raises E2 to E4."""
+    """Check and compile a dict, a JSON or YAML file, `file#/pointer` or a pydantic model. Raises E2 to E4.
+
+    `references`, if given, is filled with each neighbouring file that a `$ref` led to, by URI.
+    """
+    neighbours = {} if references is None else references
+
+    def read_neighbour(uri: str) -> Any:
+        neighbours[uri] = _read_uri(uri)
+        return neighbours[uri]
+
     path = None
     if isinstance(schema, str | os.PathLike):
         document, path = _read_location(os.fspath(schema))
@@ -45,7 +58,7 @@ def load_schema(
         require_dialect=require_dialect,
         ignore_formats=as_names(ignore_formats),
         base_uri=path.as_uri() if path else None,
-        read_reference=(lambda uri: _to_json(_read_uri(uri))) if path else None,
+        read_reference=(lambda uri: _to_json(read_neighbour(uri))) if path else None,
     )
     return LoadedSchema(document, compiled)
 

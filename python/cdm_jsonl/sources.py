@@ -27,6 +27,10 @@ def matches_default_glob(file_name: str) -> bool:
     return ".jsonl" in file_name.lower()
 
 
+def without_compression_suffix(path: str) -> str:
+    return _COMPRESSION.sub("", path)
+
+
 def is_sidecar(file_name: str) -> bool:
     """A checksum of another file, such as `a.jsonl.md5`."""
     return _SIDECAR.search(file_name) is not None
@@ -34,14 +38,14 @@ def is_sidecar(file_name: str) -> bool:
 
 def is_copy(file_name: str) -> bool:
     """A backup, an unfinished download, or what an editor or macOS leaves beside a file."""
-    return file_name.startswith(("._", ".#", "#")) or _COPY.search(_COMPRESSION.sub("", file_name)) is not None
+    return file_name.startswith(("._", ".#", "#")) or _COPY.search(without_compression_suffix(file_name)) is not None
 
 
 def refuse_doubles(paths: Iterable[str]) -> None:
     """ValueError if `a.jsonl` stands beside `a.jsonl.gz`, since reading both would double the rows."""
     seen: dict[str, str] = {}
     for path in paths:
-        first = seen.setdefault(_COMPRESSION.sub("", path), path)
+        first = seen.setdefault(without_compression_suffix(path), path)
         if first != path:
             raise ValueError(
                 f"{first} and {path} look like the same data, and reading both would double its rows. "
@@ -82,8 +86,13 @@ class Storage:
         secrets.update(query for _, query in _HTTP_QUERY.findall(url))
         self._secrets = sorted((secrets | set(map(unquote, secrets))) - {""}, key=len, reverse=True)
         self.name = public_name(url)
-        with self.redacted_errors():
+        try:
             self.fs, self.root = fsspec.core.url_to_fs(url, **(storage_options or {}))
+        except ImportError as error:
+            advice = ". Install it with: pip install 'cdm_jsonl[s3]'" if "s3fs" in str(error) else ""
+            raise ImportError(f"Cannot open {self.name}: {error}{advice}") from None
+        except Exception as error:
+            raise ValueError(self.redact(f"Cannot open {self.name}: {error}")) from None
 
     def redact(self, text: str) -> str:
         text = _HTTP_QUERY.sub(r"\1", _USER_INFO.sub("", text))
@@ -93,12 +102,9 @@ class Storage:
 
     @contextmanager
     def redacted_errors(self) -> Iterator[None]:
-        """Turn whatever the file system raises into an OSError, or a missing package's ImportError, fit to show."""
+        """Turn whatever the file system raises into an OSError that is fit to show."""
         try:
             yield
-        except ImportError as error:
-            advice = ". Install it with: pip install 'cdm_jsonl[s3]'" if "s3fs" in str(error) else ""
-            raise ImportError(f"Cannot open {self.name}: {error}{advice}") from None
         except Exception as error:
             kinds = (FileNotFoundError, FileExistsError, PermissionError)
             kind = next((kind for kind in kinds if isinstance(error, kind)), OSError)

@@ -36,6 +36,7 @@ class Summary:
     def __init__(self, result: Result, *, flags: bool = False) -> None:
         self.status = result.status
         self.counts = result.counts
+        self._loaded_label, self._rejected_label = result.loaded_label, result.rejected_label
         self.extent = f"{plural(self.counts['lines'], 'line')} in {plural(len(result.files), 'file')}"
         self.failed_files = len(result.failed_files)
         self.blocked_reasons = result.blocked_reasons
@@ -59,25 +60,31 @@ class Summary:
         self.undeclared_title = (
             "Undeclared fields, kept in _undeclared" if result.keeps_undeclared else "Undeclared fields, left out"
         )
-        self.advice = list(dict.fromkeys(self._advice(result.causes, flags)))
+        self.advice = list(dict.fromkeys(self._advice(result, flags))) if result.takes_advice else []
 
     def table_label(self, table: str) -> str:
         return f"{excerpt(table)}: " if self.names_tables else ""
 
-    def _advice(self, causes: list[CauseCounts], flags: bool) -> Iterator[str]:
-        for cause in causes:
+    def _advice(self, result: Result, flags: bool) -> Iterator[str]:
+        for cause in result.causes:
             if _suggests_other_framing(cause):
                 yield (
                     "Some input is a JSON array, pretty-printed, or has several objects on a line: "
                     f"{option('framing', 'values', as_flag=flags)} loads it."
                 )
             elif cause["code"] == "invalid_utf8":
-                yield f"If the text is not UTF-8, name its encoding, as in {option('encoding', 'cp1252', as_flag=flags)}."
+                example = option("encoding", "cp1252", as_flag=flags)
+                yield f"If the text is not UTF-8, name its encoding, as in {example}."
         for cause, fraction in self.shares:
             if cause["keyword"] == "format" and fraction >= 0.5 and cause["lines"] > self.counts["loaded"]:
                 switch = option("ignore_formats", [expected_value(cause)], as_flag=flags)
                 yield f"If the format is stricter than you meant, {excerpt(switch)} switches it off."
-        if any(field.suggestion and _loose(field.suggestion) == _loose(field.pointer) for field in self.undeclared):
+        near_misses = [(field.pointer, field.suggestion) for field in self.undeclared] + [
+            (pointer, suggest_field(pointer, result.schemas.get(cause["table_name"])))
+            for cause, _ in self.shares
+            for pointer in _keys_in_sample(cause)
+        ]
+        if any(near and near != pointer and _loose(near) == _loose(pointer) for pointer, near in near_misses):
             yield f"{option('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
 
     def text(self) -> str:
@@ -108,7 +115,7 @@ class Summary:
     def shown_counts(self) -> list[tuple[str, int]]:
         rare = {name: self.counts[name] for name in ("filtered", "blank")}
         rare["file failed" if self.failed_files == 1 else "files failed"] = self.failed_files
-        shown = [(name, self.counts[name]) for name in ("loaded", "rejected")]
+        shown = [(self._loaded_label, self.counts["loaded"]), (self._rejected_label, self.counts["rejected"])]
         return shown + [(name, count) for name, count in rare.items() if count]
 
 
@@ -120,8 +127,20 @@ def _suggests_other_framing(cause: CauseCounts) -> bool:
     sample = cause["sample"] or ""
     if cause["code"] == "malformed_json":
         opens_a_value = re.fullmatch(r"\[?\s*\{?|\[\s*\{.*\},", sample) is not None
-        return opens_a_value or (cause["message"].startswith("Extra data") and bool(re.search(r"\}\s*(,|\{)", sample)))
+        # The sample may end before the second object starts.
+        extra_at = re.fullmatch(r"Extra data: .* \(char (\d+)\)", cause["message"])
+        more_follow = (
+            extra_at is not None and sample[:1] == "{" and sample[int(extra_at[1]) :][:1] in {"", ",", "{", "…"}
+        )
+        return opens_a_value or more_follow
     return cause["path"] == "" and sample.startswith("[{")
+
+
+def _keys_in_sample(cause: CauseCounts) -> list[str]:
+    """Pointers to the keys of an object that was rejected for which keys it has."""
+    if cause["code"] != "no_declared_fields" and cause["keyword"] not in {"required", "additionalProperties"}:
+        return []
+    return [f"{cause['path']}/{key}" for key in re.findall(r"""['"]([\w-]+)['"]:""", cause["sample"] or "")]
 
 
 def _loose(key: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from html import escape
 
 from cdm_jsonl.summary import Share, Summary, UndeclaredField, percent
-from cdm_jsonl.wording import cause_extent, cause_parts, path_excerpt, plural, printable
+from cdm_jsonl.wording import cause_extent, cause_text, path_excerpt, plural, printable
 
 _GREEN, _AMBER, _RED, _GREY = "46,160,67", "210,153,34", "229,83,75", "128,128,128"
 _MUTED = "opacity:.75"
@@ -48,7 +48,8 @@ def _blocks(summary: Summary) -> Iterator[str]:
 
 
 def _cause_row(summary: Summary, share: Share) -> str:
-    pointer, problem, example = cause_parts(share.cause)
+    pointer, problem, example, detail = cause_text(share.cause)
+    evidence = f", for example {_code(example)}" if example else f" ({escape(detail)})" if detail else ""
     subject = escape(summary.table_label(share.cause["table_name"])) + (f"{_code(pointer)} " if pointer else "")
     return (
         f'<div style="{_ROW}">'
@@ -58,7 +59,7 @@ def _cause_row(summary: Summary, share: Share) -> str:
         f'<div style="flex:none;width:2.9em;text-align:right">{escape(percent(share.fraction))}</div>'
         f"<div>{subject}{escape(problem)}"
         f'<div style="font-size:.92em;{_MUTED}">{escape(cause_extent(share.cause))}'
-        f"{f', for example {_code(example)}' if example else ''}</div></div></div>"
+        f"{evidence}</div></div></div>"
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cdm_jsonl.pointers import escape
 
@@ -27,7 +27,7 @@ _BY_CODE = {
 }
 # For these, the engine's message says more than the start of the line would.
 _EXPLAINED_BY_MESSAGE = {
-    *("invalid_utf8", "duplicate_json_key", "line_too_large", "too_deep", "does_not_fit", "duplicate_id"),
+    *("invalid_utf8", "duplicate_json_key", "line_too_large", "too_deep", "duplicate_id"),
     *("transform", "record_check", "file"),
 }
 _BY_KEYWORD = {
@@ -47,17 +47,15 @@ _BY_KEYWORD = {
     "minProperties": "has too few fields (the minimum is {})",
     "maxProperties": "has too many fields (the maximum is {})",
     "uniqueItems": "repeats an item",
+    "anyOf": "matches none of its alternatives",
+    "oneOf": "does not match exactly one of its alternatives",
+    "not": "matches what the schema forbids",
 }
 _BY_KEYWORD_WITH_MESSAGE = {
     "additionalProperties": "has a field that is not allowed",
     "unevaluatedProperties": "has a field that is not allowed",
     "dependentRequired": "lacks a field that another depends on",
     "dependencies": "lacks a field that another depends on",
-}
-_BY_KEYWORD_WITHOUT_VALUE = {
-    "anyOf": "matches none of its alternatives",
-    "oneOf": "does not match exactly one of its alternatives",
-    "not": "matches what the schema forbids",
 }
 
 
@@ -87,6 +85,13 @@ def place(file: str, line_no: int | None) -> str:
     return file if line_no is None else f"{file}:{line_no}"
 
 
+def describe_error(file: str, line_no: int | None, pointer: str | None, message: str) -> str:
+    """One row of `errors` as `file:line: pointer: message`, in Python's wording."""
+    if len(message) > 400:  # the offending value comes first and the reason last
+        message = f"{message[:200]} … {message[-200:]}"
+    return printable(f"{file}: {message}" if line_no is None else f"{file}:{line_no}: {pointer or '/'}: {message}")
+
+
 def option(name: str, value: Any, *, as_flag: bool) -> str:
     """An option as it is typed in Python, or on the command line."""
     if not as_flag:
@@ -101,27 +106,37 @@ def expected_value(cause: CauseCounts) -> Any:
         return cause["expected"]
 
 
-def cause_parts(cause: CauseCounts) -> tuple[str, str, str | None]:
-    """The field (empty for the whole line), what is wrong with it, and an example; all safe to print."""
-    pointer, keyword, expected = cause["path"], cause["keyword"] or "", expected_value(cause)
-    example = cause["message"] if cause["code"] in _EXPLAINED_BY_MESSAGE else cause["sample"]
-    if cause["code"] in _BY_CODE:
-        return "", _BY_CODE[cause["code"]], excerpt(example, 120) if example else None
-    if cause["code"] == "does_not_fit":
-        problem = "does not fit its column"
+class CauseText(NamedTuple):
+    """A cause in words, all safe to print."""
+
+    pointer: str
+    """Empty for a whole line."""
+    problem: str
+    example: str = ""
+    """The first offending value."""
+    detail: str = ""
+    """The first message, where that says more than a value would."""
+
+
+def cause_text(cause: CauseCounts) -> CauseText:
+    code, pointer, keyword, expected = cause["code"], cause["path"], cause["keyword"] or "", expected_value(cause)
+    example, detail = excerpt(cause["sample"] or ""), excerpt(cause["message"], 120)
+    if code in _BY_CODE:
+        return CauseText("", _BY_CODE[code], *(("", detail) if code in _EXPLAINED_BY_MESSAGE else (example, "")))
+    if code == "does_not_fit":
+        problem, example = "does not fit its column", ""
     elif keyword == "required" and isinstance(expected, str):
-        pointer, problem, example = f"{pointer}/{escape(expected)}", "is missing", None
+        return CauseText(path_excerpt(f"{pointer}/{escape(expected)}"), "is missing")
     elif keyword == "type" and expected:
         problem = "is not " + " or ".join(map(_type_name, expected if isinstance(expected, list) else [expected]))
     elif keyword in _BY_KEYWORD:
         value = expected if keyword in {"format", "pattern"} else repr(expected)
         problem = _BY_KEYWORD[keyword].format(excerpt(str(value), 60))
-    elif keyword in _BY_KEYWORD_WITHOUT_VALUE:
-        problem = _BY_KEYWORD_WITHOUT_VALUE[keyword]
     else:
         fallback = f"breaks the rule {excerpt(keyword)}" if keyword else "is not allowed"
-        problem, example = _BY_KEYWORD_WITH_MESSAGE.get(keyword, fallback), cause["message"]
-    return path_excerpt(pointer), problem if pointer else f"The record {problem}", excerpt(example) if example else None
+        problem, example = _BY_KEYWORD_WITH_MESSAGE.get(keyword, fallback), ""
+    problem = problem if pointer else f"The record {problem}"
+    return CauseText(path_excerpt(pointer), problem, example, "" if example else detail)
 
 
 def _type_name(name: str) -> str:
@@ -139,6 +154,7 @@ def cause_extent(cause: CauseCounts) -> str:
 
 def describe_cause(cause: CauseCounts) -> str:
     """ "`/tax_id` is not an integer: 31 lines in 2 files, first at a.jsonl:7, for example '562'"."""
-    pointer, problem, example = cause_parts(cause)
+    pointer, problem, example, detail = cause_text(cause)
     subject = f"`{pointer}` " if pointer else ""
-    return f"{subject}{problem}: {cause_extent(cause)}{f', for example {example}' if example else ''}"
+    evidence = f", for example {example}" if example else f" ({detail})" if detail else ""
+    return f"{subject}{problem}: {cause_extent(cause)}{evidence}"

@@ -1,0 +1,71 @@
+"""`cdm-jsonl schema`: the columns that a schema gives, as a tree."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from cdm_jsonl.pointers import escape
+from cdm_jsonl.schemas import load_schema
+from cdm_jsonl.wording import excerpt, path_excerpt, plural
+
+_LISTED = 20
+
+
+class _Column(NamedTuple):
+    depth: int
+    name: str
+    pointer: str
+    type_name: str
+    nullable: bool
+
+
+def describe_layout(
+    schema: str,
+    *,
+    depth: int | None = None,
+    json_fallback: bool = True,
+    prune: Collection[str] = (),
+    prune_invalid: bool = False,
+) -> Iterator[str]:
+    compiled = load_schema(schema).compiled
+    layout = pa.schema(compiled.layout(json_fallback=json_fallback, prune=prune, prune_invalid=prune_invalid))
+    columns = list(_walk(layout, 0, ""))
+    shown = [column for column in columns if depth is None or column.depth < depth]
+    labels = ["  " * column.depth + excerpt(column.name) for column in shown]
+    width = min(max(map(len, labels), default=0), 48)
+    for label, column in zip(labels, shown, strict=True):
+        yield f"{label:{width}}  {column.type_name}{'' if column.nullable else ', required'}"
+
+    nested = f", with {plural(len(columns) - len(layout), 'nested field')}" if len(columns) > len(layout) else ""
+    yield f"\n{plural(len(layout), 'column')}{nested}"
+    if json_text := [column.pointer for column in columns if "JSON text" in column.type_name]:
+        yield f"\nStored as JSON text, since the schema gives no single shape ({len(json_text):,}):"
+        yield from (f"  {path_excerpt(pointer)}" for pointer in json_text[:_LISTED])
+        if len(json_text) > _LISTED:
+            yield f"  and {len(json_text) - _LISTED:,} more"
+    if compiled.unknown_formats:
+        yield f"\nUnknown formats, which are not checked: {', '.join(map(excerpt, compiled.unknown_formats))}"
+
+
+def _walk(fields: pa.Schema | pa.StructType, depth: int, parent: str) -> Iterator[_Column]:
+    for field in fields:
+        pointer, containers, inner = f"{parent}/{escape(field.name)}", "", field
+        while pa.types.is_list(inner.type) or pa.types.is_map(inner.type):
+            is_map = pa.types.is_map(inner.type)
+            containers += "map of " if is_map else "list of "
+            inner = inner.type.item_field if is_map else inner.type.value_field
+            pointer += "/*"
+        yield _Column(depth, field.name, pointer, containers + _type_name(inner), field.nullable)
+        if pa.types.is_struct(inner.type):
+            yield from _walk(inner.type, depth + 1, pointer)
+
+
+def _type_name(field: pa.Field) -> str:
+    declared = (field.metadata or {}).get(b"jsonschema_type", b"").decode()
+    if declared == "json":
+        return "JSON text"
+    if pa.types.is_struct(field.type):
+        return "struct"
+    name = str(field.type).removesuffix("[day]")
+    return f"{name} (from {excerpt(declared)})" if "|" in declared else name

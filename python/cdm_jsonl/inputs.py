@@ -1,0 +1,158 @@
+"""What a single-table function reads: paths, globs, folders, URLs and file objects, as the engine's sources."""
+
+from __future__ import annotations
+
+import io
+import os
+import weakref
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
+
+from cdm_jsonl import _native
+from cdm_jsonl.listing import File, is_json_lines, is_parquet, list_files
+from cdm_jsonl.schemas import as_names
+from cdm_jsonl.sources import public_name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SourceLike: TypeAlias = "str | os.PathLike[str] | IO[bytes] | Iterable[str | os.PathLike[str] | IO[bytes]] | pa.Table"
+
+BLOCK_BYTES = 4 * 1024 * 1024
+
+
+class Inputs:
+    """Resolved at once, so that a source that matches nothing raises before any work is done.
+
+    With `rereads`, the sources may be read several times, so what can be read only once is spooled to disk first.
+    """
+
+    def __init__(
+        self,
+        source: SourceLike,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        column: str | None = None,
+        keep_columns: Collection[str] = (),
+        rereads: bool = False,
+    ) -> None:
+        self.skipped_files: list[str] = []
+        self.keep_columns: pa.Schema | None = None
+        self.total_bytes: int | None = None
+        self.items: list[File | FileObject] = []
+        self._spent = False
+        self._one_shot = False
+
+        if column is None and as_names(keep_columns):
+            raise ValueError("keep_columns needs column, the name of the column that holds the JSON")
+        if hasattr(source, "__arrow_c_stream__"):
+            if column is None:
+                raise ValueError("An Arrow table needs column, the name of the column that holds the JSON")
+        else:
+            self._find(source, storage_options, wants_parquet=column is not None)
+
+        if column is None:
+            self.sources = [
+                item.source(rereads) if isinstance(item, FileObject) else item.source() for item in self.items
+            ]
+            sizes = [item.size for item in self.items if item.size is not None]
+            self.total_bytes = sum(sizes) if len(sizes) == len(self.items) else None
+        else:
+            from cdm_jsonl.json_column import JsonColumn
+
+            json_column = JsonColumn(column, as_names(keep_columns))
+            self.sources = [json_column.from_parquet(item) for item in self.items]
+            if not self.items:
+                self.sources = [json_column.from_arrow(source, rereads)]
+                self._one_shot = hasattr(source, "read_next_batch")
+            self.keep_columns = json_column.kept_schema
+
+    def _find(self, source: Any, storage_options: Mapping[str, Any] | None, wants_parquet: bool) -> None:
+        is_single = isinstance(source, str | bytes | os.PathLike) or hasattr(source, "read")
+        found: dict[object, File | FileObject] = {}
+        skipped = []
+        for item in [source] if is_single or not isinstance(source, Iterable) else source:
+            if isinstance(item, str | os.PathLike):
+                listing = list_files(os.fspath(item), storage_options, is_parquet if wants_parquet else is_json_lines)
+                skipped += listing.skipped
+                for file in listing.files:
+                    found.setdefault(file.key, FileObject.from_pipe(file) if file.is_pipe else file)
+            elif hasattr(item, "read"):
+                found.setdefault(id(item), FileObject(item))
+            else:
+                raise TypeError(
+                    "A source is a path, a glob, a folder, a URL, a binary file object such as io.BytesIO, "
+                    f"or a list of those, not {type(item).__name__}"
+                )
+        if not found:
+            raise ValueError("The list of sources is empty")
+        self.items = list(found.values())
+        self._one_shot = any(isinstance(item, FileObject) for item in self.items)
+        self.skipped_files = [file.name for file in skipped if file.key not in found]
+        if not wants_parquet and (parquet := next((item for item in self.items if is_parquet(item.name)), None)):
+            raise ValueError(
+                f"{parquet.name} is a Parquet file: give column, the name of the column that holds the JSON"
+            )
+
+    def refuse_if_spent(self) -> None:
+        if self._spent:
+            raise ValueError("This source is a stream that has already been read; give a path to read it again")
+
+    def take(self) -> list[_native.Source]:
+        """The sources, for one run. A stream serves only one."""
+        self.refuse_if_spent()
+        self._spent = self._one_shot
+        return self.sources
+
+
+class FileObject:
+    """An open binary file, read from where it stands. Closing it is left to whoever opened it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        if isinstance(file, io.TextIOBase):
+            raise TypeError('A file object must be binary: open it with "rb", or use io.BytesIO')
+        if getattr(file, "closed", False):
+            raise ValueError("The file object is closed")
+        own_name = getattr(file, "name", None)
+        self.name = public_name(own_name if isinstance(own_name, str) and own_name else "<stream>")
+        self.size: int | None = None
+        self.file = file
+
+    @classmethod
+    def from_pipe(cls, pipe: File) -> FileObject:
+        """A named pipe, such as the shell's `<(...)`, has a path but can be read only once."""
+        opened = cls(open(pipe.path, "rb", buffering=0))  # noqa: PTH123, SIM115
+        weakref.finalize(opened, opened.file.close)
+        return opened
+
+    def reading(self) -> AbstractContextManager[IO[bytes]]:
+        return nullcontext(self.file)
+
+    def read(self, size: int, /) -> bytes:
+        return self.file.read(size)
+
+    def close(self) -> None:
+        """The engine closes what it has read, but this file is not the engine's."""
+
+    def source(self, rereads: bool) -> _native.Source:
+        if not rereads:
+            return _native.Source(self.name, open=lambda: self)
+        import tempfile
+
+        spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
+        weakref.finalize(self, spool.close)
+        while True:
+            try:
+                block = self.file.read(BLOCK_BYTES)
+            except Exception as error:  # as in the engine, a failed read fails only its own file
+                return _native.Source(self.name, error=str(error))
+            if not block:
+                break
+            spool.write(block)
+        self.file, self.size = spool, spool.tell()
+        return _native.Source(self.name, open=self._rewound, size=self.size)
+
+    def _rewound(self) -> FileObject:
+        self.file.seek(0)
+        return self

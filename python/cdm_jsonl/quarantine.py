@@ -1,0 +1,45 @@
+"""A staged batch's `quarantine.jsonl`, read back as the `rejected` and `errors` tables that every result has."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cdm_jsonl.plan import TABLE
+from cdm_jsonl.result import REJECTED
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from cdm_jsonl._native import ArrowSchema
+
+BATCH_ROWS = 4096
+
+
+def read_quarantine(path: Path, source_file: str, table: str, schema: ArrowSchema) -> pa.RecordBatchReader:
+    import pyarrow as pa
+
+    columns = pa.schema(schema)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with path.open("rb") as file:
+            rows = (row for line in file for row in _rows(json.loads(line), source_file, table))
+            while batch := list(islice(rows, BATCH_ROWS)):
+                yield pa.RecordBatch.from_pylist(batch, schema=columns)
+
+    return pa.RecordBatchReader.from_batches(columns, batches())
+
+
+def _rows(entry: dict[str, Any], source_file: str, table: str) -> list[dict[str, Any]]:
+    place = {"table_name": TABLE, "source_file": source_file, "line_no": entry["source_line"]}
+    raw = base64.b64decode(entry["raw_base64"])
+    text = raw.decode(errors="replace")
+    if table == REJECTED:
+        details = json.dumps([reason["detail"] for reason in entry["reasons"]])
+        return [{**place, "raw_record": text.strip(), "error_detail": details}]
+    lost_bytes = raw if text.encode() != raw else None
+    return [{**place, **reason, "message": reason["detail"], "raw": lost_bytes} for reason in entry["reasons"]]

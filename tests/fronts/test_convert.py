@@ -1,0 +1,86 @@
+import gzip
+import resource
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import cdm_jsonl as cj
+from fronts.support import SCHEMA, ids, jsonl, names_in, run_process, write
+
+
+@pytest.fixture
+def earlier():
+    """The output of an earlier run, which had a reject."""
+    cj.convert(write("old.jsonl", {"id": 1}, {"id": "x"}), SCHEMA, "out/a.parquet")
+    return contents()
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+
+
+def test_the_files_hold_what_read_gives():
+    result = cj.convert(write("a.jsonl", {"id": 1}, b'{"name": "\xff"}'), SCHEMA, "out/a.parquet", compression="zstd")
+    read = cj.read("a.jsonl", SCHEMA)
+    assert names_in("out") == ["a.errors.parquet", "a.parquet", "a.rejected.parquet"]
+    assert pq.read_table("out/a.parquet") == result.table == read.table
+    assert pq.read_table("out/a.rejected.parquet") == result.rejected == read.rejected
+    assert result.errors["raw"].to_pylist() == [b'{"name": "\xff"}']
+    assert pq.read_metadata("out/a.parquet").row_group(0).column(0).compression == "ZSTD"
+
+
+def test_no_rows_still_give_a_file_with_the_columns():
+    cj.convert(write("a.jsonl"), SCHEMA, "a.parquet")
+    assert pq.read_table("a.parquet").column_names == ["id", "name"]
+
+
+def test_a_clean_run_removes_the_earlier_rejects_and_keeps_the_permissions(earlier):
+    Path("out/a.parquet").chmod(0o600)
+    assert ids(cj.convert(write("a.jsonl", {"id": 2}), SCHEMA, "out/a.parquet")) == [2]
+    assert names_in("out") == ["a.parquet"]
+    assert Path("out/a.parquet").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_damaged_input_does_not_replace_a_good_file(earlier):
+    Path("cut.jsonl.gz").write_bytes(gzip.compress(jsonl({"id": 2}))[:-4])
+    result = cj.convert("cut.jsonl.gz", SCHEMA, "out/a.parquet")
+    assert (result.status, contents()["a.parquet"]) == ("blocked", earlier["a.parquet"])
+    assert cj.convert(["cut.jsonl.gz", "old.jsonl"], SCHEMA, "new.parquet").status == "completed with errors"
+
+
+def test_a_blocked_run_writes_its_rejects_but_no_table():
+    result = cj.convert(write("a.jsonl", {"id": 1}, {}), SCHEMA, "out/a.parquet", max_rejected=0)
+    assert names_in("out") == ["a.errors.parquet", "a.rejected.parquet"]
+    assert (result.status, result.rejected.num_rows) == ("blocked", 1)
+
+
+def test_a_write_that_fails_part_way_changes_nothing(earlier):
+    write("big.jsonl", *({"id": n * 7919} for n in range(50_000)))
+    done = run_process(
+        *("convert", "big.jsonl", "-o", "out/a.parquet"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+    )
+    assert (done.returncode, b"Traceback" in done.stderr) == (1, False)
+    assert contents() == earlier
+
+
+@pytest.mark.parametrize(
+    "output", ["a.jsonl", "link.parquet", "schema.json", "mine.parquet", ".", "new/", "memory://a.parquet"]
+)
+def test_an_output_that_would_destroy_something_is_refused(output):
+    write("a.jsonl", {"id": 1})
+    write("schema.json", SCHEMA)
+    write("mine.rejected.parquet", b"someone else's")
+    Path("link.parquet").symlink_to("a.jsonl")
+    before = {name: Path(name).read_bytes() for name in names_in()}
+    with pytest.raises((FileExistsError, ValueError)):
+        cj.convert("a.jsonl", "schema.json", output)
+    assert {name: Path(name).read_bytes() for name in names_in()} == before
+
+
+def test_an_old_result_does_not_show_a_later_run():
+    first = cj.convert(write("a.jsonl", {"id": 1}), SCHEMA, "a.parquet")
+    cj.convert(write("a.jsonl", {"id": 2}), SCHEMA, "a.parquet")
+    with pytest.raises(OSError, match="replaced"):
+        ids(first)
