@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -11,7 +12,7 @@ from cdm_jsonl.listing import File
 from cdm_jsonl.options import Compression
 from cdm_jsonl.plan import TABLE, Plan, TableOptions, refuse_unknown_options
 from cdm_jsonl.reading import TableResult
-from cdm_jsonl.result import ERRORS, PRUNED, REJECTED, SIDE_TABLES, TableLoader
+from cdm_jsonl.result import ERRORS, PRUNED, REJECTED, SIDE_TABLES
 from cdm_jsonl.schemas import SchemaLike
 from cdm_jsonl.sources import is_url, public_name
 from cdm_jsonl.wording import plural
@@ -76,7 +77,7 @@ def convert(
             del written[TABLE]
         _publish(written, targets)
 
-    loaders = {name: _parquet_loader(targets[name]) for name in written}
+    loaders = {name: partial(_read_back, targets[name].absolute(), targets[name].stat()) for name in written}
     artifacts = {name: str(targets[name]) for name in written}
     return plan.result(ConvertResult, outcome, loaders, blocked_reasons=blocked_reasons, artifacts=artifacts)
 
@@ -130,18 +131,12 @@ def _publish(written: dict[str, Path], targets: dict[str, Path]) -> None:
             targets[name].unlink(missing_ok=True)
 
 
-def _parquet_loader(path: Path) -> TableLoader:
-    path = path.absolute()
-    published = path.stat()
+def _read_back(path: Path, published: os.stat_result) -> pa.RecordBatchReader:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
-    def load() -> pa.RecordBatchReader:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        now = path.stat()
-        if (now.st_ino, now.st_mtime_ns) != (published.st_ino, published.st_mtime_ns):
-            raise OSError(f"{path} has been replaced since this run wrote it")
-        file = pq.ParquetFile(path)
-        return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
-
-    return load
+    now = path.stat()
+    if (now.st_ino, now.st_mtime_ns) != (published.st_ino, published.st_mtime_ns):
+        raise OSError(f"{path} has been replaced since this run wrote it")
+    file = pq.ParquetFile(path)
+    return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())

@@ -5,7 +5,8 @@ from __future__ import annotations
 import io
 import os
 import weakref
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
@@ -87,7 +88,7 @@ class Inputs:
                 )
         if not found:
             raise ValueError("The list of sources is empty")
-        self.items = list(found.values())
+        self.items = list(_with_distinct_names(found.values()))
         self._one_shot = any(isinstance(item, FileObject) for item in self.items)
         self.skipped_files = [file.name for file in skipped if file.key not in found]
         if not wants_parquet and (parquet := next((item for item in self.items if is_parquet(item.name)), None)):
@@ -104,6 +105,19 @@ class Inputs:
         self.refuse_if_spent()
         self._spent = self._one_shot
         return self.sources
+
+
+def _with_distinct_names(items: Iterable[File | FileObject]) -> Iterator[File | FileObject]:
+    """Two streams, or two URLs that differ only in their query, would otherwise share one `source_file`."""
+    uses = Counter[str]()
+    for item in items:
+        uses[item.name] += 1
+        if (use := uses[item.name]) > 1:
+            if isinstance(item, File):
+                item = item._replace(name=f"{item.name} ({use})")
+            else:
+                item.name += f" ({use})"
+        yield item
 
 
 class FileObject:

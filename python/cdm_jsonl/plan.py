@@ -90,7 +90,9 @@ class Plan:
         self, source: SourceLike, schema: SchemaLike | None, options: TableOptions, *, needs_table: bool = True
     ) -> None:
         self._started = time.monotonic()
-        self._options = options
+        self._options = options = cast(
+            TableOptions, {name: value for name, value in options.items() if value is not None}
+        )
         self.gate = Gate(options.get("max_rejected"), options.get("max_rejected_fraction"))
         unique_key, prune = as_names(options.get("unique_key")), as_names(options.get("prune"))
         ignore_formats = options.get("ignore_formats", ())

@@ -20,18 +20,30 @@ if TYPE_CHECKING:
 BATCH_ROWS = 4096
 
 
-def read_quarantine(path: Path, source_file: str, table: str, schema: ArrowSchema) -> pa.RecordBatchReader:
-    import pyarrow as pa
+class QuarantineTable:
+    """A loader of one of the two tables."""
 
-    columns = pa.schema(schema)
+    def __init__(self, path: Path, source_file: str, table: str, schema: ArrowSchema) -> None:
+        self._path, self._source_file, self._table, self._schema = path, source_file, table, schema
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        with path.open("rb") as file:
-            rows = (row for line in file for row in _rows(json.loads(line), source_file, table))
+    def __call__(self) -> pa.RecordBatchReader:
+        import pyarrow as pa
+
+        columns = pa.schema(self._schema)
+        return pa.RecordBatchReader.from_batches(
+            columns, (pa.RecordBatch.from_pylist(rows, schema=columns) for rows in self._batches())
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import pyarrow as pa
+
+        return QuarantineTable, (self._path, self._source_file, self._table, pa.schema(self._schema))
+
+    def _batches(self) -> Iterator[list[dict[str, Any]]]:
+        with self._path.open("rb") as file:
+            rows = (row for line in file for row in _rows(json.loads(line), self._source_file, self._table))
             while batch := list(islice(rows, BATCH_ROWS)):
-                yield pa.RecordBatch.from_pylist(batch, schema=columns)
-
-    return pa.RecordBatchReader.from_batches(columns, batches())
+                yield batch
 
 
 def _rows(entry: dict[str, Any], source_file: str, table: str) -> list[dict[str, Any]]:

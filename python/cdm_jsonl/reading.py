@@ -110,7 +110,17 @@ def infer_with_counts(source: SourceLike, options: SourceOptions) -> tuple[Outco
 
 
 def _in_memory(tables: Mapping[str, ArrowTable]) -> dict[str, TableLoader]:
-    def loader(table: ArrowTable) -> TableLoader:
-        return lambda: table
+    return {name: _HeldTable(table) for name, table in tables.items() if name == TABLE or table.num_rows}
 
-    return {name: loader(table) for name, table in tables.items() if name == TABLE or table.num_rows}
+
+class _HeldTable:
+    def __init__(self, table: ArrowTable) -> None:
+        self._table = table
+
+    def __call__(self) -> ArrowTable:
+        return self._table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import pyarrow as pa
+
+        return _HeldTable, (pa.table(self._table),)

@@ -179,6 +179,12 @@ class Result:
         """Counts, top causes and undeclared fields, as text. With `flags`, advice names command-line options."""
         return Summary(self, flags=flags).text()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A result can come back from a worker process. The engine's own schemas cannot be pickled."""
+        import pyarrow as pa
+
+        return {**vars(self), "schemas": {name: pa.schema(schema) for name, schema in self.schemas.items()}}
+
     def __repr__(self) -> str:
         return self.summary()
 

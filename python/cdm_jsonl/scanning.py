@@ -11,7 +11,7 @@ from cdm_jsonl.inputs import SourceLike
 from cdm_jsonl.plan import TABLE, Plan, ScanOptions, TableOptions, refuse_unknown_options
 from cdm_jsonl.result import ERRORS, PRUNED, REJECTED, SIDE_TABLES, Result, TableLoader
 from cdm_jsonl.schemas import SchemaLike
-from cdm_jsonl.wording import describe_error
+from cdm_jsonl.wording import describe_error, plural
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -97,7 +97,7 @@ class Scan:
 
     def __repr__(self) -> str:
         columns = self.schema.to_string(show_field_metadata=False, show_schema_metadata=False)
-        return f"Scan of {len(self._plan.inputs.sources):,} source(s)\n{columns}"
+        return f"Scan of {plural(len(self._plan.inputs.sources), 'source')}\n{columns}"
 
 
 def _describe(errors: pa.Table, row: int) -> str:

@@ -81,6 +81,8 @@ def as_names(names: Collection[str] | None) -> list[str]:
 def _read_location(location: str) -> tuple[Any, Path]:
     if is_url(location):
         raise ValueError(f"Schemas are never fetched: download {public_name(location)} and give its path")
+    if location.lstrip().startswith(('{"', "{\n", "{ ")):
+        raise ValueError("The schema is JSON text, but a string must be a path: save it to a file, or give a dict")
     file, pointer = location, ""
     if "#" in location and not Path(location).is_file():
         file, _, pointer = location.rpartition("#")

@@ -44,15 +44,12 @@ class StagedBatch(Result):
         schemas: Mapping[str, ArrowSchema],
         seconds: float,
     ) -> None:
-        from cdm_jsonl.quarantine import read_quarantine
+        from cdm_jsonl.quarantine import QuarantineTable
 
-        quarantine, name = folder.absolute() / QUARANTINE, outcome["files"][0]["path"]
+        quarantine, source_file = folder.absolute() / QUARANTINE, outcome["files"][0]["path"]
         super().__init__(
             outcome,
-            {
-                REJECTED: lambda: read_quarantine(quarantine, name, REJECTED, schemas[REJECTED]),
-                ERRORS: lambda: read_quarantine(quarantine, name, ERRORS, schemas[ERRORS]),
-            },
+            {table: QuarantineTable(quarantine, source_file, table, schemas[table]) for table in (REJECTED, ERRORS)},
             schemas,
             blocked_reasons=[_BATCH_REASONS[reason] for reason in manifest["batch_reasons"]],
             artifacts={name: str(folder / name) for name in STAGED_FILES},
@@ -100,6 +97,8 @@ def stage_batch(
     import shutil
 
     started = time.monotonic()
+    if record_check is not None and not callable(record_check):
+        raise TypeError(f"record_check must be a function, not {type(record_check).__name__}")
     if is_url(os.fspath(out_dir)):
         raise ValueError(f"out_dir must be a local folder, not {public_name(os.fspath(out_dir))}")
     folder = Path(out_dir).expanduser()

@@ -37,6 +37,8 @@ class Summary:
         self.status = result.status
         self.counts = result.counts
         self._loaded_label, self._rejected_label = result.loaded_label, result.rejected_label
+        if result.blocked_reasons and result.loaded_label == "loaded":
+            self._loaded_label = "held back"
         self.extent = f"{plural(self.counts['lines'], 'line')} in {plural(len(result.files), 'file')}"
         self.failed_files = len(result.failed_files)
         self.blocked_reasons = result.blocked_reasons

@@ -124,7 +124,7 @@ def cause_text(cause: CauseCounts) -> CauseText:
     if code in _BY_CODE:
         return CauseText("", _BY_CODE[code], *(("", detail) if code in _EXPLAINED_BY_MESSAGE else (example, "")))
     if code == "does_not_fit":
-        problem, example = "does not fit its column", ""
+        problem, example = "cannot be stored", ""
     elif keyword == "required" and isinstance(expected, str):
         return CauseText(path_excerpt(f"{pointer}/{escape(expected)}"), "is missing")
     elif keyword == "type" and expected:

@@ -98,6 +98,15 @@ def test_infer_then_convert_from_standard_input():
     assert pq.read_table("a.parquet").to_pylist() == [{"é": 2}]
 
 
+def test_infer_prints_the_schema_with_a_simple_field_to_a_line(capsys):
+    write("a.jsonl", {"id": 1, "é\x9b": [None, "x"], **{f"field_{n}": {"deep": {"er": n}} for n in range(20)}})
+    cli.run(["infer", "a.jsonl"])
+    text = capsys.readouterr().out
+    assert json.loads(text) == cj.infer_schema("a.jsonl")
+    assert '    "id": {"type": "integer"},' in text.split("\n")
+    assert all(line.isprintable() and len(line) <= 120 for line in text.split("\n"))
+
+
 def test_schema_shows_the_layout_json_text_and_unknown_formats(capsys):
     site = {
         "type": "object",

@@ -23,6 +23,14 @@ def test_a_key_may_have_several_fields_and_compares_as_json():
     assert set(result.errors["code"].to_pylist()) == {"duplicate_id"}
 
 
+def test_a_record_without_the_key_shares_it_with_none_but_null_is_a_value():
+    schema = {"properties": {"id": {"type": "integer"}, "key": {}}}
+    write("a.jsonl", {"id": 1}, {"id": 2}, {"id": 3, "key": None}, {"id": 4, "key": None})
+    assert ids(cj.read("a.jsonl", schema, unique_key=["key"])) == [1, 2]
+    with pytest.raises(ValueError, match="'kye' is not a field"):
+        cj.read("a.jsonl", schema, unique_key=["kye"])
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_order_and_splitting_never_change_what_is_accepted(seed):
     chance = random.Random(seed)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -46,6 +47,15 @@ def test_other_libraries_take_it_directly_and_again(open_it):
     assert duckdb.sql("SELECT sum(a.id) FROM samples a JOIN samples b USING (id)").fetchall() == [(7,)]
     assert pd.DataFrame.from_arrow(samples)["id"].tolist() == [1, 6]
     assert pa.table(samples)["id"].to_pylist() == [1, 6]
+
+
+@pytest.mark.parametrize(
+    ("function", "output"), [(cj.read, []), (cj.convert, ["a.parquet"]), (cj.stage_batch, ["out"])]
+)
+def test_a_result_can_cross_to_another_process(function, output):
+    result = function(write("a.jsonl", *MIXED), SCHEMA, *output)
+    copy = pickle.loads(pickle.dumps(result))
+    assert (repr(copy), dict(copy.tables), copy.errors) == (repr(result), dict(result.tables), result.errors)
 
 
 def test_check_gives_the_verdicts_of_read():

@@ -113,6 +113,11 @@ def test_a_file_object_that_fails_costs_only_itself(unique_key):
     assert (ids(result), result.status, result.errors["code"].to_pylist()) == ([1], "completed with errors", ["file"])
 
 
+def test_nameless_streams_can_be_told_apart():
+    result = cj.read([io.BytesIO(b"{}"), io.BytesIO(b"{}")], SCHEMA)
+    assert result.rejected["source_file"].to_pylist() == ["<stream>", "<stream> (2)"]
+
+
 def test_urls(folder, tmp_path):
     with zipfile.ZipFile("data.zip", "w") as archive:
         for path in Path("data").rglob("*"):

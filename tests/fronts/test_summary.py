@@ -36,7 +36,7 @@ def test_counts_then_causes_then_undeclared_fields():
         ({"items": {"required": ["a/b"]}}, [{}], "`/x/*/a~1b` is missing"),
         ({"additionalProperties": False}, {"y": 1}, "'y' was unexpected"),
         ({"contains": {"const": 1}}, [2], "`/x` breaks the rule contains"),
-        ({"type": "integer"}, 2**70, "`/x` does not fit its column"),
+        ({"type": "integer"}, 2**70, "`/x` cannot be stored"),
         (False, 1, "`/x` is not allowed"),
     ],
 )
@@ -51,6 +51,14 @@ def test_a_failed_union_points_at_the_closest_branch_in_the_summary_only():
     result = cj.check("a.jsonl", {"properties": {"shape": {"anyOf": [line, point]}}})
     assert "`/shape/x` is not a number" in repr(result)
     assert result.errors["message"][0].as_py().endswith("is not valid under any of the given schemas")
+
+
+def test_the_closest_branch_is_the_one_whose_shape_fits_even_if_it_has_more_errors():
+    times = {"properties": {name: {"format": "date"} for name in "abc"}}
+    run = {"required": ["action", "run"], "properties": {"action": {"enum": ["rerun"]}, "run": times}}
+    ping = {"properties": {"sender": {}}, "additionalProperties": False}
+    write("a.jsonl", {"action": "rerun", "run": dict.fromkeys("abc", "soon")})
+    assert "is not a valid date" in repr(cj.check("a.jsonl", {"anyOf": [ping, run]}))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from cdm_jsonl import conversion, staging
+from cdm_jsonl.cli.json_text import format_json
 from cdm_jsonl.listing import is_json_lines
 from cdm_jsonl.plan import Plan, SourceOptions, TableOptions
 from cdm_jsonl.reading import CheckResult, infer_with_counts
@@ -79,9 +80,7 @@ def _print_findings(errors: ArrowTable, *, as_json: bool) -> None:
 def infer(sources: list[str], output: str | None = None, **options: Unpack[SourceOptions]) -> int:
     _refuse_to_overwrite(output, sources)
     outcome, schema = infer_with_counts(_with_stdin(sources), options)
-    text = json.dumps(schema, indent=2, ensure_ascii=False)
-    if not all(line.isprintable() for line in text.split("\n")):
-        text = json.dumps(schema, indent=2)
+    text = format_json(schema)
     if output is None:
         sys.stdout.buffer.write(f"{text}\n".encode())
         sys.stdout.flush()
@@ -140,7 +139,7 @@ def _import_function(reference: str) -> Callable[..., object]:
 
 def _with_stdin(sources: list[str]) -> list[Any]:
     # Unbuffered: Python aborts on exit if an engine thread, left waiting for input, holds the buffer's lock.
-    return [sys.stdin.buffer.raw if source == "-" else source for source in sources]  # type: ignore[attr-defined]
+    return [sys.stdin.buffer.raw if source == "-" else source for source in sources]  # type: ignore[union-attr]
 
 
 def _refuse_to_overwrite(output: str | None, others: Iterable[str | None]) -> None:
