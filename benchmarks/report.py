@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.races import Race, Run
 from benchmarks.timing import NOT_REPEATED_AT, STOPPED_AT, Measurement
 
-_PACKAGES = ["cdm_jsonl", "duckdb", "polars", "pyarrow", "orjson", "jsonschema-rs", "jsonschema"]
+_PACKAGES = ["duckdb", "polars", "pyarrow", "orjson", "jsonschema-rs", "jsonschema"]
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,9 @@ def detail_table(scores: list[Score]) -> str:
 
 
 def setting(megabytes: float, repeats: int) -> str:
-    versions = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
+    from cdm_jsonl import __version__
+
+    versions = ", ".join([f"cdm_jsonl {__version__}", *(f"{package} {version(package)}" for package in _PACKAGES)])
     return (
         f"{megabytes:g} MB, best of {repeats}, {os.cpu_count()} cores ({platform.machine()}, {platform.system()}), "
         f"Python {platform.python_version()}, {versions}."
