@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from cdm_jsonl.inputs import Inputs, SourceLike
-from cdm_jsonl.listing import File
+from cdm_jsonl.listing import File, is_json_lines
 from cdm_jsonl.options import Compression
 from cdm_jsonl.plan import TABLE, Plan, TableOptions, refuse_unknown_options
 from cdm_jsonl.reading import TableResult
@@ -104,6 +104,8 @@ def _refuse_to_overwrite(targets: dict[str, Path], inputs: Inputs, schema: Schem
     for name, path in existing.items():
         if any(os.path.exists(other) and path.samefile(other) for other in read):  # noqa: PTH110 (never raises)
             raise FileExistsError(f"{path} is an input, so it cannot also be the output")
+        if is_json_lines(path.name):  # as after a forgotten value: `-o *.jsonl`
+            raise FileExistsError(f"{path} looks like data, so it is not overwritten")
         if name != TABLE and not _is_side_table(path):
             raise FileExistsError(
                 f"{path} is in the way, and convert did not write it: move it or choose another output"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 SourceLike: TypeAlias = "str | os.PathLike[str] | IO[bytes] | Iterable[str | os.PathLike[str] | IO[bytes]] | pa.Table"
 
 BLOCK_BYTES = 4 * 1024 * 1024
+PIPE_BYTES = 64 * 1024
 
 
 class Inputs:
@@ -144,7 +145,8 @@ class FileObject:
         return nullcontext(self.file)
 
     def read(self, size: int, /) -> bytes:
-        return self.file.read(size)
+        # An unbuffered pipe gives little at a time, and allocating a large block for each read doubles the cost.
+        return self.file.read(min(size, PIPE_BYTES) if isinstance(self.file, io.FileIO) else size)
 
     def close(self) -> None:
         """The engine closes what it has read, but this file is not the engine's."""
@@ -158,7 +160,7 @@ class FileObject:
         weakref.finalize(self, spool.close)
         while True:
             try:
-                block = self.file.read(BLOCK_BYTES)
+                block = self.read(BLOCK_BYTES)
             except Exception as error:  # as in the engine, a failed read fails only its own file
                 return _native.Source(self.name, error=str(error))
             if not block:

@@ -17,7 +17,8 @@ _SIDECAR = re.compile(r"\.(md5|sha\d*|b2|b3|xxh\d*|crc(32c?)?)(sum)?$", re.IGNOR
 _COPY = re.compile(r"(~|\.(bak|backup|orig|old|part|partial|tmp|temp|crdownload|sw[op]))$", re.IGNORECASE)
 _COMPRESSION = re.compile(r"\.(gz|gzip|bgz|zst|zstd|bz2|xz)$", re.IGNORECASE)
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
-_USER_INFO = re.compile(r"(?<=://)([^/]*)@")
+# A password may hold a bare `/`, as cloud keys often do; `host:port/` and fsspec's `::` do not start one.
+_USER_INFO = re.compile(r"(?<=://)([^/:\s]*:(?!:|\d+/)\S*|[^/]*)@")
 _HTTP_QUERY = re.compile(r"(https?://[^?\s]*)\?([^\s'\"]*)", re.IGNORECASE)
 _SECRET_OPTION = re.compile(r"key|secret|token|pass|auth|credential|cookie|connection_string", re.IGNORECASE)
 
@@ -75,16 +76,29 @@ def _secret_options(value: object, is_secret: bool = False) -> Iterator[str]:
         yield value
 
 
-class Storage:
+class Redactor:
+    """Takes the credentials in a URL and its options out of text that may quote them."""
+
+    def __init__(self, url: str, storage_options: Mapping[str, Any] | None = None) -> None:
+        secrets = set(_secret_options(storage_options))
+        secrets.update(user_info.split(":", 1)[-1] for user_info in _USER_INFO.findall(url))
+        secrets.update(query for _, query in _HTTP_QUERY.findall(url))
+        self._secrets = sorted((secrets | set(map(unquote, secrets))) - {""}, key=len, reverse=True)
+
+    def redact(self, text: str) -> str:
+        text = _HTTP_QUERY.sub(r"\1", _USER_INFO.sub("", text))
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+
+class Storage(Redactor):
     """The fsspec file system behind a URL: `fs`, the `root` path within it, and the URL's public `name`."""
 
     def __init__(self, url: str, storage_options: Mapping[str, Any] | None = None) -> None:
         import fsspec
 
-        secrets = set(_secret_options(storage_options))
-        secrets.update(user_info.split(":", 1)[-1] for user_info in _USER_INFO.findall(url))
-        secrets.update(query for _, query in _HTTP_QUERY.findall(url))
-        self._secrets = sorted((secrets | set(map(unquote, secrets))) - {""}, key=len, reverse=True)
+        super().__init__(url, storage_options)
         self.name = public_name(url)
         try:
             self.fs, self.root = fsspec.core.url_to_fs(url, **(storage_options or {}))
@@ -93,12 +107,6 @@ class Storage:
             raise ImportError(f"Cannot open {self.name}: {error}{advice}") from None
         except Exception as error:
             raise ValueError(self.redact(f"Cannot open {self.name}: {error}")) from None
-
-    def redact(self, text: str) -> str:
-        text = _HTTP_QUERY.sub(r"\1", _USER_INFO.sub("", text))
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
 
     @contextmanager
     def redacted_errors(self) -> Iterator[None]:

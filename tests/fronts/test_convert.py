@@ -66,10 +66,11 @@ def test_a_write_that_fails_part_way_changes_nothing(earlier):
 
 
 @pytest.mark.parametrize(
-    "output", ["a.jsonl", "link.parquet", "schema.json", "mine.parquet", ".", "new/", "memory://a.parquet"]
+    "output", ["a.jsonl", "b.jsonl", "link.parquet", "schema.json", "mine.parquet", ".", "new/", "memory://a.parquet"]
 )
 def test_an_output_that_would_destroy_something_is_refused(output):
     write("a.jsonl", {"id": 1})
+    write("b.jsonl", {"id": 2})
     write("schema.json", SCHEMA)
     write("mine.rejected.parquet", b"someone else's")
     Path("link.parquet").symlink_to("a.jsonl")

@@ -58,3 +58,19 @@ def test_the_notebook_runs():
     assert any("is not an integer" in output.get("data", {}).get("text/html", "") for output in outputs)
     before_the_fix, after = map(int, outputs[-1]["text"].split())
     assert before_the_fix < after == 151
+
+
+def test_long_work_shows_progress_in_jupyter():
+    slow_read = """
+import io, time, cdm_jsonl as cj
+class Slow(io.BytesIO):
+    def read(self, size):
+        time.sleep(0.4)
+        return super().read(size)
+result = cj.read(Slow(b"{}"), "dirty.schema.json")
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(slow_read)])
+    nbclient.NotebookClient(notebook, timeout=120).execute()
+    shown = str(notebook.cells[0].outputs)
+    assert "rejected]" in shown
+    assert "Warning" not in shown

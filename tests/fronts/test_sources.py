@@ -156,8 +156,17 @@ def test_credentials_stay_out_of_errors(folder):
     assert not any(secret in shown for secret in secrets)
 
 
-def test_a_signed_query_is_not_part_of_the_name():
-    assert public_name("https://me:p@ss@127.0.0.1/a.jsonl?signature=abc") == "https://127.0.0.1/a.jsonl"
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("https://me:p@ss@127.0.0.1/a.jsonl?signature=abc", "https://127.0.0.1/a.jsonl"),
+        ("s3://key:se/cr+et@bucket/a?.jsonl", "s3://bucket/a?.jsonl"),
+        ("zip://a.jsonl::ftp://me:secret@127.0.0.1/a.zip", "zip://a.jsonl::ftp://127.0.0.1/a.zip"),
+        ("http://127.0.0.1:8000/me@home.jsonl", "http://127.0.0.1:8000/me@home.jsonl"),
+    ],
+)
+def test_a_name_has_no_password_or_signed_query(url, name):
+    assert public_name(url) == name
 
 
 COLUMNS = {"key": [10, 20, 30, 40], "json": ['{"id": 1}', None, '{"id": "x"}', '{\n  "id": 4\n}']}

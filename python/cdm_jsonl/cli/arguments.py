@@ -91,7 +91,7 @@ def _add_flags(parser: argparse.ArgumentParser, **groups: list[str]) -> None:
     for title, names in groups.items():
         group = parser.add_argument_group(title)
         for name in names:
-            group.add_argument(f"--{name}", **_FLAGS[name])
+            group.add_argument(*(["-q"] if name == "quiet" else []), f"--{name}", **_FLAGS[name])
 
 
 def build_parser() -> argparse.ArgumentParser:
