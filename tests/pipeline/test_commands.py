@@ -72,6 +72,7 @@ def test_exit_zero_needs_a_report(project):
         (["--transforms-module", "no_such_module"], "No module named 'no_such_module'"),
         (["--log-config-file", "logging.ini"], "Unsupported config file format: logging.ini"),
         (["--log-config-file", "missing.json"], "Cannot use the logging configuration"),
+        (["--unique-keys", "events=a,b"], "--unique-keys must be table=field, or JSON"),
         (["--storage-option", '{"secret": "hunter2"}'], "unrecognized arguments: --storage-option"),
         (["--storage-options", '{"secret": hunter2}'], "--storage-options must be"),
     ],

@@ -25,6 +25,7 @@ def test_what_is_read_and_what_is_reported(project):
         "events/c.jsonl.part",
     ]
     assert "events/d.json" in repr(result)
+    assert "**/*.jsonl* includes subfolders" in repr(result)
 
 
 @pytest.mark.parametrize(

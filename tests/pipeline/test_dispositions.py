@@ -2,6 +2,8 @@ import gzip
 import json
 import re
 import shutil
+import sys
+import types
 
 import duckdb
 import pyarrow as pa
@@ -58,6 +60,14 @@ def test_many_small_inputs_make_one_part(project, options, codec):
     metadata = pq.read_metadata(part)
     assert (metadata.num_row_groups, metadata.row_group(0).column(0).compression) == (1, codec)
     assert project.ids() == list(range(300))
+
+
+def test_a_commit_can_list_megabytes_of_sources(project):
+    folder = "/".join(["x" * 200] * 4)
+    for number in range(1500):
+        project.put(f"events/{folder}/{number:04}.jsonl", number)
+    project.run(file_glob="**/*.jsonl")
+    assert len(project.run(file_glob="**/*.jsonl").already_loaded) == 1500
 
 
 def test_incremental_adds_only_new_files_and_names_sort_in_load_order(project):
@@ -127,6 +137,18 @@ def test_incremental_refuses_a_changed_transforms_module(project):
     project.run(write_disposition="replace")
     assert project.run().already_loaded
     assert project.ids() == [3]
+
+
+def test_incremental_refuses_a_changed_transform_that_has_no_file(project, monkeypatch):
+    notebook = types.ModuleType("notebook")
+    monkeypatch.setitem(sys.modules, "notebook", notebook)
+    cell = "TABLE_TRANSFORMS = {'events': lambda record: {'events': [{'id': n + 1} for n in record.values()]}}"
+    project.put("events/a.jsonl", 1)
+    for already_loaded in ([], ["events/a.jsonl"]):
+        exec(cell, vars(notebook))
+        assert project.run(transforms_module="notebook").already_loaded == already_loaded
+    exec(cell.replace("+ 1", "+ 2"), vars(notebook))
+    assert_refused(project, "transforms module", transforms_module="notebook")
 
 
 def test_incremental_refuses_a_change_in_a_referenced_schema_file(project):

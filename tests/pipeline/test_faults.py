@@ -90,8 +90,10 @@ def assert_tidy(project):
     assert not list(project.dataset.glob("_load_info/.*"))
 
 
-@pytest.mark.parametrize("fault", [kill, fail, interrupt])
-@pytest.mark.parametrize("disposition", ["incremental", "replace"])
+# A replace takes every step that an incremental run does, and then removes the old parts.
+@pytest.mark.parametrize(
+    ("disposition", "fault"), [("incremental", kill), ("replace", kill), ("replace", fail), ("replace", interrupt)]
+)
 def test_a_fault_at_every_step_loses_and_doubles_nothing(project, disposition, fault):
     project.schemas["other"] = project.schemas["events"]
     project.put("events/a.jsonl", 1, "{a")
@@ -174,6 +176,7 @@ def test_ctrl_c_stops_the_command_and_leaves_nothing(project):
 def test_ctrl_c_in_a_hook_is_not_a_rejected_line(project):
     project.put("events/a.jsonl", 1)
     for registry in ["TABLE_TRANSFORMS", "FILE_PREPROCESSORS"]:
+        project.options.clear()
         project.hooks(f"def stop(_):\n    raise KeyboardInterrupt\n{registry} = {{'events': stop}}")
         with pytest.raises(KeyboardInterrupt):
             project.run()

@@ -81,6 +81,15 @@ def test_pages_without_reports_are_filtered(project, options):
     assert (result.row_counts, result.counts["filtered"]) == ({"annotation_report": 1}, 2)
 
 
+def test_pruned_fields_leave_the_presets_columns(project):
+    project.put("annotation_report/a.jsonl", {"reports": [{"row_id": "1"}, {"row_id": "2", "errors": [{}]}]})
+    result = run(project, prune={"errors"})
+
+    assert comparable(result.tables["annotation_report"].to_pylist()) == [{"reports": [{"rowid": "1"}]}]
+    assert "errors" not in result.tables["annotation_report"].schema.field("reports").type.value_type.names
+    assert result.pruned["path"].to_pylist() == ['["reports",1]']
+
+
 def test_the_filter_takes_a_record_or_a_batch():
     assert list(map(preset.filter_annotation_report, PAGES)) == [{}, {}, {"annotation_report": [PAGES[2]]}]
     batch = pa.RecordBatch.from_pylist(PAGES, preset.ANNOTATION_REPORT_SCHEMA)

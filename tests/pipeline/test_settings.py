@@ -1,4 +1,5 @@
 import copy
+import enum
 import json
 import pickle
 from pathlib import Path
@@ -209,7 +210,7 @@ def test_settings_of_the_replaced_pipeline_are_read_by_attribute(project):
     theirs = SimpleNamespace(
         **project.values(input_dir=str(project.input)),
         file_glob="*.ndjson",
-        loader_file_format="parquet",
+        loader_file_format=enum.StrEnum("TheirFormat", ["parquet"]).parquet,
         buffer_size=100,
         log_config_file=None,
         transforms_module=None,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pydantic import ValidationError
+from pydantic_settings import SettingsError
 
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.pipeline.result import PipelineResult
@@ -100,6 +101,8 @@ def _explain(error: Exception, argv: Sequence[str]) -> str:
         return "; ".join(map(_explain_field, error.errors()))
     if not isinstance(error, ValueError):
         return f"{type(error).__name__}: {error}"
+    if "unique_keys" in str(error) and isinstance(error, SettingsError):
+        return """--unique-keys must be table=field, or JSON such as {"events": ["site", "id"]}"""
     return _hide_credentials(str(error), argv)
 
 

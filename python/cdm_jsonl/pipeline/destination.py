@@ -51,7 +51,8 @@ class Destination(Protocol):
     column_name: Callable[[str], str] | None
     """How top-level columns must be renamed, if at all."""
 
-    def begin(self) -> AbstractContextManager[Transaction]: ...
+    def begin(self) -> AbstractContextManager[Transaction]:
+        """Leaving the context must not raise: by then the load may be committed."""
 
 
 def choose_destination(settings: JsonlJsonschemaIngestSettings) -> Destination:

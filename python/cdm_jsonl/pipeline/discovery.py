@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.pipeline.folders import Folder, LocalFolder, is_hidden
-from cdm_jsonl.sources import DEFAULT_GLOB, is_copy, is_sidecar, matches_default_glob, public_name, refuse_doubles
+from cdm_jsonl.pipeline.folders import Folder, LocalFolder, is_hidden, shown_name
+from cdm_jsonl.sources import DEFAULT_GLOB, is_copy, is_sidecar, matches_default_glob, refuse_doubles
 
 T = TypeVar("T")
 
@@ -73,11 +73,11 @@ def discover(folder: Folder, tables: Iterable[str], file_glob: str) -> Discovery
         if misspells_a_table or (matches_default_glob(entry.name) and not is_sidecar(entry.name)):
             found.missed.append(entry.name)
     found.files.sort(key=lambda file: file[:2])
-    found.copies = sorted(map(public_name, found.copies))
-    found.missed = sorted(map(public_name, found.missed))
+    found.copies = sorted(map(shown_name, found.copies))
+    found.missed = sorted(map(shown_name, found.missed))
     if is_default:
         try:
-            refuse_doubles(public_name(file.relative_path) for file in found.files)
+            refuse_doubles(shown_name(file.relative_path) for file in found.files)
         except ValueError as error:
             raise PipelineError(str(error)) from None
     return found

@@ -6,6 +6,7 @@ Names are relative to the folder, with `/` between steps. Every failure is an OS
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,6 +18,7 @@ from urllib.parse import quote
 from cdm_jsonl import _native
 from cdm_jsonl.sources import Storage, is_url, public_name
 
+_NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
 
 
@@ -96,6 +98,11 @@ class Folder(ABC):
                 yield from self.walk(entry.name, on_error, (*_ancestors, entry.inode))
 
 
+def shown_name(name: str) -> str:
+    """A name within a folder as valid Unicode. This runs several times a file, hence the short cut."""
+    return name if name.isascii() else public_name(name)
+
+
 def is_hidden(name: str) -> bool:
     return name.rpartition("/")[2].startswith(".")
 
@@ -122,7 +129,7 @@ class LocalFolder(Folder):
         return f"{self._prefix}/{name}"
 
     def url(self, name: str) -> str:
-        return f"{self._url_prefix}/{quote(name, errors='surrogateescape')}"
+        return f"{self._url_prefix}/{quote(name, errors='surrogateescape') if _NEEDS_QUOTING.search(name) else name}"
 
     def entries(self, name: str = "") -> list[Entry]:
         with os.scandir(self.path(name)) as found:
@@ -141,7 +148,7 @@ class LocalFolder(Folder):
         return super().walk(name, on_error, _ancestors)
 
     def source(self, name: str, entity: int = 0, size: int | None = None) -> _native.Source:
-        return _native.Source(public_name(name), entity, path=self.path(name), size=size)
+        return _native.Source(shown_name(name), entity, path=self.path(name), size=size)
 
     def open(self, name: str) -> Any:
         return (self.root / name).open("rb")
@@ -186,7 +193,9 @@ def _local_entry(name: str, entry: os.DirEntry[str]) -> Entry:
         status = entry.stat()
     except OSError:  # a broken link: reading it will report the reason
         return Entry(name, False)
-    return Entry(name, entry.is_dir(), status.st_size, status.st_mtime, (status.st_dev, status.st_ino))
+    if entry.is_dir():
+        return Entry(name, True, inode=(status.st_dev, status.st_ino))
+    return Entry(name, False, status.st_size, status.st_mtime)
 
 
 def _sync(path: Path | str) -> None:

@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet as pq
 
+from cdm_jsonl import _native
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.pipeline.folders import Folder
-from cdm_jsonl.pipeline.layout import COMMIT_NAME, PART_NAME, PIPELINE_NAME
+from cdm_jsonl.pipeline.layout import COMMIT_NAME, LOAD_INFO, PART_NAME, PIPELINE_NAME
 
 FORMAT_VERSION = 1
 
@@ -68,7 +68,8 @@ LOAD_INFO_SCHEMA = pa.schema(
         "schemas": _list_of(table=_TEXT, arrow_schema=_TEXT),
     }
 )
-# Making a datetime, like making an array from a list, has pyarrow import pandas, which takes longer than most runs.
+# A datetime, `from_pylist` and `pa.table` each make pyarrow import pandas, which takes longer than most runs.
+# So the times are not read, and the engine builds the row.
 _COLUMNS_READ = [column.name for column in LOAD_INFO_SCHEMA if column.type != _TIME]
 
 
@@ -110,15 +111,19 @@ def encode_commit(
             for table, schema in load.schemas.items()
         ],
     }
-    line = json.dumps(row).encode()
-    table = pyarrow.json.read_json(
-        pa.BufferReader(line),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(line) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=LOAD_INFO_SCHEMA),
-    )
     file = io.BytesIO()
-    pq.write_table(table, file, write_statistics=False)
+    pq.write_table(_one_row_table(row), file, write_statistics=False)
     return file.getvalue()
+
+
+def _one_row_table(row: Mapping[str, Any]) -> pa.Table:
+    line = json.dumps(row).encode()
+    entity = _native.Entity("row", _native.Schema("{}"))
+    job = _native.Job([entity], {"row": LOAD_INFO_SCHEMA}, {"threads": 1, "max_line_bytes": len(line) + 1})
+    outcome, tables = job.collect([_native.Source(LOAD_INFO, open=lambda: io.BytesIO(line))])
+    if outcome["causes"]:
+        raise PipelineError(f"Cannot make the {LOAD_INFO} row: {outcome['causes'][0]['message']}")
+    return pa.RecordBatchReader.from_stream(tables["row"]).read_all()
 
 
 def read_commit(folder: Folder, name: str) -> dict[str, Any]:

@@ -15,10 +15,10 @@ from cdm_jsonl import _native
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.pipeline.discovery import Discovery, InputFile, discover, map_on_threads
 from cdm_jsonl.pipeline.evolution import merge_schemas
-from cdm_jsonl.pipeline.folders import Folder, open_folder
+from cdm_jsonl.pipeline.folders import Folder, open_folder, shown_name
 from cdm_jsonl.pipeline.history import Fingerprint, History, PublishedFile
 from cdm_jsonl.result import SIDE_TABLES
-from cdm_jsonl.sources import public_name, without_compression_suffix
+from cdm_jsonl.sources import without_compression_suffix
 
 if TYPE_CHECKING:
     from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
@@ -119,7 +119,7 @@ def _split_off_loaded(
         by_name[without_compression_suffix(source.relative_path)].append(source)
 
     def is_loaded(file: InputFile) -> bool:
-        name, url = public_name(file.relative_path), folder.url(file.relative_path)
+        name, url = shown_name(file.relative_path), folder.url(file.relative_path)
         namesakes = by_name.get(without_compression_suffix(name), ())
         hashes = {old.hash for old in namesakes if old.relative_path == name and file.size in {old.size, None}}
         try:
@@ -138,11 +138,11 @@ def _split_off_loaded(
                 raise PipelineError(f"{name} looks like {old.relative_path}, which is already loaded. {_OTHER_CHOICES}")
         return False
 
-    names = {public_name(file.relative_path) for file in files}
+    names = {shown_name(file.relative_path) for file in files}
     loaded = map_on_threads(is_loaded, files, threads)
     return (
         [file for file, skip in zip(files, loaded, strict=True) if not skip],
-        [public_name(file.relative_path) for file, skip in zip(files, loaded, strict=True) if skip],
+        [shown_name(file.relative_path) for file, skip in zip(files, loaded, strict=True) if skip],
     )
 
 

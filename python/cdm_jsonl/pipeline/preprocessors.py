@@ -11,12 +11,12 @@ import mimetypes
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import lru_cache
 from typing import Any, Literal
 
 from cdm_jsonl import _native
 from cdm_jsonl.pipeline.discovery import InputFile
-from cdm_jsonl.pipeline.folders import Folder
+from cdm_jsonl.pipeline.folders import Folder, shown_name
 from cdm_jsonl.pipeline.setting_values import local_path
 from cdm_jsonl.sources import public_name
 
@@ -41,7 +41,7 @@ class FileItem(dict[str, Any]):
     @classmethod
     def describe(cls, folder: Folder, file: InputFile) -> FileItem:
         name = file.relative_path.rpartition("/")[2]
-        mime_type, encoding = mimetypes.guess_type(name, strict=False)
+        mime_type, encoding = _guess_type(name.partition(".")[2])
         keys = {
             "file_name": name,
             "relative_path": file.relative_path,
@@ -63,7 +63,7 @@ class FileItem(dict[str, Any]):
     def local_file_path(self) -> str:
         if (path := local_path(self["file_url"])) is None:
             raise ValueError(f"{public_name(self['file_url'])} is not a local file")
-        return str(path)
+        return path
 
     def open(self, mode: str = "rb", compression: Literal["auto", "disable", "enable"] = "auto", **options: Any) -> Any:
         """`auto` decompresses a file whose `encoding` is gzip. `options` are those of text mode."""
@@ -73,7 +73,7 @@ class FileItem(dict[str, Any]):
         if "file_content" in self:
             file = io.BytesIO(gzip.decompress(self["file_content"]) if inflates else self["file_content"])
             return file if "b" in mode else io.TextIOWrapper(file, **options)
-        location = str(local_path(self["file_url"]) or self["file_url"])
+        location = local_path(self["file_url"]) or self["file_url"]
         return self.fsspec.open(location, mode.replace("t", ""), compression="gzip" if inflates else None, **options)
 
     def read_bytes(self) -> bytes:
@@ -86,6 +86,11 @@ class FileItem(dict[str, Any]):
 FilePreprocessFn = Callable[[FileItem], Mapping[str, Any] | None]
 
 
+@lru_cache
+def _guess_type(suffixes: str) -> tuple[str | None, str | None]:
+    return mimetypes.guess_type(f"file.{suffixes}", strict=False)
+
+
 def _as_utc(moment: Any) -> datetime | None:
     if isinstance(moment, int | float):
         return datetime.fromtimestamp(moment, UTC)
@@ -96,7 +101,7 @@ def _as_utc(moment: Any) -> datetime | None:
 
 def item_source(item: Any, entity: int = 0) -> _native.Source:
     """The stored bytes of our item, or of any other that has `open`, for the engine."""
-    name = public_name(item["relative_path"])
+    name = shown_name(item["relative_path"])
     if type(item) is FileItem and "file_content" not in item and (path := local_path(item["file_url"])):
         return _native.Source(name, entity, path=path)
     return _native.Source(name, entity, open=lambda: item.open("rb", compression="disable"))
@@ -118,7 +123,8 @@ def validate_md5_sidecar(item: FileItem) -> FileItem:
     path = local_path(item["file_url"])
     sidecar = f"{path or item['file_url']}.md5"
     try:
-        content = Path(sidecar).read_bytes() if path else item.fsspec.cat_file(sidecar)
+        with open(sidecar, "rb", buffering=0) if path else item.fsspec.open(sidecar, "rb") as file:  # noqa: PTH123
+            content = file.read()
         # Windows PowerShell redirects output as UTF-16.
         text = content.decode("utf-16" if content[:2] in {b"\xff\xfe", b"\xfe\xff"} else "utf-8-sig")
     except FileNotFoundError:

@@ -50,7 +50,7 @@ class DatasetDestination:
     @contextmanager
     def begin(self) -> Iterator[DatasetTransaction]:
         if isinstance(self.folder, RemoteFolder):
-            with tempfile.TemporaryDirectory(prefix="cdm_jsonl-") as temporary:
+            with tempfile.TemporaryDirectory(prefix="cdm_jsonl-", ignore_cleanup_errors=True) as temporary:
                 yield RemoteTransaction(self.folder, self.dataset_name, Path(temporary), self._replaces)
         elif isinstance(self.folder, LocalFolder):
             with take_turn(self.folder.root) as scratch:

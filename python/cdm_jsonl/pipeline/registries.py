@@ -80,7 +80,7 @@ class Registries:
             if unknown := sorted(set(names) - set(documents)):
                 raise ValueError(f"Unknown table names in {setting}: {', '.join(unknown)}")
 
-        self.tables = (self._lay_out(settings, failures) | self.output_schemas) if settings.use_pyarrow else {}
+        self.tables = (self.output_schemas | self._lay_out(settings, failures)) if settings.use_pyarrow else {}
         if failures:
             raise _conversion_error(failures)
         self.transform_sources = {
@@ -100,7 +100,10 @@ class Registries:
     ) -> dict[str, pa.Schema]:
         layouts = {}
         for name, schema in self.entities.items():
-            if name in self.transforms or name in self.output_schemas:
+            given = self.output_schemas.get(name)
+            # An output schema that only repeats the entity's layout, as a preset's does, loses pruned fields with it.
+            follows_pruning = given is not None and settings.prune and _is_layout_of(schema, given)
+            if (name in self.transforms or given is not None) and not follows_pruning:
                 continue
             try:
                 layout = schema.compiled.layout(
@@ -130,6 +133,13 @@ class Registries:
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+
+def _is_layout_of(schema: ValidatedSchema, columns: pa.Schema) -> bool:
+    try:
+        return bool(columns.equals(pa.schema(schema.compiled.layout(json_fallback=False)), check_metadata=True))
+    except JsonlJsonschemaError:
+        return False
 
 
 def _named_entries(kind: str, origin: str, entries: object) -> dict[str, Any]:

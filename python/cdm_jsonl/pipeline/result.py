@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cdm_jsonl.result import Result, TableLoader
+from cdm_jsonl.sources import matches_default_glob
 from cdm_jsonl.wording import excerpt, path_excerpt, plural
 
 if TYPE_CHECKING:
@@ -91,6 +92,8 @@ class PipelineResult(Result):
         if self.missed_files:
             missed = _first_few(list(map(path_excerpt, self.missed_files)), 3)
             notes.append(f"Not matched by <table>/<file_glob>, so not read: {missed}")
+            if any(path.count("/") > 1 and matches_default_glob(path) for path in self.missed_files):
+                notes.append("The glob **/*.jsonl* includes subfolders")
         return notes + super().notes()
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -27,6 +29,9 @@ from cdm_jsonl.pipeline.work import Work, process_files
 from cdm_jsonl.progress import Progress
 from cdm_jsonl.result import ERRORS, Result
 from cdm_jsonl.wording import plural
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import Part
 
 logger = logging.getLogger(__name__)
 
@@ -70,14 +75,19 @@ class Run:
 
     def execute(self, worker: Worker) -> PipelineResult:
         settings = self._settings
-        try:
-            with self._destination.begin() as transaction:
+        with ExitStack() as until_reported:
+            try:
+                transaction = until_reported.enter_context(self._destination.begin())
                 plan = plan_run(settings, transaction.history)
                 logger.info("Loading %s into %s", plural(len(plan.files), "file"), self._destination.dataset_name)
                 work = worker(settings, plan.files, transaction.scratch, self._destination.column_name)
-                result = self._conclude(transaction, plan, work)
-        except (OSError, PipelineError, ValueError) as error:
-            raise self._failure(error) from error
+                errors_file = join_errors([part for part in work.parts if part["table"] == ERRORS], transaction.scratch)
+                result = self._publish(transaction, plan, work, errors_file)
+            except (OSError, PipelineError, ValueError) as error:
+                raise self._failure(error) from error
+            # The load is committed, so nothing from here on may raise PipelineError.
+            result.reported = self._output.record(describe_run(result, self._started), errors_file, transaction.scratch)
+            result.reported &= self._write_lintol(result)
         logger.info("Load %s %s: %s", ", ".join(result.loads_ids), result.status, result.row_counts)
         return result
 
@@ -86,32 +96,20 @@ class Run:
         report = describe_failure(self._destination.dataset_name, self._started, message)
         return ReportedError(message) if self._output.record(report, None) else PipelineError(message)
 
-    def _conclude(self, transaction: Transaction, plan: Plan, work: Work) -> PipelineResult:
-        settings, scratch = self._settings, transaction.scratch
-        errors_file = join_errors([part for part in work.parts if part["table"] == ERRORS], scratch)
+    def _publish(self, transaction: Transaction, plan: Plan, work: Work, errors_file: str) -> PipelineResult:
+        settings, column_name = self._settings, self._destination.column_name
         errors = {ERRORS: pinned_loader([errors_file])} if work.outcome["row_counts"].get(ERRORS) else {}
         parts = [part for part in work.parts if part["table"] != ERRORS]
         if settings.use_pyarrow:
-            parts = convert_to_parquet(settings, parts, scratch, plan.history.schemas, self._destination.column_name)
-
-        schemas = {name: pa.schema(schema) for name, schema in settings.registries.job.schemas.items()}
-        written = {}
-        for part in parts:
-            if part["format"] == "parquet" and (table := part["table"]) not in written:
-                known = table in schemas and self._destination.column_name is None
-                written[table] = schemas[table] if known else pq.read_schema(part["path"])
+            parts = convert_to_parquet(settings, parts, transaction.scratch, plan.history.schemas, column_name)
+        declared = {name: pa.schema(schema) for name, schema in settings.registries.job.schemas.items()}
+        written = _written_schemas(parts, declared if column_name is None else {})
 
         blocked_reasons = self._reasons_to_block(plan, work)
-        verdict = Result(work.outcome, {}, schemas, blocked_reasons=blocked_reasons)
+        verdict = Result(work.outcome, {}, declared, blocked_reasons=blocked_reasons)
         load = Load(verdict.status, settings.write_disposition, self._started, verdict.counts)
-        publication: Publication
         if blocked_reasons:
-            home, kept = self._output.set_aside(transaction.load_id, parts)
-            publication = replace(
-                transaction.publish(load, []),
-                location=f"{self._output.folder.location}/{home}",
-                loaders=table_loaders(self._output.folder, kept, written),
-            )
+            publication = self._set_aside(transaction, load, parts, written)
         else:
             loaded = {source.table for source in work.sources}
             refuse_adding_to_keyed(settings, plan.history, loaded)
@@ -121,20 +119,27 @@ class Run:
             load = replace(load, sources=work.sources, fingerprints=fingerprints, schemas=merged)
             publication = transaction.publish(load, parts)
 
-        result = PipelineResult(
+        return PipelineResult(
             settings,
             plan,
             work,
             publication,
             dataset_name=self._destination.dataset_name,
             loaders={**publication.loaders, **errors},
-            schemas=written | schemas,
+            schemas=written | declared,
             blocked_reasons=blocked_reasons,
             seconds=(datetime.now(UTC) - self._started).total_seconds(),
         )
-        result.reported = self._output.record(describe_run(result, self._started), errors_file, scratch)
-        result.reported &= self._write_lintol(result)
-        return result
+
+    def _set_aside(
+        self, transaction: Transaction, load: Load, parts: Sequence[Part], schemas: Mapping[str, pa.Schema]
+    ) -> Publication:
+        home, kept = self._output.set_aside(transaction.load_id, parts)
+        return replace(
+            transaction.publish(load, []),
+            location=f"{self._output.folder.location}/{home}",
+            loaders=table_loaders(self._output.folder, kept, schemas),
+        )
 
     def _reasons_to_block(self, plan: Plan, work: Work) -> list[str]:
         settings, files = self._settings, work.outcome["files"]
@@ -154,7 +159,12 @@ class Run:
 
         try:
             write_report(result.to_lintol(), self._settings.lintol)
-        except OSError as error:  # the load is committed, so this cannot be a PipelineError
+        except OSError as error:
             logger.error("Cannot write the Lintol report %s: %s", self._settings.lintol, error)
             return False
         return True
+
+
+def _written_schemas(parts: Sequence[Part], declared: Mapping[str, pa.Schema]) -> dict[str, pa.Schema]:
+    paths = {part["table"]: part["path"] for part in parts if part["format"] == "parquet"}
+    return {table: declared[table] if table in declared else pq.read_schema(path) for table, path in paths.items()}

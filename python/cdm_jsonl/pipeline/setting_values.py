@@ -30,11 +30,11 @@ def text(value: object) -> str:
     return value.strip()
 
 
-def local_path(location: str) -> Path | None:
+def local_path(location: str) -> str | None:
     """The path that a `file:` URL or a plain path names; None for any other URL."""
-    if location.lower().startswith("file://"):
-        return Path(unquote(location[len("file://") :].removeprefix("localhost"), errors="surrogateescape"))
-    return None if is_url(location) else Path(location).expanduser()
+    if location[:7].lower() == "file://":
+        return unquote(location[7:].removeprefix("localhost"), errors="surrogateescape")
+    return None if is_url(location) else location
 
 
 def folder(value: object) -> Path | str:
@@ -43,7 +43,7 @@ def folder(value: object) -> Path | str:
     if not location:
         raise ValueError("Path must not be empty.")
     if (path := local_path(location)) is not None:
-        return path.resolve()
+        return Path(path).expanduser().resolve()
     protocol, _, rest = location.partition("://")
     return f"{protocol.lower()}://{rest.rstrip('/')}"
 

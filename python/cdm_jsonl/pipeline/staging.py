@@ -61,10 +61,12 @@ def _locked(path: Path) -> Iterator[None]:
                 try:
                     yield
                 finally:
-                    path.unlink(missing_ok=True)
+                    with suppress(OSError):
+                        path.unlink()
                 return
         finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would not release it if a transform has forked
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would not release it if a transform has forked
             os.close(descriptor)
 
 

@@ -5,8 +5,9 @@ import importlib
 import inspect
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 
 def names_a_path(location: str) -> bool:
@@ -45,4 +46,16 @@ def _run_file(path: Path) -> ModuleType:
 def source_code(module: ModuleType, function: object) -> list[bytes]:
     """The text of a module, and of the one that defines `function` if that is another."""
     paths = (getattr(owner, "__file__", None) for owner in (module, inspect.getmodule(function)))
-    return [Path(path).read_bytes() for path in dict.fromkeys(paths) if path and Path(path).is_file()]
+    if texts := [Path(path).read_bytes() for path in dict.fromkeys(paths) if path and Path(path).is_file()]:
+        return texts
+    code = getattr(function, "__code__", None)  # a notebook has no file
+    return list(_instructions(code)) if code else []
+
+
+def _instructions(code: CodeType) -> Iterator[bytes]:
+    yield code.co_code + repr(code.co_names).encode()
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+        else:  # a set's order changes from process to process
+            yield repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant).encode()

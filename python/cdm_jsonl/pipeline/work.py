@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cdm_jsonl import _native
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
-from cdm_jsonl.pipeline.folders import Folder, open_folder
+from cdm_jsonl.pipeline.folders import Folder, open_folder, shown_name
 from cdm_jsonl.pipeline.history import PublishedFile
 from cdm_jsonl.pipeline.preprocessors import FileItem, FilePreprocessFn, item_source, validate_md5_sidecar
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
 from cdm_jsonl.result import ERRORS
-from cdm_jsonl.sources import public_name
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import Outcome, Part
@@ -74,7 +73,7 @@ def process_files(
         name, size, content_hash = file.relative_path, counts["size"], counts["hash"] or ""
         if substituted:  # the next run will compare the file that it finds, not the substitute
             size, content_hash = file.size or 0, _hash_if_present(folder, name)
-        work.sources.append(PublishedFile(file.table, folder.url(name), public_name(name), size, content_hash))
+        work.sources.append(PublishedFile(file.table, folder.url(name), shown_name(name), size, content_hash))
     return work
 
 
@@ -110,7 +109,7 @@ def prepare_files(
 
 def _failed_source(folder: Folder, file: InputFile, entity: int, error: str) -> _native.Source:
     text = folder.redact(error).encode(errors="backslashreplace").decode()
-    return _native.Source(public_name(file.relative_path), entity, error=text)
+    return _native.Source(shown_name(file.relative_path), entity, error=text)
 
 
 def _preprocess(folder: Folder, file: InputFile, entity: int, chain: Sequence[FilePreprocessFn]) -> PreparedFile | None:
