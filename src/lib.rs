@@ -18,9 +18,8 @@ pub mod json;
 pub mod output;
 #[cfg(feature = "python")]
 mod python;
-mod record;
+pub mod record;
 pub mod reject;
 pub mod schema;
 
 pub use error::{Error, Result};
-pub use record::KeySet;

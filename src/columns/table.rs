@@ -90,11 +90,10 @@ impl TableBuilder {
     pub fn append<'a>(&mut self, record: Node<'a>, provenance: Provenance) -> Result<Undeclared<'a>, Vec<Reason>> {
         let mut notes = Notes::default();
         let matched = if record.kind() == Kind::Object { self.root.put(self.rows, record, &mut notes) } else { None };
-        if matched.is_none() || !notes.undeclared.is_empty() || !self.extra_columns.is_empty() {
-            if let Err(reasons) = self.complete(record, matched, &mut notes, provenance) {
-                self.truncate(self.rows);
-                return Err(reasons);
-            }
+        let is_ordinary = matched.is_some() && notes.undeclared.is_empty() && self.extra_columns.is_empty();
+        if !is_ordinary && let Err(reasons) = self.complete(record, matched, &mut notes, provenance) {
+            self.truncate(self.rows);
+            return Err(reasons);
         }
         self.rows += 1;
         Ok(notes.undeclared)

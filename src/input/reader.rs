@@ -156,7 +156,10 @@ impl<'s> Reader<'s> {
             let outcome = self.read_file(chunk, from);
             self.signals.check()?;
             let (end, extent) = match outcome {
-                Ok(None) => return Ok(self.pause(chunk, from)),
+                Ok(None) => {
+                    self.pause(chunk, from);
+                    return Ok(());
+                }
                 Ok(Some(end)) => (end, Extent::FileEnd),
                 Err(error) => {
                     (chunk.filled, chunk.kept) = (from.bytes, None);

@@ -34,7 +34,7 @@ pub struct Piece {
 enum Encoder {
     Arrow(Vec<RecordBatch>),
     Parquet(RowGroup),
-    Gzip(GzEncoder<Vec<u8>>),
+    Gzip(Box<GzEncoder<Vec<u8>>>),
 }
 
 pub struct Encoders {
@@ -52,7 +52,7 @@ impl Encoders {
             let encoder = match self.encoding {
                 Encoding::Arrow => Encoder::Arrow(Vec::new()),
                 Encoding::Files(_) if table.is_lines() => {
-                    Encoder::Gzip(GzEncoder::new(Vec::new(), flate2::Compression::new(2)))
+                    Encoder::Gzip(Box::new(GzEncoder::new(Vec::new(), flate2::Compression::new(2))))
                 }
                 Encoding::Files(codec) => Encoder::Parquet(RowGroup::new(table, codec)?),
             };

@@ -141,7 +141,7 @@ impl RecordTransform for PythonHook {
     }
 
     fn apply(&self, record: Node, outlet: &mut Outlet) -> Applied {
-        self.transform(outlet, |py, keys| keys.to_python(py, record))
+        self.transform(outlet, |py, keys| keys.convert(py, record))
     }
 }
 
@@ -159,7 +159,7 @@ impl RecordCheck for PythonHook {
                 let mut problems = Vec::with_capacity(records.len());
                 for text in records {
                     parser.parse(text).map_err(|_| Error::Internal("a valid record does not parse".into()))?;
-                    let answer = self.function.bind(py).call1((keys.to_python(py, parser.root())?,));
+                    let answer = self.function.bind(py).call1((keys.convert(py, parser.root())?,));
                     problems.push(match answer.and_then(|answer| complaint(&answer)) {
                         Ok(problem) => problem,
                         Err(error) => Some(blamed_on_record(py, error)?),

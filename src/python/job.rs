@@ -14,9 +14,10 @@ use super::outcome::{ArrowTable, dict, outcome};
 use super::source::{Source, unwrapped};
 use super::stream::Stream;
 use crate::engine::{self, EntitySpec, Hook, Tally, WriteOptions};
+use crate::input;
 use crate::output::{Gathered, Piece, Rename};
+use crate::record::KeySet;
 use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOptions};
-use crate::{KeySet, input};
 
 const MAX_PART_BYTES: u64 = 512 << 20;
 

@@ -28,13 +28,13 @@ impl Keys {
             Kind::BigInt => py.get_type::<PyInt>().call1((node.text(),))?,
             Kind::Array => {
                 let list = PyList::empty(py);
-                node.children().try_for_each(|item| list.append(self.to_python(py, item)?))?;
+                node.children().try_for_each(|item| list.append(self.convert(py, item)?))?;
                 list.into_any()
             }
             Kind::Null | Kind::Object => {
                 let dict = PyDict::new(py);
                 for member in node.children() {
-                    let value = self.to_python(py, member)?;
+                    let value = self.convert(py, member)?;
                     if let Some(key) = self.0.get(member.key()) {
                         dict.set_item(key, value)?;
                     } else if self.0.len() < MAX_CACHED_KEYS {

@@ -73,9 +73,9 @@ impl<'a> Pruned<'a> {
         in_copy.map(|offset| self.origins[offset]).or_else(|| original.offset_of(value)).unwrap_or(0)
     }
 
-    pub fn removals(&self, original: Node) -> impl Iterator<Item = Removal> {
+    pub fn removals(&self, original: &[Entry]) -> impl Iterator<Item = Removal> {
         self.removed.iter().map(move |&offset| {
-            let value = original.at_offset(offset);
+            let (original, value) = (Node::new(original), Node::new(&original[offset..]));
             let mut path = String::from("[");
             for step in steps(original, value) {
                 if path.len() > 1 {

@@ -48,7 +48,7 @@ impl<'a> Workspace<'a> {
 
     /// What pruning took out of the last line.
     pub fn removals(&self) -> impl Iterator<Item = Removal> {
-        self.pruned.removals(self.parser.root())
+        self.pruned.removals(&self.parser.tape)
     }
 
     /// Parses a line and nothing more.

@@ -134,7 +134,7 @@ fn is_excused(error: &ValidationError, record: Node) -> bool {
         }
 }
 
-/// The branch meant for this value: one of the right type, whose tag matches, with the fewest errors.
+/// The branch meant for this value: one of the right type, whose tag matches, and whose fields fit best.
 fn closest_branch<'e>(
     union: &ValidationError,
     branches: &'e [Vec<ValidationError<'static>>],
@@ -148,6 +148,11 @@ fn closest_branch<'e>(
         ErrorKind::Enum { options } => options.as_array().is_some_and(|options| options.len() == 1),
         _ => false,
     };
+    let wrong_fields = |error: &ValidationError| match error.kind() {
+        _ if depth(error) > depth(union) => 0,
+        ErrorKind::AdditionalProperties { unexpected } => unexpected.len(),
+        _ => 1,
+    };
     let is_null_branch = |branch: &&Vec<ValidationError>| {
         use jsonschema::{JsonType, error::TypeKind};
         matches!(&branch[..], [only] if depth(only) == depth(union)
@@ -157,6 +162,8 @@ fn closest_branch<'e>(
     let best = candidates
         .iter()
         .filter(|branch| candidates.len() == 1 || !branch.iter().any(is_wrong_type))
-        .min_by_key(|branch| (branch.iter().filter(is_wrong_tag).count(), branch.len()))?;
+        .min_by_key(|branch| {
+            (branch.iter().filter(is_wrong_tag).count(), branch.iter().map(wrong_fields).sum::<usize>(), branch.len())
+        })?;
     Some(best)
 }
