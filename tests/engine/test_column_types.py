@@ -1,7 +1,6 @@
 """Every Arrow type that an output schema may use: what it holds, and what it refuses rather than alter."""
 
 import enum
-import json
 import math
 import uuid
 from datetime import UTC, date, datetime, time, timedelta, timezone
@@ -89,7 +88,6 @@ FROM_JSON = [
         for kind in (pa.list_, pa.large_list)
     ),
     (pa.binary(2), [("AP8=", b"\0\xff")], ["AA==", "AAAA"]),
-    (pa.list_(pa.int8(), 2), [([1, 2], [1, 2])], [[1], [1, 2, 3], [1, 300]]),
     (pa.map_(pa.int8(), pa.int8()), [({"-1": 1}, [(-1, 1)])], [{"01": 1}, {"300": 1}, {"a": 1}]),
     (pa.list_(pa.string()), [(["abc"], ["abc"])], ["abc"]),
     (pa.list_(NON_NULL_INT), [([1], [1])], [[1, None]]),
@@ -171,6 +169,13 @@ def test_decimals_and_nanoseconds_keep_digits_that_a_double_lacks():
     _, tables = collect(native_job({}, columns), '{"d": 0.12345678901234567891, "t": "1970-01-01T00:00:01.000000001"}')
     assert column(tables["t"], "d") == [Decimal("0.12345678901234567891")]
     assert tables["t"]["t"].cast(pa.int64()).to_pylist() == [1_000_000_001]
+
+
+def test_fixed_size_lists():
+    # In memory only: pyarrow 23 cannot read a null one from Parquet, even from a file of its own.
+    rows = [{"x": value} for value in ([1], None, [1, 2, 3], [1, 300], [1, 2])]
+    _, tables = collect(native_job({}, pa.schema({"x": pa.list_(pa.int8(), 2)})), rows)
+    assert column(tables["t"], "x") == [None, [1, 2]]
 
 
 def test_a_non_null_column_rejects_null_and_absence():

@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdm_jsonl as cj
-from engine import random_json
-from engine.loading import BOOLEAN, INTEGER, NUMBER, STRING, array, codes, jsonl, read, record
+from engine import random_json, random_schemas
+from engine.loading import BOOLEAN, INTEGER, NUMBER, STRING, array, check, codes, jsonl, read, record
+from engine.round_trip import assert_nothing_lost
 
 TOO_LARGE = 2**70
 
@@ -73,6 +74,22 @@ def test_random_records(tmp_path, seed):
     cj.convert(tmp_path / "in.jsonl", schema, tmp_path / "out.parquet")
     assert repr(pq.read_table(tmp_path / "out.parquet").to_pylist()) == repr(expected)
     assert duckdb.read_parquet(str(tmp_path / "out.parquet")).to_arrow_table().to_pylist() == expected
+
+
+@pytest.mark.parametrize("draft", random_schemas.NUMBERED_DRAFTS)
+def test_under_any_schema_a_value_is_stored_whole_or_rejected(draft):
+    rng = Random(draft)
+    loaded = 0
+    for _ in range(60):
+        schema = random_schemas.random_document(rng, draft, record(x=random_schemas.random_schema(rng, draft, 3)))
+        records = [{"x": random_json.value(rng)} for _ in range(40)]
+        result = read(records, schema)
+        rejected = codes(result)
+        kept = [item for line, item in enumerate(records, 1) if line not in rejected]
+        assert assert_nothing_lost(kept, result.table) == sum(result.undeclared.values()), schema
+        assert codes(check(records, schema)) == rejected, schema
+        loaded += len(kept)
+    assert loaded > 500
 
 
 @pytest.mark.parametrize("compression", ["snappy", "zstd", "gzip", "lz4", "none"])
