@@ -11,7 +11,7 @@ use super::column::{Column, Compiler, Misfit, Notes};
 use super::record::Record;
 use super::{JSON_LABEL, LABEL_KEY};
 use crate::error::Result;
-use crate::json::pointer::{Place, joined};
+use crate::json::pointer::{Locator, Place, joined};
 use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, Node, repr};
 use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
@@ -122,6 +122,7 @@ impl TableBuilder {
         if matched.is_none() {
             return Err(vec![misfit_reason(record, notes.misfit.take())]);
         }
+        let locator = Locator::new(record);
         let mut kept = String::new();
         let mut extras = Vec::new();
         match self.extras.undeclared {
@@ -129,15 +130,14 @@ impl TableBuilder {
                 return Err(notes
                     .undeclared
                     .iter()
-                    .take(1000)
-                    .map(|(_, member)| undeclared_reason(record, *member))
+                    .map(|(_, member)| undeclared_reason(locator.place(*member), *member))
                     .collect());
             }
             UndeclaredFields::Keep if notes.undeclared.is_empty() => extras.push(Entry::null("")),
             UndeclaredFields::Keep => {
                 for (_, member) in notes.undeclared.drain(..) {
                     kept.push(if kept.is_empty() { '{' } else { ',' });
-                    text::push_string(&mut kept, &Place::of(record, member).pointer, Style::Compact);
+                    text::push_string(&mut kept, &locator.place(member).pointer, Style::Compact);
                     kept.push(':');
                     text::push(&mut kept, member, Style::Compact);
                 }
@@ -190,8 +190,7 @@ impl TableBuilder {
     }
 }
 
-fn undeclared_reason(record: Node, member: Node) -> Reason {
-    let place = Place::of(record, member);
+fn undeclared_reason(place: Place, member: Node) -> Reason {
     let message = format!("The field {} is not declared, so it has no column", repr::of_str(&place.pointer));
     Reason::of_value(Code::DoesNotFit, place, member, message)
 }

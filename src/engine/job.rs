@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::input::{Framing, ReadOptions, encoding_for};
 use crate::json::repr;
 use crate::output::{Rename, Table};
-use crate::record::{Guide, Rules, UniqueKey};
+use crate::record::{DEFAULT_MAX_LINE_BYTES, Guide, Rules, UniqueKey};
 use crate::reject::{ERRORS, PRUNED, REJECTED, errors_schema, rejected_schema};
 use crate::schema::{LayoutOptions, PruneNames, Schema};
 
@@ -33,7 +33,13 @@ pub struct InputOptions {
 
 impl Default for InputOptions {
     fn default() -> Self {
-        Self { encoding: None, framing: Framing::Lines, max_line_bytes: 256 << 20, threads: None, chunk_bytes: None }
+        Self {
+            encoding: None,
+            framing: Framing::Lines,
+            max_line_bytes: DEFAULT_MAX_LINE_BYTES,
+            threads: None,
+            chunk_bytes: None,
+        }
     }
 }
 
@@ -137,10 +143,8 @@ impl Entity {
     ) -> Result<Self> {
         let prune = PruneNames(options.prune.clone());
         let unique_key = UniqueKey::new(&spec.unique_key);
-        let needs_guide = options.loose_keys || options.prune_invalid || !prune.0.is_empty() || unique_key.is_some();
-        let whole_layout =
-            needs_guide.then(|| spec.schema.layout(&LayoutOptions { json_fallback: true, ..Default::default() }));
-        let guide = whole_layout.and_then(Result::ok).map_or(Guide::Plain, |layout| Guide::of_fields(layout.fields()));
+        let whole_layout = spec.schema.layout(&LayoutOptions { json_fallback: true, ..Default::default() });
+        let guide = whole_layout.map_or(Guide::Plain, |layout| Guide::of_fields(layout.fields()));
         // No record would have a misspelt key, so nothing would ever be found twice.
         for (given, path) in unique_key.iter().flat_map(UniqueKey::paths) {
             let mut along = &guide;

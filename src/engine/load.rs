@@ -97,7 +97,7 @@ impl<'e, 'j> Loader<'e, 'j> {
                         if is_kept && wants_lines {
                             lines.push(line);
                         }
-                        out.account.removals.extend(space.removals().map(|removal| (line, removal)));
+                        space.for_each_removal(|removal| out.account.removals.push((line, removal)));
                     }
                     Err(reasons) => {
                         out.account.reject(line, reasons);

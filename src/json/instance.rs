@@ -200,10 +200,14 @@ impl JsonNumber for Node<'_> {
         super::text::number_text(*self)
     }
 
-    /// `Number` cannot hold NaN or an infinity. No verdict depends on the stand-in.
+    /// `Number` cannot hold NaN or an infinity. Only `multipleOf` sees the stand-in, which is a multiple of nothing.
     fn to_number(&self) -> Cow<'_, Number> {
         let exact = self.as_i64().map(Number::from).or_else(|| self.as_u64().map(Number::from));
-        Cow::Owned(exact.or_else(|| Number::from_f64(self.as_float())).unwrap_or_else(|| 0.into()))
+        Cow::Owned(
+            exact
+                .or_else(|| Number::from_f64(self.as_float()).or(Number::from_f64(f64::MIN_POSITIVE)))
+                .unwrap_or_else(|| 0.into()),
+        )
     }
 
     #[inline]

@@ -17,6 +17,8 @@ pub enum FaultKind {
     /// Holds the first words of Python's message.
     Syntax(&'static str),
     TooDeep,
+    /// Holds the limit.
+    TooManyValues(usize),
     TooManyDigits(usize),
     RepeatedKey,
     LoneSurrogate,
@@ -41,6 +43,7 @@ struct Stop;
 /// Reused from line to line. Strings are borrowed from the text, or from `arena` if they have escapes.
 pub struct Parser<'a> {
     pub tape: Vec<Entry<'a>>,
+    pub max_values: usize,
     arena: &'a Bump,
     unescaped: String,
     allow_constants: bool,
@@ -49,7 +52,14 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(arena: &'a Bump) -> Self {
-        Self { tape: Vec::new(), arena, unescaped: String::new(), allow_constants: true, fault: None }
+        Self {
+            tape: Vec::new(),
+            max_values: usize::MAX,
+            arena,
+            unescaped: String::new(),
+            allow_constants: true,
+            fault: None,
+        }
     }
 
     pub fn allow_constants(mut self, allow: bool) -> Self {
@@ -92,6 +102,14 @@ impl<'a> Parser<'a> {
     #[cold]
     fn flaw(&mut self, kind: FaultKind, offset: usize, entry: usize) {
         self.fault.get_or_insert(Fault { kind, offset, entry: Some(entry) });
+    }
+
+    #[inline(always)]
+    fn child(&mut self, text: &'a str, token: (usize, u8), key: &'a str, depth: usize) -> Result<usize, Stop> {
+        if self.tape.len() >= self.max_values {
+            return Err(self.stop(FaultKind::TooManyValues(self.max_values), token.0));
+        }
+        self.value(text, token, key, depth)
     }
 
     /// Pushes the value that starts with `token`, and returns the offset after it.
@@ -153,7 +171,7 @@ impl<'a> Parser<'a> {
             if byte != b':' {
                 return Err(self.syntax("Expecting ':' delimiter", at));
             }
-            let end = self.value(text, next_token(bytes, at + 1), name, depth)?;
+            let end = self.child(text, next_token(bytes, at + 1), name, depth)?;
             count += 1;
             let (comma, separator) = next_token(bytes, end);
             if separator == b'}' {
@@ -206,7 +224,7 @@ impl<'a> Parser<'a> {
         }
         let mut count = 0;
         loop {
-            let end = self.value(text, token, "", depth)?;
+            let end = self.child(text, token, "", depth)?;
             count += 1;
             let (comma, separator) = next_token(bytes, end);
             if separator == b']' {

@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
 
-use crate::json::{Entry, Kind, MAX_DEPTH, Mark, Node};
+use crate::json::{Entry, Kind, MAX_DEPTH, Mark, Node, repr};
 
 /// Keys made of data could be endless.
 const MAX_CACHED_KEYS: usize = 10_000;
@@ -18,7 +18,7 @@ pub struct Keys(HashMap<Box<str>, Py<PyString>>);
 
 impl Keys {
     /// The value as `json.loads` would give it.
-    pub fn to_python<'py>(&mut self, py: Python<'py>, node: Node) -> PyResult<Bound<'py, PyAny>> {
+    pub fn convert<'py>(&mut self, py: Python<'py>, node: Node) -> PyResult<Bound<'py, PyAny>> {
         Ok(match node.kind() {
             _ if node.is_stored_as_null() => py.None().into_bound(py),
             Kind::String => PyString::new(py, node.text()).into_any(),
@@ -77,7 +77,9 @@ impl<'a> Taper<'a> {
             return Err(PyValueError::new_err(format!("a row is nested more than {MAX_DEPTH} levels deep")));
         }
         let entry = if let Ok(text) = value.cast_exact::<PyString>() {
-            Entry::string(key, self.text(text)?)
+            let not_unicode =
+                |_| PyValueError::new_err(format!("The field {} holds a lone surrogate", repr::of_str(key)));
+            Entry::string(key, self.text(text).map_err(not_unicode)?)
         } else if value.is_exact_instance_of::<PyInt>() {
             match value.extract() {
                 Ok(integer) => Entry::int(key, integer),
@@ -177,9 +179,9 @@ impl<'a> Taper<'a> {
         } else if is_a("uuid", "UUID")? || is_a("pathlib", "PurePath")? {
             value.str()?.into_any()
         } else {
+            let (field, kind) = (repr::of_str(key), value.get_type().name()?);
             return Err(PyTypeError::new_err(format!(
-                "a row holds a {}, which no column can store",
-                value.get_type().name()?
+                "The field {field} holds a value of type {kind}, which no column can store"
             )));
         };
         self.push(key, &plain, depth + 1)

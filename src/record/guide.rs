@@ -6,6 +6,7 @@ use arrow_schema::{DataType, Field, Fields};
 use foldhash::HashMap;
 
 use crate::columns::{is_json, is_tuple};
+use crate::json::pointer::{Place, Step};
 use crate::json::{Entry, Kind, Node};
 
 #[derive(Default)]
@@ -80,6 +81,19 @@ impl Guide {
             Self::List(each) | Self::Map(each) => each,
             Self::Plain | Self::Json => &Self::Plain,
         }
+    }
+
+    /// The place at the end of `steps`. Map keys are data, so its path has `*` for them too.
+    pub fn place<'a>(&self, steps: impl Iterator<Item = Step<'a>>) -> Place {
+        let (mut place, mut guide) = (Place::default(), self);
+        for step in steps {
+            place.push(step, matches!(step, Step::Index(_)) || matches!(guide, Self::Map(_)));
+            guide = match step {
+                Step::Key(key) => guide.child(key, 0),
+                Step::Index(index) => guide.child("", index),
+            };
+        }
+        place
     }
 
     pub fn expects_object(&self) -> bool {

@@ -7,5 +7,5 @@ mod unique;
 
 pub use guide::Guide;
 pub use prune::Removal;
-pub use screen::{Rules, Screen, Unread, Verdict, Workspace, shown_text};
+pub use screen::{DEFAULT_MAX_LINE_BYTES, Rules, Screen, Unread, Verdict, Workspace, shown_text};
 pub use unique::{KeySet, UniqueKey, shared_keys};

@@ -4,7 +4,7 @@
 //! array element or map entry, which is removed. The original tape is left as it was.
 
 use super::guide::Guide;
-use crate::json::pointer::{Step, steps};
+use crate::json::pointer::{Locator, Step};
 use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, Mark, Node};
 use crate::schema::PruneNames;
@@ -73,11 +73,16 @@ impl<'a> Pruned<'a> {
         in_copy.map(|offset| self.origins[offset]).or_else(|| original.offset_of(value)).unwrap_or(0)
     }
 
-    pub fn removals(&self, original: &[Entry]) -> impl Iterator<Item = Removal> {
-        self.removed.iter().map(move |&offset| {
-            let (original, value) = (Node::new(original), Node::new(&original[offset..]));
+    /// Calls `visit` for each value that was removed from `original`.
+    #[inline]
+    pub fn for_each_removal(&self, original: &[Entry], mut visit: impl FnMut(Removal)) {
+        if self.removed.is_empty() {
+            return;
+        }
+        let locator = Locator::new(Node::new(original));
+        for value in self.removed.iter().map(|&offset| locator.root.at_offset(offset)) {
             let mut path = String::from("[");
-            for step in steps(original, value) {
+            for step in locator.steps(value) {
                 if path.len() > 1 {
                     path.push(',');
                 }
@@ -86,8 +91,8 @@ impl<'a> Pruned<'a> {
                     Step::Index(index) => path.push_str(itoa::Buffer::new().format(index)),
                 }
             }
-            Removal { path: path + "]", value: text::compact(value) }
-        })
+            visit(Removal { path: path + "]", value: text::compact(value) });
+        }
     }
 
     fn truncate(&mut self, length: usize) {

@@ -9,10 +9,15 @@ use super::guide::Guide;
 use super::prune::{Pruned, Removal};
 use super::unique::{KeySet, UniqueKey};
 use crate::input::Span;
-use crate::json::pointer::Place;
+use crate::json::pointer::{Locator, Place};
 use crate::json::{FaultKind, Kind, Node, Parser, repr};
 use crate::reject::{Code, Focus, Reason, SAMPLE_BYTES};
 use crate::schema::{Explainer, PruneNames, Schema, Violation};
+
+pub const DEFAULT_MAX_LINE_BYTES: usize = 256 << 20;
+/// For a line under the default limit. The tape takes 48 bytes a value, and a line of `0,0,0` has
+/// one for every two bytes.
+const MAX_VALUES: usize = 4_000_000;
 
 /// What one entity's records must satisfy.
 pub struct Rules {
@@ -47,8 +52,9 @@ impl<'a> Workspace<'a> {
     }
 
     /// What pruning took out of the last line.
-    pub fn removals(&self) -> impl Iterator<Item = Removal> {
-        self.pruned.removals(&self.parser.tape)
+    #[inline]
+    pub fn for_each_removal(&self, visit: impl FnMut(Removal)) {
+        self.pruned.for_each_removal(&self.parser.tape, visit);
     }
 
     /// Parses a line and nothing more.
@@ -64,6 +70,7 @@ impl<'a> Workspace<'a> {
         if text.is_empty() || (self.strict && text.trim_start_matches([' ', '\t', '\r', '\n']).is_empty()) {
             return Err(Unread::Blank);
         }
+        self.parser.max_values = MAX_VALUES * (limit / DEFAULT_MAX_LINE_BYTES).max(1);
         let Err(fault) = self.parser.parse(text) else {
             return Ok(self.parser.root());
         };
@@ -221,7 +228,8 @@ impl<'p> Screen<'p> {
             invalid.extend(violations.iter().flat_map(Violation::innermost).map(origin));
             invalid.sort_unstable();
         }
-        let place = |violation: &Violation| Place::of(original, original.at_offset(origin(violation)));
+        let locator = Locator::new(original);
+        let place = |violation: &Violation| guide.place(locator.steps(original.at_offset(origin(violation))));
         let mut reasons: Vec<_> = violations.into_iter().map(|violation| schema_reason(violation, place)).collect();
         if *prune_invalid
             && space.pruned.copy(&space.parser.tape, guide, prune, &invalid)

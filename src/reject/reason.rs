@@ -111,6 +111,10 @@ impl Reason {
                          use sys.set_int_max_str_digits() to increase the limit"
                     ),
                 ),
+                FaultKind::TooManyValues(limit) => Self::unread(
+                    Code::LineTooLarge,
+                    format!("The line has more than {limit} values; a larger max_line_bytes allows more"),
+                ),
                 _ => Self::unread(Code::TooDeep, format!("Nested more than {MAX_DEPTH} levels deep")),
             };
         };

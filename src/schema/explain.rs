@@ -9,8 +9,12 @@ use jsonschema::error::ValidationErrorKind as ErrorKind;
 
 use super::messages::{Site, keyword, message};
 use super::validator::Schema;
-use crate::json::{Entry, Mark, Node, pointer, repr};
+use crate::json::pointer::Locator;
+use crate::json::{Entry, Mark, Node, repr};
 use crate::reject::MAX_ERROR_BYTES;
+
+/// The validator makes all of a record's errors at once, at about 200 bytes each.
+const MAX_EXPLAINED_VALUES: usize = 1_000_000;
 
 pub struct Violation<'a> {
     pub value: Node<'a>,
@@ -43,15 +47,23 @@ impl<'s> Explainer<'s> {
     /// Everything wrong with a record that is not valid, up to the cap on error text. A container
     /// that pruning emptied is excused from its own constraints; only that can leave the list empty.
     pub fn violations<'a>(&mut self, record: Node<'a>) -> Vec<Violation<'a>> {
-        let errors: Vec<_> = self.schema.validator.iter_errors(record).collect();
-        if errors.is_empty() {
-            let message = format!("{} is not valid under the schema", repr::of(record, MAX_ERROR_BYTES));
-            return vec![Violation { value: record, keyword: None, message, expected: None, closest: Vec::new() }];
+        let (validator, locator) = (&self.schema.validator, Locator::new(record));
+        let plain = |message| Violation { value: record, keyword: None, message, expected: None, closest: Vec::new() };
+        if record.entries().len() > MAX_EXPLAINED_VALUES {
+            let mut first = self.explain(validator.validate(record).err().as_slice(), &locator);
+            first.push(plain(format!(
+                "... (only the first error is given: the line has over {MAX_EXPLAINED_VALUES} values)"
+            )));
+            return first;
         }
-        self.explain(&errors, record)
+        let errors: Vec<_> = validator.iter_errors(record).collect();
+        if errors.is_empty() {
+            return vec![plain(format!("{} is not valid under the schema", repr::of(record, MAX_ERROR_BYTES)))];
+        }
+        self.explain(&errors, &locator)
     }
 
-    fn explain<'a>(&mut self, errors: &[ValidationError], record: Node<'a>) -> Vec<Violation<'a>> {
+    fn explain<'a>(&mut self, errors: &[ValidationError], record: &Locator<'a>) -> Vec<Violation<'a>> {
         let mut violations = Vec::with_capacity(errors.len());
         let mut grouped = HashSet::default();
         let mut bytes = 0;
@@ -60,7 +72,7 @@ impl<'s> Explainer<'s> {
                 break;
             }
             let from = violations.len();
-            let value = located(error, record);
+            let value = record.find(error.instance_path().as_str());
             let site = self.site(error);
             let violation = |value, keyword, message| Violation {
                 value,
@@ -70,12 +82,12 @@ impl<'s> Explainer<'s> {
                 closest: Vec::new(),
             };
             let mut is_first_for =
-                |value: Node| grouped.insert((error.evaluation_path().clone(), record.offset_of(value)));
+                |value: Node| grouped.insert((error.evaluation_path().clone(), record.root.offset_of(value)));
             match error.kind() {
                 // Python reports surplus items once per array, and each dependency with its trigger.
                 ErrorKind::FalseSchema if site.is_closed_items(self.schema) => {
                     let (parent, _) = error.instance_path().as_str().rsplit_once('/').unwrap_or_default();
-                    let array = pointer::resolve(record, pointer::tokens(parent)).unwrap_or(record);
+                    let array = record.find(parent);
                     if is_first_for(array) {
                         violations.push(violation(array, Some("items"), site.surplus_items(array)));
                     }
@@ -119,18 +131,14 @@ impl<'s> Explainer<'s> {
     }
 }
 
-fn located<'a>(error: &ValidationError, record: Node<'a>) -> Node<'a> {
-    pointer::resolve(record, pointer::tokens(error.instance_path().as_str())).unwrap_or(record)
-}
-
-fn is_excused(error: &ValidationError, record: Node) -> bool {
+fn is_excused(error: &ValidationError, record: &Locator) -> bool {
     // Pruning marks the root of a record in which it emptied something, so other records skip the search.
-    record.entry().mark == Mark::HoldsEmptied
+    record.root.entry().mark == Mark::HoldsEmptied
         && match error.kind() {
             ErrorKind::AnyOf { context } | ErrorKind::OneOfNotValid { context } => {
                 context.iter().any(|branch| branch.iter().all(|error| is_excused(error, record)))
             }
-            _ => located(error, record).entry().mark == Mark::Emptied,
+            _ => record.find(error.instance_path().as_str()).entry().mark == Mark::Emptied,
         }
 }
 

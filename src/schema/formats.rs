@@ -42,6 +42,10 @@ fn is_hostname(text: &str) -> bool {
 
 /// Also takes non-ASCII addresses, and any domain that is a host name.
 fn is_email(text: &str) -> bool {
+    // The library takes a display name, as in `A B <a@b.org>`; the standard does not.
+    if text.ends_with('>') {
+        return false;
+    }
     if !text.is_ascii() {
         return standard::is_valid_idn_email(text);
     }

@@ -14,7 +14,8 @@ use crate::json::pointer::joined;
 use crate::json::{Kind, Node, repr};
 
 pub const MAX_FIELDS: usize = 50_000;
-const WAY_OUT: &str = "Set json_fallback=True to store it as JSON text, or give the table an OUTPUT_SCHEMAS entry.";
+const WAY_OUT: &str =
+    "Set json_fallback=True to store it as JSON text or, in the pipeline, give the table an OUTPUT_SCHEMAS entry.";
 
 /// The names given to `prune`: fields, and scalar branches such as `calibration__string`.
 #[derive(Clone, Debug, Default)]
@@ -66,8 +67,7 @@ impl Schema {
     pub fn layout(&self, options: &LayoutOptions) -> Result<arrow_schema::Schema> {
         let root = shape_of(self)?;
         let refuse = |problem: String| {
-            let way_out =
-                "Declare the record's `properties`, or give the table a transform or an OUTPUT_SCHEMAS entry.";
+            let way_out = "Declare the record's `properties` or, in the pipeline, give the table a transform or an OUTPUT_SCHEMAS entry.";
             Err(Error::Layout(format!("{problem}. {way_out}")))
         };
         if !root.admits(&Type::Object) {

@@ -1,6 +1,7 @@
 //! JSON Schemas: checking and compiling them, wording their errors, and the table layout they imply.
 
 mod dialect;
+mod expansion;
 mod explain;
 mod formats;
 mod infer;

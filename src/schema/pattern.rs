@@ -22,10 +22,13 @@ pub fn translate(pattern: &str) -> Result<String, &'static str> {
                 in_class = true;
                 let opening = 1 + usize::from(after.starts_with('^'));
                 match rest[opening..].strip_prefix(']') {
-                    // Python reads `[]a]` as one class. ECMA-262's `[^]` has no second bracket.
-                    Some(inside) if inside.split('[').next().is_some_and(|inside| inside.contains(']')) => {
-                        (opening + 1, Some(format!("{}\\]", &rest[..opening])))
+                    Some(inside) if opening == 2 && starts_class(inside) => {
+                        return Err(
+                            "[^] is any character in ECMA-262 but opens a class in Python; write [\\s\\S] or [^\\]",
+                        );
                     }
+                    // Python reads `[]a]` as one class. ECMA-262's `[^]` has no second bracket.
+                    Some(inside) if inside.contains(']') => (opening + 1, Some(format!("{}\\]", &rest[..opening]))),
                     _ => (opening, None),
                 }
             }
@@ -38,6 +41,11 @@ pub fn translate(pattern: &str) -> Result<String, &'static str> {
         rest = &rest[taken..];
     }
     Ok(out)
+}
+
+/// Whether the next bracket opens a class that is not empty.
+fn starts_class(text: &str) -> bool {
+    text.split_once(']').is_some_and(|(before, _)| before.contains('[') && !before.ends_with('['))
 }
 
 /// These return the bytes taken, and what to write instead of them.
@@ -69,6 +77,9 @@ fn group(rest: &str, is_first: bool, dot_matches_all: &mut bool) -> Result<(usiz
     if inside.starts_with('#') {
         return Ok((inside.len() + 3, Some(String::new())));
     }
+    if inside.starts_with("P<") {
+        return Ok((3, Some("(?".into())));
+    }
     if let Some(name) = inside.strip_prefix("P=") {
         return Ok((inside.len() + 3, Some(format!("\\k<{name}>"))));
     }
@@ -98,11 +109,13 @@ mod tests {
             (r"{x}[{]a{2,}\p{L}", r"\{x}[{]a{2,}\p{L}"),
             (r"(?is)a.[.]", r"(?i)a[\s\S][.]"),
             (r"[]a][^]]\<", r"[\]a][^\]]<"),
-            (r"[^][a](?:b)(?#note)", r"[^][a](?:b)"),
-            (r"(?P<n>a)(?P=n)\\Z", r"(?P<n>a)\k<n>\\Z"),
+            (r"[][][^][]", r"[\][][^\][]"),
+            (r"[^](?:b)(?#note)", r"[^](?:b)"),
+            (r"(?P<n>a)(?P=n)\\Z", r"(?<n>a)\k<n>\\Z"),
         ] {
             assert_eq!(translate(python).unwrap(), expected);
         }
         assert!(translate("a(?s:.)").is_err());
+        assert!(translate("[^]*[a]").is_err());
     }
 }

@@ -219,7 +219,7 @@ impl Combiner {
 pub fn expands_too_far() -> Error {
     Error::Reference(
         "The schema's $refs expand to more columns than a table can have. Declare the repeated parts as \
-         {\"type\": \"object\"}, which is stored as JSON text, or give the table an OUTPUT_SCHEMAS entry."
+         {\"type\": \"object\"}, which is stored as JSON text or, in the pipeline, give the table an OUTPUT_SCHEMAS entry."
             .into(),
     )
 }

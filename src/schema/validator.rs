@@ -9,11 +9,12 @@ use referencing::Resolver;
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
+use super::expansion::check_expansion;
 use super::explain::Explainer;
 use super::formats::FORMATS;
 use super::prepare::{Findings, Neighbours, ReadReference};
 use crate::error::{Error, Result};
-use crate::json::pointer::{Step, steps};
+use crate::json::pointer::{Locator, Step};
 use crate::json::{Node, Parser, TapeJson, repr};
 
 /// Errors carry their place in the schema only if the schema has a base.
@@ -75,6 +76,7 @@ impl Schema {
         if let Some(message) = findings.bad_pattern {
             return Err(Error::InvalidSchema(message));
         }
+        check_expansion(&resolver(&registry, &base_uri)?, dialect.draft)?;
         let validator = build(&document, &base_uri, dialect.draft, &registry, &options.ignore_formats)
             .map_err(|error| build_error(&error, &findings))?;
         Ok(Self {
@@ -98,15 +100,18 @@ impl Schema {
 
     /// Looks up parts of the prepared documents by URI.
     pub(super) fn resolver(&self) -> Result<Resolver<'_>> {
-        let base =
-            referencing::uri::from_str(&self.base_uri).map_err(|error| reference_error(&error, &self.findings))?;
-        Ok(self.registry.resolver(base))
+        resolver(&self.registry, &self.base_uri)
     }
 
     /// A validator for the part of this schema at `uri`.
     pub(super) fn part(&self, uri: &str) -> Option<Validator<TapeJson>> {
         build(&json!({"$ref": uri}), "cdm-jsonl:///part", self.draft, &self.registry, &self.ignore_formats).ok()
     }
+}
+
+fn resolver<'r>(registry: &'r Registry, base_uri: &str) -> Result<Resolver<'r>> {
+    let base = referencing::uri::from_str(base_uri).map_err(|error| reference_error(&error, &Findings::default()))?;
+    Ok(registry.resolver(base))
 }
 
 fn build(
@@ -163,7 +168,8 @@ fn check_against_metaschema(text: &str, dialect: Dialect) -> Result<()> {
     let Some(first) = Explainer::new(&metaschema).violations(root).into_iter().next() else {
         return Ok(());
     };
-    let place: String = steps(root, first.value)
+    let place: String = Locator::new(root)
+        .steps(first.value)
         .map(|step| match step {
             Step::Key(key) => format!("[{}]", repr::of_str(key)),
             Step::Index(index) => format!("[{index}]"),

@@ -103,7 +103,7 @@ pub fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]]) -> (Optio
             Ok(()) => good.push(*line),
             Err(reasons) => assert!(!reasons.is_empty() && reasons.iter().all(|reason| !reason.message.is_empty())),
         }
-        space.removals().for_each(|removal| assert!(serde_json::from_str::<Vec<Value>>(&removal.path).is_ok()));
+        space.for_each_removal(|removal| assert!(serde_json::from_str::<Vec<Value>>(&removal.path).is_ok()));
     }
     let Some(Batch::Columns(columns)) = rows.take().unwrap() else {
         assert!(good.is_empty());
