@@ -6,10 +6,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 from urllib.parse import unquote
 
 from cdm_jsonl import _native
+from cdm_jsonl.extras import needs_extra
 
 DEFAULT_GLOB = "*.jsonl*"
 
@@ -19,6 +21,7 @@ _COMPRESSION = re.compile(r"\.(gz|gzip|bgz|zst|zstd|bz2|xz)$", re.IGNORECASE)
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
 # A password may hold a bare `/`, as cloud keys often do; `host:port/` and fsspec's `::` do not start one.
 _USER_INFO = re.compile(r"(?<=://)([^/:\s]*:(?!:|\d+/)\S*|[^/]*)@")
+_S3 = re.compile(r"(^|::)s3a?://")
 _HTTP_QUERY = re.compile(r"(https?://[^?\s]*)\?([^\s'\"]*)", re.IGNORECASE)
 _SECRET_OPTION = re.compile(r"key|secret|token|pass|auth|credential|cookie|connection_string", re.IGNORECASE)
 
@@ -91,6 +94,12 @@ class Redactor:
             text = text.replace(secret, "***")
         return text
 
+    def describe(self, error: Exception) -> str:
+        """On one line, without the stack frames that dlt and Spark quote, which are the indented lines."""
+        lines = [line for line in str(error).splitlines() if line[:1].strip()]
+        lines = [line.removesuffix("Traceback (most recent call last):").strip() for line in lines]
+        return self.redact(" ".join(filter(None, dict.fromkeys(lines))))
+
 
 class Storage(Redactor):
     """The fsspec file system behind a URL: `fs`, the `root` path within it, and the URL's public `name`."""
@@ -100,11 +109,14 @@ class Storage(Redactor):
 
         super().__init__(url, storage_options)
         self.name = public_name(url)
+        if _S3.search(url):
+            with needs_extra("s3", self.name):
+                import_module("s3fs")
         try:
             self.fs, self.root = fsspec.core.url_to_fs(url, **(storage_options or {}))
+            self.fs.invalidate_cache()  # fsspec keeps listings for the life of the process
         except ImportError as error:
-            advice = ". Install it with: pip install 'cdm_jsonl[s3]'" if "s3fs" in str(error) else ""
-            raise ImportError(f"Cannot open {self.name}: {error}{advice}") from None
+            raise ImportError(f"Cannot open {self.name}: {error}") from None
         except Exception as error:
             raise ValueError(self.redact(f"Cannot open {self.name}: {error}")) from None
 
@@ -122,6 +134,7 @@ class Storage(Redactor):
     def open(self, path: str) -> Any:
         """The stored bytes of `path`, a path within `fs`."""
         with self.redacted_errors():
+            self.fs.invalidate_cache(path)  # a size from an old listing could cut the file short
             return self.fs.open(path, "rb")
 
     def source(self, path: str, name: str, entity: int = 0, size: int | None = None) -> _native.Source:
