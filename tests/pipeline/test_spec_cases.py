@@ -152,6 +152,10 @@ def test_function(folder, run, values):
     assert result.row_counts == run["expected_counts"]
     check_rows(folder, run, result.tables, typed=settings.use_pyarrow)
     check_output(folder, run, values)
+    if settings.use_destination:
+        [package] = result.load_info.load_packages
+        loaded = {job.job_file_info.table_name for job in package.jobs["completed_jobs"]}
+        assert loaded - {"_dlt_pipeline_state"} == set(run["expected_counts"])
     for name, schema in expected_schemas(folder).items() if settings.use_pyarrow else ():
         assert settings.schema_map.registry[name].equals(schema, check_metadata=True)
         if name in result.tables and not settings.use_destination:

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cdm_jsonl.pipeline.layout import PIPELINE_NAME
+from cdm_jsonl.sources import is_url
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from cdm_jsonl._native import Part
     from cdm_jsonl.pipeline.history import History, Load
     from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
@@ -40,6 +42,9 @@ class Transaction(Protocol):
     """An empty local folder, removed when the transaction ends."""
     history: History
 
+    def stored_columns(self, table: str) -> pa.Schema | None:
+        """The types that a table with no schema must keep, under their stored names."""
+
     def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
         """Publish all the parts and the `_load_info` row, or raise. A blocked run has no parts."""
 
@@ -60,5 +65,15 @@ def choose_destination(settings: JsonlJsonschemaIngestSettings) -> Destination:
         from cdm_jsonl.pipeline.publishing import DatasetDestination
 
         return DatasetDestination(settings)
-    destination: Destination = import_module("cdm_jsonl.pipeline.dlt_destination").DltDestination(settings)
-    return destination
+    from cdm_jsonl.pipeline.dlt_destination import DltDestination
+
+    return DltDestination(settings)
+
+
+def with_source_credentials(settings: JsonlJsonschemaIngestSettings) -> JsonlJsonschemaIngestSettings:
+    """Those who publish with dlt keep the credentials of an input URL in its configuration too."""
+    if settings.use_destination is None or settings.storage_options or not is_url(settings.input_dir):
+        return settings
+    from cdm_jsonl.pipeline.dlt_destination import source_options
+
+    return settings.model_copy(update={"storage_options": source_options(settings.input_dir)})

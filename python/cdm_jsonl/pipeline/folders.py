@@ -265,10 +265,15 @@ class RemoteFolder(Folder):
             self.fs.pipe_file(self.path(name), content, mode="create" if exclusive else "overwrite")
 
     def move_in(self, files: Mapping[str, str]) -> None:
+        """A file may also be a URL in this store, which then makes the copy itself."""
         with self.storage.redacted_errors():
             self._make_parents(files)
             for name, path in files.items():
-                self.fs.put_file(path, self.path(name))
+                (self.fs.cp_file if is_url(path) else self.fs.put_file)(path, self.path(name))
+
+    def download(self, name: str, local_path: str) -> None:
+        with self.storage.redacted_errors():
+            self.fs.get_file(self.path(name), local_path)
 
     def _make_parents(self, names: Iterable[str]) -> None:
         for parent in {name.rpartition("/")[0] for name in names}:

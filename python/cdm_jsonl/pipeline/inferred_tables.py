@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,14 +27,14 @@ def convert_to_parquet(
     settings: JsonlJsonschemaIngestSettings,
     parts: Sequence[Part],
     scratch: Path,
-    stored_schemas: Mapping[str, pa.Schema],
+    stored_columns: Callable[[str], pa.Schema | None],
     column_name: Callable[[str], str] | None = None,
 ) -> list[Part]:
     """`parts`, with each JSON Lines table rewritten. A column that the dataset already has keeps its type."""
     converted = [part for part in parts if part["format"] == "parquet"]
     for table in dict.fromkeys(part["table"] for part in parts if part["format"] != "parquet"):
         sources = [_native.Source(table, path=part["path"]) for part in parts if part["table"] == table]
-        job = _inferred_job(table, sources, settings.threads, stored_schemas.get(table), column_name)
+        job = _inferred_job(table, sources, settings.threads, stored_columns(table), column_name)
         outcome, written = job.write(sources, tempfile.mkdtemp(dir=scratch), compression=settings.compression)
         _require_every_row(table, outcome)
         converted += written
@@ -47,6 +47,11 @@ def read_json_lines(table: str, sources: Sequence[_native.Source]) -> pa.Table:
     return pa.table(tables[table])
 
 
+def infer_columns(sources: Sequence[_native.Source], threads: int | None = None) -> pa.Schema:
+    _, document = _native.infer(sources, {"threads": threads, "max_line_bytes": _ANY_LINE_BYTES})
+    return pa.schema(_native.Schema(document).layout(json_fallback=True))
+
+
 def _inferred_job(
     table: str,
     sources: Sequence[_native.Source],
@@ -55,9 +60,11 @@ def _inferred_job(
     column_name: Callable[[str], str] | None = None,
 ) -> _native.Job:
     options: EngineOptions = {"threads": threads, "max_line_bytes": _ANY_LINE_BYTES}
-    _, document = _native.infer(sources, options)
-    columns = pa.schema(_native.Schema(document).layout(json_fallback=True))
+    columns = infer_columns(sources, threads)
     if stored is not None:
+        if column_name is not None:  # the stored names are the destination's
+            names = {column_name(name): name for name in columns.names}
+            stored = pa.schema(column.with_name(names[column.name]) for column in stored if column.name in names)
         columns, _ = merge_schemas(stored, columns)
     any_record = _native.Schema(json.dumps({"type": "object"}))
     return _native.Job([_native.Entity(table, any_record)], {table: columns}, options, column_name=column_name)
@@ -69,5 +76,6 @@ def _require_every_row(table: str, outcome: Outcome) -> None:
     if problems:
         raise PipelineError(
             f"Some rows of {table!r} do not fit the columns inferred for it: {problems[0]}. Give the table a schema "
-            "in OUTPUT_SCHEMAS, or use write_disposition=replace to infer its columns again from all rows."
+            "in OUTPUT_SCHEMAS, or infer its columns again from all rows: with write_disposition=replace, "
+            "or under another dataset_name."
         )

@@ -46,7 +46,7 @@ class FileItem(dict[str, Any]):
             "file_name": name,
             "relative_path": file.relative_path,
             "file_url": folder.url(file.relative_path),
-            "mime_type": mime_type or "application/jsonl",
+            "mime_type": mime_type or f"application/{name.rpartition('.')[2] if '.' in name else 'octet-stream'}",
             "modification_date": _as_utc(file.modified),
             "size_in_bytes": file.size,
         }

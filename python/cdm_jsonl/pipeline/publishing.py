@@ -26,6 +26,8 @@ from cdm_jsonl.pipeline.staging import take_turn
 from cdm_jsonl.sources import public_name
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from cdm_jsonl._native import Part
     from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
 
@@ -75,6 +77,7 @@ class DatasetTransaction(ABC):
         self.folder = folder
         self.scratch = scratch
         self._dataset_name = dataset_name
+        self._replaces = replaces
         present = {entry.name for entry in folder.walk() if not is_hidden(entry.name)}
         self.history = History.read(folder, present)
         self.load_id = new_load_id(self.history.last_sequence + 1)
@@ -100,6 +103,9 @@ class DatasetTransaction(ABC):
                 f"{self.folder.location} holds files that no run recorded writing, such as "
                 f"{public_name(min(foreign))}. Move them away, or choose another output_dir or dataset_name."
             )
+
+    def stored_columns(self, table: str) -> pa.Schema | None:
+        return None if self._replaces else self.history.schemas.get(table)
 
     def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
         names = part_names(self.load_id, parts)

@@ -16,7 +16,13 @@ import pyarrow.parquet as pq
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.gate import Gate
 from cdm_jsonl.pipeline.dataset import pinned_loader, table_loaders
-from cdm_jsonl.pipeline.destination import Destination, Publication, Transaction, choose_destination
+from cdm_jsonl.pipeline.destination import (
+    Destination,
+    Publication,
+    Transaction,
+    choose_destination,
+    with_source_credentials,
+)
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.history import Load
 from cdm_jsonl.pipeline.inferred_tables import convert_to_parquet
@@ -64,7 +70,7 @@ def _work_here(
 
 class Run:
     def __init__(self, settings: JsonlJsonschemaIngestSettings) -> None:
-        self._settings = settings
+        self._settings = settings = with_source_credentials(settings)
         self._started = datetime.now(UTC)
         try:
             self._output = OutputFolder(settings)
@@ -101,7 +107,7 @@ class Run:
         errors = {ERRORS: pinned_loader([errors_file])} if work.outcome["row_counts"].get(ERRORS) else {}
         parts = [part for part in work.parts if part["table"] != ERRORS]
         if settings.use_pyarrow:
-            parts = convert_to_parquet(settings, parts, transaction.scratch, plan.history.schemas, column_name)
+            parts = convert_to_parquet(settings, parts, transaction.scratch, transaction.stored_columns, column_name)
         declared = {name: pa.schema(schema) for name, schema in settings.registries.job.schemas.items()}
         written = _written_schemas(parts, declared if column_name is None else {})
 
