@@ -1,0 +1,295 @@
+"""s3:// URLs, against MinIO."""
+
+import gzip
+import hashlib
+import io
+import json
+import logging
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+import cdm_jsonl as cj
+
+
+def noise(count, start=0):
+    """Lines of about 1 kB that do not compress."""
+    generator = random.Random(start)
+    lines = (f'{{"id": {n}, "note": "{generator.randbytes(500).hex()}"}}\n' for n in range(start, start + count))
+    return "".join(lines).encode()
+
+
+@pytest.fixture
+def remote(project, bucket):
+    project.options |= {
+        "input_dir": f"{bucket.url}/in",
+        "output_dir": f"{bucket.url}/out",
+        "storage_options": bucket.options(),
+    }
+    return project
+
+
+def stored_ids(bucket):
+    return cj.open_dataset(f"{bucket.url}/out/lab", bucket.options())["events"]["id"].to_pylist()
+
+
+def report(bucket):
+    return yaml.safe_load(bucket.read("out/report.txt"))
+
+
+def test_a_run_between_urls_equals_a_local_one(project, bucket):
+    project.put("events/a b+c%20é.jsonl", 1, "{broken", 2)
+    project.put_bytes("events/z.jsonl.gz", gzip.compress(project.lines(3, {"id": "x"})))
+    project.put_bytes("events/empty.jsonl", b"")
+    local = project.run()
+
+    urls = {"input_dir": bucket.upload(project.input, "in"), "output_dir": f"{bucket.url}/out"}
+    result = project.run(**urls, storage_options=bucket.options())
+
+    assert (result.status, result.files) == ("completed", local.files)
+    assert stored_ids(bucket) == [1, 2, 3]
+    assert result.tables["events"] == local.tables["events"]
+    assert result.rejected == local.rejected
+    assert pq.read_table(io.BytesIO(bucket.read("out/errors.parquet"))) == local.errors
+    assert report(bucket)["ingested_files"] == project.report()["ingested_files"]
+
+
+def test_later_runs_add_new_files_and_replace_rebuilds(remote, bucket):
+    bucket.put("in/events/a.jsonl", remote.lines(1))
+    remote.run()
+    bucket.put("in/events/b.jsonl", remote.lines(2))
+
+    assert remote.run().already_loaded == ["events/a.jsonl"]
+    assert stored_ids(bucket) == [1, 2]
+
+    bucket.put("in/events/a.jsonl", remote.lines(10, 11))
+    with pytest.raises(cj.PipelineError, match="has changed"):
+        remote.run()
+    remote.run(write_disposition="replace")
+    assert stored_ids(bucket) == [10, 11, 2]
+    assert len(bucket.names("out/lab/events")) == 1
+
+
+def test_sidecars_are_checked_in_the_store(remote, bucket):
+    for name, digested in {"good": remote.lines(1), "bad": b"other"}.items():
+        bucket.put(f"in/events/{name}.jsonl", remote.lines(1))
+        bucket.put(f"in/events/{name}.jsonl.md5", hashlib.md5(digested).hexdigest().encode())
+
+    result = remote.run(preprocessors_module="cdm_jsonl.pipeline.preprocessors")
+
+    assert result.ingested_files == ["events/good.jsonl"]
+    assert "MD5 mismatch for events/bad.jsonl" in result.load_errors[0]
+
+
+def test_a_blocked_run_publishes_no_table(remote, bucket):
+    bucket.put("in/events/a.jsonl", remote.lines(1, "{"))
+
+    result = remote.run(max_rejected=0)
+
+    assert (result.status, bucket.names("out/lab/events")) == ("blocked", [])
+    assert result.tables["events"]["id"].to_pylist() == [1]
+
+
+@pytest.mark.parametrize("source", ["data", "data/", "data/*.jsonl*", "data/**"])
+def test_single_table_functions_take_urls(project, bucket, source, tmp_path):
+    bucket.put("data/a.jsonl", project.lines(1, {"id": "x"}))
+    bucket.put("data/b.jsonl.gz", gzip.compress(project.lines(2)))
+    url, schema, options = f"{bucket.url}/{source}", project.schemas["events"], {"storage_options": bucket.options()}
+
+    result = cj.read(url, schema, **options)
+    cj.convert(url, schema, tmp_path / "out.parquet", **options)
+
+    assert result.table["id"].to_pylist() == [1, 2]
+    assert result.rejected["source_file"].to_pylist() == [f"{bucket.url}/data/a.jsonl"]
+    assert pq.read_table(tmp_path / "out.parquet") == result.table
+    assert cj.check(url, schema, **options).errors == result.errors
+    assert pa.table(cj.scan(url, schema, on_reject=lambda *rejected: None, **options)) == result.table
+    assert list(cj.infer_schema(url, **options)["properties"]) == ["id"]
+
+
+@pytest.mark.parametrize("source", ["data", "data/*.jsonl"])
+def test_reading_again_sees_what_has_changed(project, bucket, source):
+    def ids(source):
+        result = cj.read(f"{bucket.url}/{source}", project.schemas["events"], storage_options=bucket.options())
+        return result.raise_if_rejected().table["id"].to_pylist()
+
+    bucket.put("data/a.jsonl", project.lines(1))
+    assert ids(source) == [1]
+    bucket.put("data/a.jsonl", project.lines(1, 2))
+    assert ids("data/a.jsonl") == [1, 2]
+    bucket.put("data/b.jsonl", project.lines(3))
+    assert ids(source) == [1, 2, 3]
+
+
+def test_a_scan_reads_its_objects_afresh(project, bucket):
+    bucket.put("data/a.jsonl", project.lines(1))
+    scan = cj.scan(f"{bucket.url}/data", project.schemas["events"], storage_options=bucket.options())
+    assert pa.table(scan)["id"].to_pylist() == [1]
+    bucket.put("data/a.jsonl", project.lines(1, 2))
+    assert pa.table(scan)["id"].to_pylist() == [1, 2]
+
+
+def test_a_missing_source_is_named(project, bucket):
+    with pytest.raises(FileNotFoundError, match=f"{bucket.url}/nothing.jsonl"):
+        cj.read(f"{bucket.url}/nothing.jsonl", project.schemas["events"], storage_options=bucket.options())
+    with pytest.raises(cj.PipelineError, match=f"{bucket.name}/nothing"):
+        project.run(input_dir=f"{bucket.url}/nothing", storage_options=bucket.options())
+
+
+def test_rows_arrive_before_the_end_of_the_object_is_fetched(project, bucket, proxy):
+    bucket.put("big.jsonl", noise(1000) * 150)
+    scan = cj.scan(f"{bucket.url}/big.jsonl", project.schemas["events"], storage_options=bucket.options(proxy.port))
+
+    def bytes_asked_for():
+        ranges = [head.partition("Range: bytes=")[2].partition("\r")[0] for head in proxy.requests]
+        return sum(int(end) - int(start) + 1 for start, _, end in (text.partition("-") for text in ranges if text))
+
+    reader = pa.RecordBatchReader.from_stream(scan)
+    rows = reader.read_next_batch().num_rows
+    assert 0 < bytes_asked_for() < 75_000_000
+    assert rows + sum(batch.num_rows for batch in reader) == 150_000
+    assert bytes_asked_for() == bucket.fs.size(f"{bucket.name}/big.jsonl")
+
+
+def test_the_commit_is_written_after_the_parts(remote, bucket, proxy):
+    bucket.put("in/events/a.jsonl", remote.lines(1, "{"))
+
+    remote.run(storage_options=bucket.options(proxy.port))
+
+    written = [head.split("/")[4] for head in proxy.requests if head.startswith(f"PUT /{bucket.name}/out/lab/")]
+    assert (sorted(written[:-1]), written[-1]) == (["_rejected", "events"], "_load_info")
+
+
+def test_a_download_that_is_cut_once_is_retried(remote, bucket, proxy):
+    bucket.put("in/events/a.jsonl", noise(1000))
+    proxy.cut("GET", "a.jsonl", "response", after=300_000, times=1)
+
+    assert remote.run(storage_options=bucket.options(proxy.port)).status == "completed"
+    assert (proxy.cuts, stored_ids(bucket)) == (1, list(range(1000)))
+
+
+def test_a_download_that_stays_cut_publishes_none_of_that_file(remote, bucket, proxy):
+    bucket.put("in/events/a.jsonl", remote.lines(-1))
+    bucket.put("in/events/b.jsonl", noise(70_000))
+    # The first block arrives, so most of a row group is already written when the file fails.
+    proxy.allowance = lambda head: ("response", 50_000) if "b.jsonl" in head and "bytes=0-" not in head else None
+
+    result = remote.run(storage_options=bucket.options(proxy.port))
+
+    assert (result.status, stored_ids(bucket)) == ("completed with errors", [-1])
+    assert result.rejected.select(["source_file", "line_no"]).to_pylist() == [
+        {"source_file": "events/b.jsonl", "line_no": None}
+    ]
+    remote.run()
+    assert stored_ids(bucket) == list(range(-1, 70_000))
+
+
+def test_a_cut_download_fails_a_scan_and_keeps_converts_earlier_output(project, bucket, proxy, tmp_path):
+    bucket.put("a.jsonl", noise(1000))
+    arguments = (f"{bucket.url}/a.jsonl", project.schemas["events"])
+    options = {"storage_options": bucket.options(proxy.port)}
+    cj.convert(*arguments, tmp_path / "a.parquet", **options)
+    proxy.cut("GET", "a.jsonl", "response", after=300_000)
+
+    assert cj.convert(*arguments, tmp_path / "a.parquet", **options).status == "blocked"
+    assert pq.read_table(tmp_path / "a.parquet").num_rows == 1000
+    with pytest.raises((OSError, ValueError), match=r"a\.jsonl"):
+        pa.table(cj.scan(*arguments, **options))
+
+
+@pytest.mark.parametrize("table", ["events", "_rejected"])
+def test_a_cut_upload_publishes_nothing(remote, bucket, proxy, table):
+    bucket.put("in/events/a.jsonl", noise(500) + noise(500, 500).replace(b"}", b""))
+    proxy.cut("PUT", f"/lab/{table}/", "request", after=200_000)
+
+    with pytest.raises(cj.PipelineError):
+        remote.run(storage_options=bucket.options(proxy.port))
+
+    assert proxy.cuts
+    assert (bucket.names("out/lab"), report(bucket)["status"]) == ([], "error")
+    remote.run()
+    assert stored_ids(bucket) == list(range(500))
+
+
+def test_a_commit_that_never_arrives_loads_nothing(remote, bucket, proxy):
+    bucket.put("in/events/a.jsonl", remote.lines(1))
+    proxy.cut("PUT", "/_load_info/", "request", after=100)
+
+    with pytest.raises(cj.PipelineError, match="not confirmed"):
+        remote.run(storage_options=bucket.options(proxy.port))
+
+    assert bucket.names("out/lab/_load_info") == []
+    remote.run()
+    assert stored_ids(bucket) == [1]
+
+
+def test_a_commit_whose_answer_is_lost_counts(remote, bucket, proxy):
+    bucket.put("in/events/a.jsonl", remote.lines(1))
+    proxy.cut("PUT", "/_load_info/", "response", after=0, times=1)
+
+    assert remote.run(storage_options=bucket.options(proxy.port)).status == "completed"
+    assert (proxy.cuts, stored_ids(bucket)) == (1, [1])
+
+
+def test_of_two_runs_that_commit_at_once_one_wins(remote, bucket, proxy):
+    bucket.put("in/events/a.jsonl", remote.lines(1, 2))
+    both_committing = threading.Barrier(2, timeout=30)
+    held = []
+
+    def hold_commits(head):
+        if head.startswith("PUT") and "/_load_info/" in head and len(held) < 2:
+            held.append(head)
+            both_committing.wait()
+
+    proxy.allowance = hold_commits
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(remote.run, storage_options=bucket.options(proxy.port)) for _ in range(2)]
+
+    [lost] = filter(None, (run.exception() for run in runs))
+    [won] = [run.result() for run in runs if run.exception() is None]
+    assert "Another run committed" in str(lost)
+    assert stored_ids(bucket) == [1, 2]
+    assert bucket.names("out/lab/events") == [f"out/lab/events/{won.loads_ids[0]}.00000.parquet"]
+
+
+def test_credentials_are_shown_and_stored_nowhere(remote, bucket, proxy, caplog):
+    caplog.set_level(logging.DEBUG, "cdm_jsonl")
+    bucket.put("in/events/a.jsonl", remote.lines(1, "{"))
+    bucket.put("in/events/cut.jsonl", noise(100))
+    bucket.put("in/events/tell.jsonl", remote.lines(2))
+    remote.hooks("""
+        def tell(item):
+            if item["file_name"] == "tell.jsonl":
+                raise ValueError(f"{item} from {item.fsspec.storage_options}")
+            return item
+        FILE_PREPROCESSORS = [tell]
+    """)
+    proxy.cut("GET", "cut.jsonl", "response", after=10_000)
+    settings = remote.settings(storage_options=bucket.options(proxy.port), lintol=remote.root / "lintol.json")
+
+    result = cj.run_jsonlines_pipeline(settings)
+
+    assert len(result.failed_files) == 2
+    dataset = cj.open_dataset(result.location, bucket.options())
+    shown = [settings, settings.model_dump(), result, result._repr_html_(), result.files, dataset, caplog.text]
+    shown += [dataset.load_info.to_pylist(), result.rejected.to_pylist(), result.errors.to_pylist()]
+    shown += [dataset.paths("events"), report(bucket), settings.lintol.read_text()]
+    assert bucket.secret not in repr(shown)
+    assert bucket.key not in repr(shown)
+
+
+def test_a_refused_key_is_one_clear_error_without_the_key(project, bucket):
+    bucket.put("in/events/a.jsonl", project.lines(1))
+    project.options["input_dir"] = f"{bucket.url}/in"
+    wrong = bucket.options() | {"secret": f"not{bucket.secret}"}
+
+    done = project.command(*project.flags("--storage-options", json.dumps(wrong)))
+
+    assert (done.returncode, project.report()["status"]) == (1, "error")
+    assert "signature" in done.stderr and "Traceback" not in done.stderr
+    assert bucket.secret not in f"{done.stdout}{done.stderr}{project.report()}"

@@ -1,0 +1,247 @@
+"""`cdm_jsonl.spark` in `local[2]`. A local run is the reference."""
+
+import gzip
+import json
+import random
+
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+import cdm_jsonl as cj
+
+RETRIED = """
+    import os
+    from pyspark import TaskContext
+
+    def fail_once(record):
+        if record["id"] == 2 and TaskContext.get().attemptNumber() == 0:
+            open(__file__ + ".failed", "x").close()
+            os._exit(1)
+        return {"events": [record]}
+
+    TABLE_TRANSFORMS = {"events": fail_once}
+"""
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    options = {
+        "spark.master": "local[2,2]",  # two cores, and two attempts at each task
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+    }
+    session = SparkSession.builder.config(map=options).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def run_on_spark(project, spark):
+    from cdm_jsonl.spark import run_jsonlines_pipeline
+
+    return lambda partitions=None, **options: run_jsonlines_pipeline(
+        project.settings(**options), spark, partitions=partitions
+    )
+
+
+@pytest.fixture
+def messy(project):
+    """Two entities, a table with no schema, and every kind of trouble, spread over files at random."""
+    generator = random.Random(6)
+    project.schemas = {
+        "events": project.schema(id="integer", note="string") | {"required": ["id", "note"]},
+        "sites": project.schema(id="integer"),
+    }
+    project.hooks("""
+        TABLE_TRANSFORMS = {"sites": lambda record: {"places": [record | {"share": 7 / (record["id"] % 50)}]}}
+    """)
+    for number in range(12):
+        lines = []
+        for _ in range(generator.randrange(60)):
+            good = {"id": generator.randrange(600), "note": "n"}
+            odd = ["", "{", {}, {"id": "x"}, good | {"note": 1}, good | {f"extra{generator.randrange(4)}": 1}]
+            lines.append(generator.choice([good] * 8 + odd))
+        project.put(f"{'sites' if number % 3 == 0 else 'events'}/{number}.jsonl", *lines)
+    project.put_bytes("events/5x.jsonl.gz", gzip.compress(project.lines(*range(600)))[:-9])
+    return project
+
+
+def comparable(report):
+    report = yaml.safe_load(report)
+    return json.dumps(
+        {key: report[key] for key in report if key not in {"started", "finished", "load_ids", "location"}}
+    )
+
+
+def assert_same(result, local):
+    assert (result.files, result.causes, result.undeclared) == (local.files, local.causes, local.undeclared)
+    assert dict(result.tables) == dict(local.tables)
+    assert result.errors == local.errors
+
+
+@pytest.mark.parametrize(
+    ("partitions", "options"),
+    [
+        (None, {}),
+        (5, {"unique_keys": {"events": ["id"], "sites": ["id"]}, "provenance": True}),
+        (3, {"loader_file_format": "jsonl"}),
+        (3, {"max_rejected": 0}),
+    ],
+)
+def test_rows_and_report_equal_those_of_a_local_run(messy, run_on_spark, partitions, options):
+    local = messy.run(output_dir=messy.root / "local", **options)
+
+    result = run_on_spark(partitions, **options)
+
+    assert_same(result, local)
+    assert comparable((messy.output / "report.txt").read_text()) == comparable(
+        (messy.root / "local" / "report.txt").read_text()
+    )
+    assert cj.open_dataset(messy.dataset).load_info["status"].to_pylist() == [local.status]
+    assert not list(messy.output.rglob(".*"))
+
+
+def test_keys_are_unique_across_partitions(project, run_on_spark):
+    project.put("events/a.jsonl", 1, 2)
+    project.put("events/b.jsonl", 3, 4, 4)
+    project.put("events/c.jsonl", {"id": 1.0}, 5)
+
+    result = run_on_spark(3, unique_keys={"events": ["id"]})
+
+    assert project.ids() == [2, 3, 5]
+    assert result.errors["code"].to_pylist() == ["duplicate_id"] * 4
+    assert len(cj.open_dataset(project.dataset).paths("events")) == 3
+
+
+def test_a_task_that_dies_once_doubles_nothing(project, run_on_spark):
+    project.hooks(RETRIED + '    OUTPUT_SCHEMAS = {"events": pa.schema({"id": pa.int64()})}')
+    project.put("events/a.jsonl", 0, "{", 1, 2)
+    project.put("events/b.jsonl", 3)
+
+    result = run_on_spark()
+
+    assert (project.root / "hooks.py.failed").exists()
+    assert (result.status, project.ids(), result.rejected.num_rows) == ("completed", [0, 1, 2, 3], 1)
+
+
+def test_a_task_that_dies_after_handing_in_its_parts_doubles_nothing(project, run_on_spark):
+    project.hooks("""
+        import os
+        from pyspark import TaskContext
+        from cdm_jsonl.pipeline.exchange import Exchange
+
+        def arm(item, send=Exchange.send):
+            def send_and_die(*arguments, **keywords):
+                send(*arguments, **keywords)
+                open(__file__ + ".failed", "x").close()
+                os._exit(1)
+
+            if item["file_name"] == "a.jsonl" and TaskContext.get().attemptNumber() == 0:
+                Exchange.send = send_and_die
+            return item
+
+        FILE_PREPROCESSORS = [arm]
+    """)
+    project.put("events/a.jsonl", 1, 2)
+    project.put("events/b.jsonl", 3)
+
+    run_on_spark()
+
+    assert (project.root / "hooks.py.failed").exists()
+    assert pq.read_table(project.dataset / "events")["id"].to_pylist() == [1, 2, 3]
+
+
+def test_a_job_that_fails_publishes_nothing(project, run_on_spark):
+    project.hooks("import os\nFILE_PREPROCESSORS = [lambda item: os._exit(1) if 'b' in item['file_name'] else item]")
+    project.put("events/a.jsonl", 1)
+    project.put("events/b.jsonl", 2)
+
+    with pytest.raises(cj.PipelineError, match=r"The Spark job failed: .*exited unexpectedly") as raised:
+        run_on_spark()
+
+    assert len(str(raised.value)) < 1500
+    assert project.report()["status"] == "error"
+    assert [path.name for path in project.output.iterdir()] == ["report.txt"]
+
+
+def test_an_output_that_executors_cannot_see_is_an_error(project, run_on_spark):
+    project.put("events/a.jsonl", 1)
+
+    with pytest.raises(cj.PipelineError, match="An executor cannot see the driver's output_dir"):
+        run_on_spark(output_dir="memory://only-in-the-driver")
+
+
+def test_a_second_run_skips_what_the_first_loaded(project, run_on_spark):
+    project.put("events/a.jsonl", 1)
+    run_on_spark()
+    assert run_on_spark().already_loaded == ["events/a.jsonl"]
+    project.put("events/b.jsonl", 2)
+    project.run()
+
+    assert project.ids() == [1, 2]
+
+
+def test_tasks_must_agree_on_the_columns_of_a_batch_transform(project, run_on_spark):
+    project.hooks("""
+        rename = cj.batch_transform(lambda batch: {"made": pa.record_batch({f"c{batch['id'][0]}": batch["id"]})})
+        TABLE_TRANSFORMS = {"events": rename}
+    """)
+    project.put("events/a.jsonl", 1)
+    project.put("events/b.jsonl", 2)
+
+    with pytest.raises(cj.PipelineError, match="different columns in different tasks"):
+        run_on_spark()
+
+
+def test_on_object_storage_parts_do_not_pass_through_the_driver(messy, run_on_spark, bucket, proxy):
+    local = messy.run()
+    urls = {"input_dir": bucket.upload(messy.input, "in"), "output_dir": f"{bucket.url}/out"}
+
+    result = run_on_spark(3, **urls, storage_options=bucket.options(proxy.port))
+
+    assert_same(result, local)
+    assert comparable(bucket.read("out/report.txt")) == comparable((messy.output / "report.txt").read_text())
+    publications = [head for head in proxy.requests if head.startswith(f"PUT /{bucket.name}/out/lab/events/")]
+    assert len(publications) > 1 and all("x-amz-copy-source" in head.lower() for head in publications)
+    assert not [name for name in bucket.names("out") if "/." in name]
+
+
+@pytest.mark.parametrize("exchange", ["folder", "s3"])
+def test_dlt_publishes_what_executors_wrote(project, run_on_spark, destination, bucket, exchange):
+    project.schemas = {"events": project.schema(eventId="integer")}
+    project.put("events/a.jsonl", {"eventId": 1})
+    project.put("events/b.jsonl", {"eventId": 2})
+    if exchange == "s3":
+        project.options |= {"output_dir": f"{bucket.url}/out", "storage_options": bucket.options()}
+
+    result = run_on_spark(**destination("filesystem", bucket_url=project.root / "lake"))
+
+    assert sorted(pq.read_table(project.root / "lake" / "lab" / "events")["event_id"].to_pylist()) == [1, 2]
+    assert result.tables["events"]["event_id"].to_pylist() == [1, 2]
+
+
+def test_spark_reads_the_tables_back(project, run_on_spark, spark):
+    taxa = {"type": "array", "items": {"type": "object", "properties": {"name": {"type": "string"}}}}
+    project.schemas = {
+        "events": project.schema(
+            id="integer",
+            day={"type": "string", "format": "date"},
+            taxa=taxa,
+            depths={"type": "object", "additionalProperties": {"type": "number"}},
+        )
+    }
+    project.put("events/a.jsonl", {"id": 1, "day": "2024-02-29", "taxa": [{"name": "é"}], "depths": {"a": 0.5}}, "{")
+    project.put("events/b.jsonl", 2, {"id": "x"})
+    result = run_on_spark()
+
+    for table, order in {"events": "id", "_rejected": "source_file"}.items():
+        rows = spark.read.parquet(str(project.dataset / table)).orderBy(order).collect()
+        assert [row.asDict(recursive=True) for row in rows] == result.tables[table].to_pylist(maps_as_pydicts="strict")
+    assert spark.read.parquet(str(project.dataset / "_load_info")).first().loads_ids == result.loads_ids
