@@ -2,6 +2,7 @@
 
 import enum
 import math
+import re
 import uuid
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -148,7 +149,7 @@ def assert_holds_only_what_fits(tmp_path, kind, fits, misfits, through_transform
     assert tables["t"].schema == columns.set(1, pa.field("x", STORED_AS.get(kind, kind)))
     assert tables["t"].to_pylist() == expected
     assert column(tables["_errors"], "code") == ["does_not_fit"] * len(misfits)
-    assert all("/x" in message for message in column(tables["_errors"], "message"))
+    assert all(re.search(r"'/?x['/]", message) for message in column(tables["_errors"], "message"))
     _, parts = job.write(native_sources(records), tmp_path)
     assert pq.read_table([part["path"] for part in parts if part["table"] == "t"]).to_pylist() == expected
 

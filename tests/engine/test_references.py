@@ -128,4 +128,5 @@ def test_a_runaway_schema_neither_hangs_nor_crashes(tmp_path, schema, json_fallb
     (tmp_path / "schema.json").write_text(json.dumps(schema))
     command = [sys.executable, "-c", LOAD, tmp_path / "schema.json", str(json_fallback)]
     answer = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout.strip()
-    assert answer in (["E4", "E5", "2"] if json_fallback else ["E4", "E5"])
+    # Only cycles have a finite layout, as JSON text, and it may still be too large.
+    assert answer in (["E4", "2"] if json_fallback and schema is RUNAWAYS["dense cycles"] else ["E4"])
