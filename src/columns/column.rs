@@ -13,7 +13,7 @@ use super::bytes::{Bytes, Offsets, take_batch, widened};
 use super::numbers::{self, Integer};
 use super::record::Record;
 use crate::json::pointer::joined;
-use crate::json::{Entry, Kind, Node};
+use crate::json::{Entry, Kind, Mark, Node};
 
 /// What is learnt while a row is put.
 #[derive(Default)]
@@ -128,7 +128,7 @@ impl Column {
                 offsets.put(row, offsets.end() + node.count())
             }
             (Values::FixedList(size, items), Kind::Array) if node.count() == *size => put_items(items, row * *size),
-            (Values::Map(offsets, entries), Kind::Object | Kind::Array) => {
+            (Values::Map(offsets, entries), kind) if kind == Kind::Object || node.entry().mark == Mark::Sequence => {
                 for (index, member) in node.children().enumerate() {
                     put_entry(entries, offsets.end() + index, node.kind(), member, notes)?;
                 }

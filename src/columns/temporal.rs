@@ -1,7 +1,6 @@
 //! ISO 8601 dates, times and timestamps. What a column's unit cannot hold exactly does not parse.
 
 use arrow_schema::TimeUnit;
-use chrono::NaiveDate;
 
 const NANOS: i128 = 1_000_000_000;
 
@@ -16,8 +15,19 @@ pub fn parse_date(text: &str) -> Option<i32> {
     let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text.as_bytes() else {
         return None;
     };
-    let year = number(&[y0, y1, y2, y3]).filter(|year| *year > 0)?;
-    Some(NaiveDate::from_ymd_opt(year as i32, number(&[m0, m1])?, number(&[d0, d1])?)?.to_epoch_days())
+    // Dates are common and come in no order, so this has no branch that depends on the month.
+    const DAYS_BEFORE: [[u16; 13]; 2] = [
+        [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365],
+        [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335, 366],
+    ];
+    const DAYS_TO_1970: i32 = 719_162;
+    let (year, month, day) = (number(&[y0, y1, y2, y3])?, number(&[m0, m1])? as usize, number(&[d0, d1])?);
+    let is_leap = year.is_multiple_of(4) & (!year.is_multiple_of(100) | year.is_multiple_of(400));
+    let days_before = &DAYS_BEFORE[usize::from(is_leap)];
+    let day_of_year = u32::from(*days_before.get(month.checked_sub(1)?)?) + day.checked_sub(1)?;
+    let years = year.checked_sub(1)?;
+    let days = years * 365 + years / 4 - years / 100 + years / 400 + day_of_year;
+    (day_of_year < u32::from(*days_before.get(month)?)).then_some(days as i32 - DAYS_TO_1970)
 }
 
 /// Nanoseconds since midnight for `HH:MM[:SS[.fraction]]`.
@@ -78,6 +88,16 @@ pub fn parse_timestamp(text: &str, unit: TimeUnit) -> Option<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn dates_agree_with_chrono() {
+        for year in [1, 4, 100, 1600, 1899, 1900, 1970, 2000, 2023, 2024, 9999] {
+            for (month, day) in (0..14).flat_map(|month| (0..33).map(move |day| (month, day))) {
+                let expected = chrono::NaiveDate::from_ymd_opt(year, month, day).map(|date| date.to_epoch_days());
+                assert_eq!(parse_date(&format!("{year:04}-{month:02}-{day:02}")), expected);
+            }
+        }
+    }
 
     #[test]
     fn parses_exactly_or_not_at_all() {

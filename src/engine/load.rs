@@ -46,12 +46,15 @@ struct Loader<'e, 'j> {
 /// The ranges of spans that make up a chunk's batches.
 pub(super) fn batches(spans: &[Span], columns: usize, by_file: bool) -> impl Iterator<Item = Range<usize>> {
     // Each column has a fixed cost for each batch, so wide tables need larger ones.
-    let bytes = (columns * (16 << 10)).clamp(512 << 10, 2 << 20) as u32;
+    let ideal = (columns * (16 << 10)).clamp(512 << 10, 2 << 20) as u32;
     let rows = (MAX_BATCH_CELLS / columns.max(64)).max(1);
+    // Batches of one size leave no scrap at the end, and let the builders reserve the right room.
+    let total = spans.last().map_or(0, |last| last.end);
+    let bytes = total / ((total + ideal / 2) / ideal).max(1) + 1;
     let mut start = 0;
     std::iter::from_fn(move || {
         let (first, rest) = spans.get(start..)?.split_first()?;
-        let fits = |span: &Span| span.end - first.start <= bytes && (!by_file || span.file == first.file);
+        let fits = |span: &Span| span.start - first.start < bytes && (!by_file || span.file == first.file);
         let batch = start..start + 1 + rest[..rest.len().min(rows - 1)].partition_point(fits);
         start = batch.end;
         Some(batch)
@@ -195,7 +198,7 @@ impl<'e, 'j> ChunkOutput<'_, 'e, 'j> {
             let mut tables = RejectedTables::default();
             while let Some(mut rejection) = rejections.next_if(|_| tables.size() < MAX_WAITING_ERROR_BYTES) {
                 let span = chunk.spans.get(rejection.line.span as usize).filter(|_| rejection.is_line);
-                let (text, raw) = span.map(|span| shown_text(chunk.bytes(span), span)).unzip();
+                let (text, raw) = span.map(|span| shown_text(chunk.bytes(span), span, &rejection.reasons)).unzip();
                 let given = rejection.given.take().map(|given| *given).unwrap_or_default();
                 let row = RejectedRow {
                     table_name: given.table_name.as_deref().unwrap_or(entity),

@@ -181,7 +181,8 @@ fn split_lines(
             accepted(&chunk.spans[next..index]),
             Split::quarantined(span.length(), span.line, &rejection.reasons),
         ]);
-        account.count_causes(0, rejection, Some(&shown_text(chunk.bytes(span), span).0));
+        let (text, _) = shown_text(chunk.bytes(span), span, &rejection.reasons);
+        account.count_causes(0, rejection, Some(&text));
         next = index + 1;
     }
     splits.push(accepted(&chunk.spans[next..]));

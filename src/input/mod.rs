@@ -9,4 +9,4 @@ mod split;
 pub use decode::encoding_for;
 pub use reader::{Chunk, Extent, FileEnd, ReadOptions, Reader};
 pub use source::{Algorithm, Batches, Content, Signals, Source, digest};
-pub use split::{Framing, Span};
+pub use split::{Framing, OVERSIZE_SAMPLE, Span};

@@ -196,18 +196,19 @@ impl JsonNumber for Node<'_> {
         Some(self.as_float())
     }
 
+    /// `multipleOf` would read the digitless text of NaN or an infinity as zero. The stand-in is a multiple of nothing.
     fn as_str(&self) -> Cow<'_, str> {
-        super::text::number_text(*self)
+        if self.kind() == Kind::Float && !self.as_float().is_finite() {
+            "1e-999".into()
+        } else {
+            super::text::number_text(*self)
+        }
     }
 
-    /// `Number` cannot hold NaN or an infinity. Only `multipleOf` sees the stand-in, which is a multiple of nothing.
+    /// For messages only, so NaN and the infinities, which `Number` cannot hold, may be zero.
     fn to_number(&self) -> Cow<'_, Number> {
         let exact = self.as_i64().map(Number::from).or_else(|| self.as_u64().map(Number::from));
-        Cow::Owned(
-            exact
-                .or_else(|| Number::from_f64(self.as_float()).or(Number::from_f64(f64::MIN_POSITIVE)))
-                .unwrap_or_else(|| 0.into()),
-        )
+        Cow::Owned(exact.or_else(|| Number::from_f64(self.as_float())).unwrap_or_else(|| 0.into()))
     }
 
     #[inline]

@@ -6,6 +6,7 @@ mod number;
 mod parser;
 pub mod pointer;
 pub mod repr;
+mod stops;
 mod tape;
 pub mod text;
 

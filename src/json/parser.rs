@@ -3,8 +3,8 @@
 
 use bumpalo::Bump;
 use foldhash::{HashSet, HashSetExt};
-use wide::u8x16;
 
+use super::stops::Stops;
 use super::tape::{Entry, Kind, Node, same_key};
 
 pub const MAX_DEPTH: usize = 200;
@@ -45,6 +45,7 @@ pub struct Parser<'a> {
     pub tape: Vec<Entry<'a>>,
     pub max_values: usize,
     arena: &'a Bump,
+    stops: Stops,
     unescaped: String,
     allow_constants: bool,
     fault: Option<Fault>,
@@ -56,6 +57,7 @@ impl<'a> Parser<'a> {
             tape: Vec::new(),
             max_values: usize::MAX,
             arena,
+            stops: Stops::default(),
             unescaped: String::new(),
             allow_constants: true,
             fault: None,
@@ -76,6 +78,7 @@ impl<'a> Parser<'a> {
     pub fn parse(&mut self, text: &'a str) -> Result<(), Fault> {
         self.tape.clear();
         let bytes = text.as_bytes();
+        self.stops.index(bytes);
         if text.starts_with('\u{feff}') {
             self.syntax("Unexpected UTF-8 BOM (decode using utf-8-sig)", 0);
         } else if let Ok(end) = self.value(text, next_token(bytes, 0), "", 0) {
@@ -244,7 +247,7 @@ impl<'a> Parser<'a> {
     /// The content of the string that opens at `quote`, and the offset after it.
     #[inline(always)]
     fn string(&mut self, text: &'a str, quote: usize) -> Result<(&'a str, usize), Stop> {
-        let end = plain_run_end(text.as_bytes(), quote + 1);
+        let end = self.stops.next(quote + 1);
         if text.as_bytes().get(end) == Some(&b'"') {
             return Ok((&text[quote + 1..end], end + 1));
         }
@@ -276,7 +279,7 @@ impl<'a> Parser<'a> {
             };
             self.unescaped.push(character);
             run = at + length;
-            at = plain_run_end(bytes, run);
+            at = self.stops.next(run);
         }
     }
 
@@ -384,30 +387,6 @@ fn digit_run(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
         at += 1;
     }
     (value, at)
-}
-
-/// The offset of the first quote, backslash or control character from `at` on, or the length.
-#[inline(always)]
-pub(super) fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
-    #[inline(always)]
-    fn stops(block: &[u8; 16]) -> u32 {
-        let block = u8x16::from_array(*block);
-        let control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-        (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask()
-    }
-    while let Some(block) = bytes[at..].first_chunk() {
-        let mask = stops(block);
-        if mask != 0 {
-            return at + mask.trailing_zeros() as usize;
-        }
-        at += 16;
-    }
-    let left = bytes.len() - at;
-    let found = match bytes.last_chunk() {
-        Some(block) => (stops(block) >> (16 - left)).trailing_zeros() as usize,
-        None => bytes[at..].iter().take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\').count(),
-    };
-    at + found.min(left)
 }
 
 /// A Bloom filter over one object's keys, so that few keys are ever compared with each other.

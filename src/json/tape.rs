@@ -25,6 +25,8 @@ pub enum Mark {
     Bytes,
     /// A number from a transform whose text, not its double, is the value.
     Decimal,
+    /// An array from a transform, which may stand for a map as pyarrow's `(key, value)` pairs do.
+    Sequence,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -49,12 +49,14 @@ impl Encoders {
 
     pub fn write(&mut self, table: &Arc<Table>, batch: Batch) -> Result<()> {
         if !self.open.contains_key(&table.name) {
-            let encoder = match self.encoding {
-                Encoding::Arrow => Encoder::Arrow(Vec::new()),
-                Encoding::Files(_) if table.is_lines() => {
+            let encoder = match (self.encoding, &batch) {
+                (Encoding::Arrow, _) => Encoder::Arrow(Vec::new()),
+                (Encoding::Files(codec), Batch::Columns(first)) => {
+                    Encoder::Parquet(RowGroup::new(table, codec, first)?)
+                }
+                (Encoding::Files(_), Batch::Lines { .. }) => {
                     Encoder::Gzip(Box::new(GzEncoder::new(Vec::new(), flate2::Compression::new(2))))
                 }
-                Encoding::Files(codec) => Encoder::Parquet(RowGroup::new(table, codec)?),
             };
             self.open.insert(table.name.clone(), (table.clone(), 0, encoder));
         }

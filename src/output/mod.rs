@@ -1,5 +1,6 @@
 //! Tables on their way out: encoded by the workers, then put in order by a sink.
 
+mod dictionary;
 mod encode;
 mod parquet;
 mod parts;

@@ -1,20 +1,19 @@
 //! Parquet: a worker encodes a chunk as a row group, and the calling thread appends it to a file.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use arrow_array::ArrayRef;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaDataReader;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 
+use super::dictionary::mark_distinct;
 use super::table::Table;
 use crate::error::{Error, Result};
 
@@ -38,32 +37,30 @@ impl std::str::FromStr for Codec {
     }
 }
 
-fn writer<W: Write + Send>(
-    out: W,
-    table: &Table,
-    codec: Codec,
-    is_file: bool,
-) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
-    let properties = WriterProperties::builder()
+fn properties(codec: Codec) -> WriterPropertiesBuilder {
+    WriterProperties::builder()
         .set_compression(codec.0)
         // Spark and Iceberg expect the standard names for the parts of lists and maps.
         .set_coerce_types(true)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
-        // A column of distinct values gives up on its dictionary early.
-        .set_dictionary_page_size_limit(64 << 10)
         .set_write_batch_size(8192)
-        .build();
-    let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(!is_file);
-    Ok(ArrowWriter::try_new_with_options(out, table.schema.clone(), options)?.into_serialized_writer()?)
 }
 
 pub struct RowGroup(Vec<ArrowColumnWriter>);
 
 impl RowGroup {
-    pub fn new(table: &Table, codec: Codec) -> Result<Self> {
-        let (_, factory) = writer(io::sink(), table, codec, false)?;
-        Ok(Self(factory.create_column_writers(0)?))
+    /// Chooses each column's encoding from `first`, the first batch.
+    pub fn new(table: &Table, codec: Codec, first: &[ArrayRef]) -> Result<Self> {
+        let columns = ArrowSchemaConverter::new().with_coerce_types(true).convert(&table.schema)?;
+        let mut distinct = Vec::new();
+        first.iter().for_each(|column| mark_distinct(column, &mut distinct));
+        let plain = columns.columns().iter().zip(distinct).filter(|(_, is_distinct)| *is_distinct);
+        let properties = plain.fold(properties(codec), |all, (column, _)| {
+            all.set_column_dictionary_enabled(column.path().clone(), false)
+        });
+        let file = SerializedFileWriter::new(io::sink(), columns.root_schema_ptr(), properties.build().into())?;
+        Ok(Self(ArrowRowGroupWriterFactory::try_new(&file, table.schema.clone())?.create_column_writers(0)?))
     }
 
     pub fn write(&mut self, table: &Table, columns: &[ArrayRef]) -> Result<()> {
@@ -85,7 +82,8 @@ pub struct ParquetFile(SerializedFileWriter<File>);
 
 impl ParquetFile {
     pub fn new(file: File, table: &Table, codec: Codec) -> Result<Self> {
-        Ok(Self(writer(file, table, codec, true)?.0))
+        let writer = ArrowWriter::try_new(file, table.schema.clone(), Some(properties(codec).build()))?;
+        Ok(Self(writer.into_serialized_writer()?.0))
     }
 
     pub fn append(&mut self, columns: Vec<ArrowColumnChunk>) -> Result<()> {

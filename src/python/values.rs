@@ -139,6 +139,7 @@ impl<'a> Taper<'a> {
         depth: usize,
     ) -> PyResult<()> {
         let at = Entry::open(&mut self.tape, key, Kind::Array);
+        self.tape[at].mark = Mark::Sequence;
         let count = items.into_iter().try_fold(0, |count, item| self.push("", &item, depth + 1).map(|()| count + 1))?;
         Entry::close(&mut self.tape, at, count);
         Ok(())

@@ -8,7 +8,7 @@ use bumpalo::Bump;
 use super::guide::Guide;
 use super::prune::{Pruned, Removal};
 use super::unique::{KeySet, UniqueKey};
-use crate::input::Span;
+use crate::input::{OVERSIZE_SAMPLE, Span};
 use crate::json::pointer::{Locator, Place};
 use crate::json::{FaultKind, Kind, Node, Parser, repr};
 use crate::reject::{Code, Focus, Reason, SAMPLE_BYTES};
@@ -107,22 +107,27 @@ fn line_text(bytes: &[u8]) -> Result<&str, &[u8]> {
     }
 }
 
-/// A line as `raw_record` shows it, and its bytes if that text is not exactly them.
-pub fn shown_text<'b>(bytes: &'b [u8], span: &Span) -> (Cow<'b, str>, Option<&'b [u8]>) {
-    let text = line_text(bytes).map(Cow::Borrowed).unwrap_or_else(|bytes| {
+/// A rejected line as `raw_record` shows it, and its bytes if they are not UTF-8.
+pub fn shown_text<'b>(bytes: &'b [u8], span: &Span, reasons: &[Reason]) -> (Cow<'b, str>, Option<&'b [u8]>) {
+    // Escaping can make a long binary line four times longer still.
+    const MAX_ESCAPED_BYTES: usize = 1 << 20;
+    let escaped = |bytes: &[u8]| {
         let mut text = String::new();
         for chunk in bytes.utf8_chunks() {
             text.push_str(chunk.valid());
             text.extend(chunk.invalid().escape_ascii().map(char::from));
         }
-        Cow::Owned(text)
-    });
-    match span.dropped {
-        0 => {
-            let raw = matches!(text, Cow::Owned(_)).then_some(bytes);
-            (text, raw)
-        }
-        dropped => (format!("{text}... ({dropped} more bytes)").into(), None),
+        text
+    };
+    let sample = || {
+        let kept = &bytes[..bytes.len().min(OVERSIZE_SAMPLE)];
+        format!("{}... ({} more bytes)", escaped(kept), span.length() - kept.len() as u64).into()
+    };
+    match line_text(bytes) {
+        _ if reasons.first().is_some_and(|reason| reason.code == Code::LineTooLarge) => (sample(), None),
+        Ok(text) => (text.into(), None),
+        Err(trimmed) if trimmed.len() > MAX_ESCAPED_BYTES => (sample(), Some(bytes)),
+        Err(trimmed) => (escaped(trimmed).into(), Some(bytes)),
     }
 }
 

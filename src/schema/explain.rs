@@ -13,8 +13,8 @@ use crate::json::pointer::Locator;
 use crate::json::{Entry, Mark, Node, repr};
 use crate::reject::MAX_ERROR_BYTES;
 
-/// The validator makes all of a record's errors at once, at about 200 bytes each.
-const MAX_EXPLAINED_VALUES: usize = 1_000_000;
+/// The validator makes all of a record's errors at once, at about 500 bytes each.
+const MAX_EXPLAINED_VALUES: usize = 250_000;
 
 pub struct Violation<'a> {
     pub value: Node<'a>,
