@@ -120,8 +120,8 @@ def markdown(scores: list[Score], described: str) -> str:
         "For time, the ratio is theirs over ours; for memory and size, ours over theirs. DuckDB, Polars and pyarrow\n"
         "are given the column types and validate nothing. Each job runs in its own process and is timed without its\n"
         f"imports, except in `start-up`. A rival {NOT_REPEATED_AT} times slower than the best is run only once,\n"
-        f"and one {STOPPED_AT} times slower is stopped. `tenfold` reads ten hard links to the same file. Our times include\n"
-        "syncing the output to disk, which the others skip. Peak memory includes the interpreter and pyarrow."
+        f"and one {STOPPED_AT} times slower is stopped. `tenfold` reads ten hard links to the same file.\n"
+        "Our times include syncing the output to disk, which the others skip. Peak memory includes the interpreter."
     )
     return "\n\n".join([detail_table(scores), summary_table(scores), method, described]) + "\n"
 
