@@ -147,7 +147,7 @@ def test_nan_and_infinity_are_stored():
 
 
 @pytest.mark.parametrize("keyword", ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"])
-@pytest.mark.parametrize("bound", [1, 0.5, 10**30])
+@pytest.mark.parametrize("bound", [1, 3, 0.5, 10**30])
 def test_nan_satisfies_no_bound(keyword, bound):
     assert codes(read('{"x": NaN}', record(x=NUMBER | {keyword: bound}))) == {1: "schema"}
 
@@ -155,6 +155,7 @@ def test_nan_satisfies_no_bound(keyword, bound):
 def test_infinity_is_compared_with_bounds_and_is_no_integer():
     lines = '{"x": Infinity}\n{"x": -Infinity}'
     assert codes(read(lines, record(x=NUMBER | {"minimum": 0}))) == {2: "schema"}
+    assert codes(read(lines, record(x=NUMBER | {"multipleOf": 2}))) == {1: "schema", 2: "schema"}
     assert codes(read(lines, record(x=INTEGER))) == {1: "schema", 2: "schema"}
 
 
