@@ -112,8 +112,13 @@ class Storage(Redactor):
         if _S3.search(url):
             with needs_extra("s3", self.name):
                 import_module("s3fs")
+        self.is_http = url.startswith(("http://", "https://"))
+        options = dict(storage_options or {})
         try:
-            self.fs, self.root = fsspec.core.url_to_fs(url, **(storage_options or {}))
+            if self.is_http:  # by default aiohttp ends any download after five minutes, stalled or not
+                timeout = import_module("aiohttp").ClientTimeout(connect=300, sock_read=300)
+                options["client_kwargs"] = {"timeout": timeout, **options.get("client_kwargs", {})}
+            self.fs, self.root = fsspec.core.url_to_fs(url, **options)
             self.fs.invalidate_cache()  # fsspec keeps listings for the life of the process
         except ImportError as error:
             raise ImportError(f"Cannot open {self.name}: {error}") from None
@@ -131,11 +136,11 @@ class Storage(Redactor):
             # `from None`, because the original and its causes may quote the credentials.
             raise kind(self.redact(f"{type(error).__name__}: {error}")) from None
 
-    def open(self, path: str) -> Any:
+    def open(self, path: str, **options: Any) -> Any:
         """The stored bytes of `path`, a path within `fs`."""
         with self.redacted_errors():
             self.fs.invalidate_cache(path)  # a size from an old listing could cut the file short
-            return self.fs.open(path, "rb")
+            return self.fs.open(path, "rb", **options)
 
     def source(self, path: str, name: str, entity: int = 0, size: int | None = None) -> _native.Source:
         """`path`, a path within `fs`, for the engine, which reads local files itself."""
@@ -151,7 +156,8 @@ class _RemoteFile:
 
     def __init__(self, storage: Storage, path: str) -> None:
         self._storage = storage
-        self._file = storage.open(path)
+        # Over HTTP, in one request: many servers cannot send a range.
+        self._file = storage.open(path, block_size=0) if storage.is_http else storage.open(path)
 
     def read(self, size: int, /) -> bytes:
         with self._storage.redacted_errors():

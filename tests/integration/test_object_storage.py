@@ -2,12 +2,14 @@
 
 import gzip
 import hashlib
+import http.server
 import io
 import json
 import logging
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +17,7 @@ import pytest
 import yaml
 
 import cdm_jsonl as cj
+from integration.store import Proxy
 
 
 def noise(count, start=0):
@@ -156,6 +159,22 @@ def test_rows_arrive_before_the_end_of_the_object_is_fetched(project, bucket, pr
     assert bytes_asked_for() == bucket.fs.size(f"{bucket.name}/big.jsonl")
 
 
+def test_a_web_server_need_not_send_ranges_but_must_send_everything(project, tmp_path):
+    (tmp_path / "big.jsonl").write_bytes(noise(1000) * 12)
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, Proxy(server.server_port) as proxy:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{proxy.port}/big.jsonl"
+        whole = cj.read(url, project.schemas["events"])
+        proxy.cut("GET", "big.jsonl", "response", after=7_000_000)
+        cut = cj.read(url, project.schemas["events"])
+        server.shutdown()
+
+    assert (whole.status, whole.counts["loaded"]) == ("completed", 12_000)
+    assert (cut.status, cut.counts["loaded"]) == ("completed with errors", 0)
+
+
 def test_the_commit_is_written_after_the_parts(remote, bucket, proxy):
     bucket.put("in/events/a.jsonl", remote.lines(1, "{"))
 
@@ -281,6 +300,15 @@ def test_credentials_are_shown_and_stored_nowhere(remote, bucket, proxy, caplog)
     shown += [dataset.paths("events"), report(bucket), settings.lintol.read_text()]
     assert bucket.secret not in repr(shown)
     assert bucket.key not in repr(shown)
+
+
+def test_credentials_in_a_url_are_not_shown(project, bucket):
+    url = f"s3://{bucket.key}:{bucket.secret}@{bucket.name}/in"
+
+    with pytest.raises(cj.PipelineError) as raised:
+        project.run(input_dir=url, storage_options=bucket.options())
+
+    assert bucket.secret not in f"{raised.value}{raised.value.__cause__}{project.report()}"
 
 
 def test_a_refused_key_is_one_clear_error_without_the_key(project, bucket):
