@@ -1,6 +1,6 @@
 """The pipeline on a Spark cluster. Executors run the engine on whole files and write parts; the driver commits once.
 
-Only file names, counts and the hashes of unique keys pass through the JVM.
+Only file names, the tasks' summaries and the hashes of unique keys pass through the JVM.
 """
 
 from __future__ import annotations

@@ -448,3 +448,20 @@ def test_a_slack_hook_hears_how_each_run_ended(project, lake, monkeypatch):
 
     ends = ["Pipeline completed successfully!", "Pipeline completed with errors", f"Pipeline failed: {raised.value}"]
     assert messages == ends
+
+
+def test_any_table_name_that_we_allow_reaches_the_destination(project, lake):
+    stored = {"a.b c": "a_b_c", "schema": "schema", "x__Y": "x__y", "1{é}": "_1x", "state": "state"}
+    project.schemas = dict.fromkeys(stored, project.schemas["events"])
+    for number, name in enumerate(stored):
+        project.put(f"{name}/a.jsonl", number)
+
+    project.run()
+
+    assert [pq.read_table(lake / "lab" / name)["id"].to_pylist() for name in stored.values()] == [
+        [0],
+        [1],
+        [2],
+        [3],
+        [4],
+    ]

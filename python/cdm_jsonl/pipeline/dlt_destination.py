@@ -6,7 +6,7 @@ import logging
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -177,7 +177,7 @@ class DltDestination:
 
     def _save_load_info(self, load_info: LoadInfo) -> str | None:
         """Gives the reason if it fails. The tables are loaded by now, so that cannot fail the run."""
-        row = _without_credentials(json.loads(json.dumps(load_info.asdict())))  # not every driver takes nested times
+        row = json.loads(json.dumps(load_info.asdict()))  # not every driver takes nested times
         columns: Any = {name: {"data_type": "text"} for name, value in row.items() if value is None}
         resource = dlt.resource([row], name=LOAD_INFO, columns=columns, max_table_nesting=0)
         try:
@@ -221,12 +221,3 @@ class DltDestination:
 def _while_holding(pipeline: dlt.Pipeline, loader: Callable[[], Any]) -> Any:
     """The parts last as long as `pipeline` does."""
     return loader()
-
-
-def _without_credentials(value: Any) -> Any:
-    """dlt masks a password in the destination's URL, but not in the URL of each file that it wrote."""
-    if isinstance(value, Mapping):
-        return {key: _without_credentials(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_without_credentials, value))
-    return public_name(value) if isinstance(value, str) else value
