@@ -6,12 +6,13 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, FixedSizeListArray, LargeListArray, ListArray, MapArray, StructArray};
-use arrow_buffer::{NullBufferBuilder, i256};
+use arrow_buffer::i256;
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 
 use super::bytes::{Bytes, Offsets, take_batch, widened};
 use super::numbers::{self, Integer};
 use super::record::Record;
+use super::validity::Validity;
 use crate::json::pointer::joined;
 use crate::json::{Entry, Kind, Mark, Node};
 
@@ -58,7 +59,7 @@ enum Values {
 
 pub struct Column {
     values: Values,
-    validity: NullBufferBuilder,
+    validity: Validity,
     pub nullable: bool,
     data_type: DataType,
 }
@@ -84,12 +85,7 @@ impl Column {
                 _ => Values::Bytes(Bytes::new(field, compiler.json_is_text)),
             },
         };
-        Self {
-            values,
-            validity: NullBufferBuilder::new(0),
-            nullable: field.is_nullable(),
-            data_type: data_type.clone(),
-        }
+        Self { values, validity: Validity::default(), nullable: field.is_nullable(), data_type: data_type.clone() }
     }
 
     /// After a failure, `notes` says why, and the column must be truncated.
@@ -99,11 +95,7 @@ impl Column {
             return if self.nullable { Some(()) } else { notes.fail(node, Misfit::Null) };
         }
         if self.nullable {
-            let skipped = row - self.validity.len();
-            if skipped > 0 {
-                self.validity.append_n_nulls(skipped);
-            }
-            self.validity.append_non_null();
+            self.validity.set(row);
         }
         let stored = match &mut self.values {
             Values::Bytes(bytes) => bytes.put(row, node),
@@ -164,10 +156,8 @@ impl Column {
 
     /// A column that is not nullable is skipped only under a null parent, and has zeros there.
     pub fn finish(&mut self, rows: usize) -> Result<ArrayRef, ArrowError> {
-        if self.nullable && self.validity.len() < rows {
-            self.validity.append_n_nulls(rows - self.validity.len());
-        }
-        let (nulls, data_type) = (self.validity.finish(), &self.data_type);
+        let nulls = if self.nullable { self.validity.finish(rows) } else { None };
+        let data_type = &self.data_type;
         Ok(match (&mut self.values, data_type) {
             (Values::Bytes(bytes), _) => bytes.finish(rows, data_type, nulls)?,
             (Values::Integers(values, _), _) => numbers::integer_array(padded(values, rows), data_type, nulls),

@@ -7,6 +7,7 @@ mod record;
 mod storable;
 mod table;
 mod temporal;
+mod validity;
 
 use arrow_schema::Field;
 

@@ -2,25 +2,16 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::{ArrowError, Fields};
-use foldhash::HashMap;
 
 use super::SCALAR_FIELD;
 use super::column::{Column, Compiler, Misfit, Notes};
 use crate::json::pointer::joined;
-use crate::json::{Kind, Node, same_key};
-
-struct Slot {
-    name: Box<str>,
-    /// The slot that came after this one last time. Keys mostly keep their order, which saves hashing them.
-    next: usize,
-    column: Column,
-}
+use crate::json::{KeyIndex, Kind, Node};
 
 pub struct Record {
     number: usize,
-    slots: Vec<Slot>,
-    first: usize,
-    by_name: HashMap<Box<str>, usize>,
+    keys: KeyIndex,
+    columns: Vec<Column>,
     required: usize,
     is_tuple: bool,
     scalar: Option<usize>,
@@ -35,22 +26,14 @@ impl Record {
     pub fn new(fields: &Fields, path: &str, compiler: &mut Compiler) -> Self {
         let number = compiler.record_paths.len();
         compiler.record_paths.push(path.to_owned());
-        let slots: Vec<_> = fields
-            .iter()
-            .map(|field| Slot {
-                name: field.name().as_str().into(),
-                next: 0,
-                column: Column::new(field, &joined(path, field.name()), compiler),
-            })
-            .collect();
+        let keys = KeyIndex::new(fields.iter().map(|field| field.name().as_str()));
         Self {
             number,
-            first: 0,
-            by_name: slots.iter().enumerate().map(|(index, slot)| (slot.name.clone(), index)).collect(),
+            columns: fields.iter().map(|field| Column::new(field, &joined(path, field.name()), compiler)).collect(),
             required: fields.iter().filter(|field| !field.is_nullable()).count(),
             is_tuple: is_tuple(fields),
-            scalar: slots.iter().position(|slot| &*slot.name == SCALAR_FIELD),
-            slots,
+            scalar: keys.get(SCALAR_FIELD),
+            keys,
         }
     }
 
@@ -60,25 +43,19 @@ impl Record {
             return self.put_positional(row, node, notes);
         }
         let (mut matched, mut required) = (0, 0);
-        let mut previous: Option<usize> = None;
-        let mut guess = self.first;
+        let mut cursor = self.keys.start();
         for member in node.children() {
-            if !same_key(&self.slots[guess].name, member.key()) {
-                let Some(&index) = self.by_name.get(member.key()) else {
-                    notes.undeclared.push((self.number, member));
-                    continue;
-                };
-                *previous.map_or(&mut self.first, |previous| &mut self.slots[previous].next) = index;
-                guess = index;
-            }
-            let slot = &mut self.slots[guess];
-            slot.column.put(row, member, notes)?;
+            let Some(index) = self.keys.next(&mut cursor, member.key()) else {
+                notes.undeclared.push((self.number, member));
+                continue;
+            };
+            let column = &mut self.columns[index];
+            column.put(row, member, notes)?;
             matched += 1;
-            required += usize::from(!slot.column.nullable);
-            (previous, guess) = (Some(guess), slot.next);
+            required += usize::from(!column.nullable);
         }
         if required < self.required {
-            self.fail_on_missing(node, notes, |_, name| node.member(name).is_some())?;
+            self.fail_on_missing(node, notes, |index| node.member(self.keys.name(index)).is_some())?;
         }
         Some(matched)
     }
@@ -86,14 +63,14 @@ impl Record {
     /// Puts a tuple, or the scalar of a union.
     #[inline(never)]
     fn put_positional<'a>(&mut self, row: usize, node: Node<'a>, notes: &mut Notes<'a>) -> Option<usize> {
-        if node.kind() == Kind::Array && self.is_tuple && node.count() <= self.slots.len() {
-            node.children().zip(&mut self.slots).try_for_each(|(item, slot)| slot.column.put(row, item, notes))?;
-            self.fail_on_missing(node, notes, |index, _| index < node.count())?;
+        if node.kind() == Kind::Array && self.is_tuple && node.count() <= self.columns.len() {
+            node.children().zip(&mut self.columns).try_for_each(|(item, column)| column.put(row, item, notes))?;
+            self.fail_on_missing(node, notes, |index| index < node.count())?;
             return Some(node.count());
         }
         let scalar = self.scalar?;
-        self.slots[scalar].column.put(row, node, notes)?;
-        self.fail_on_missing(node, notes, |index, _| index == scalar)?;
+        self.columns[scalar].put(row, node, notes)?;
+        self.fail_on_missing(node, notes, |index| index == scalar)?;
         Some(1)
     }
 
@@ -101,24 +78,23 @@ impl Record {
         &self,
         node: Node<'a>,
         notes: &mut Notes<'a>,
-        is_given: impl Fn(usize, &str) -> bool,
+        is_given: impl Fn(usize) -> bool,
     ) -> Option<()> {
-        let mut slots = self.slots.iter().enumerate();
-        match slots.find(|(index, slot)| !slot.column.nullable && !is_given(*index, &slot.name)) {
-            Some((_, slot)) => notes.fail(node, Misfit::Missing(slot.name.to_string())),
+        match (0..self.columns.len()).find(|index| !self.columns[*index].nullable && !is_given(*index)) {
+            Some(index) => notes.fail(node, Misfit::Missing(self.keys.name(index).to_owned())),
             None => Some(()),
         }
     }
 
     pub fn declares(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
+        self.keys.get(name).is_some()
     }
 
     pub fn truncate(&mut self, rows: usize) {
-        self.slots.iter_mut().for_each(|slot| slot.column.truncate(rows));
+        self.columns.iter_mut().for_each(|column| column.truncate(rows));
     }
 
     pub fn finish(&mut self, rows: usize) -> Result<Vec<ArrayRef>, ArrowError> {
-        self.slots.iter_mut().map(|slot| slot.column.finish(rows)).collect()
+        self.columns.iter_mut().map(|column| column.finish(rows)).collect()
     }
 }

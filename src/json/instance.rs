@@ -199,7 +199,7 @@ impl JsonNumber for Node<'_> {
     /// `multipleOf` would read the digitless text of NaN or an infinity as zero. The stand-in is a multiple of nothing.
     fn as_str(&self) -> Cow<'_, str> {
         if self.kind() == Kind::Float && !self.as_float().is_finite() {
-            "1e-999".into()
+            format!("0.{:0>400}", 1).into()
         } else {
             super::text::number_text(*self)
         }

@@ -2,6 +2,7 @@
 
 mod equality;
 mod instance;
+mod keys;
 mod number;
 mod parser;
 pub mod pointer;
@@ -12,6 +13,7 @@ pub mod text;
 
 pub use equality::fingerprint;
 pub use instance::TapeJson;
+pub use keys::KeyIndex;
 pub use number::exact_decimal;
 pub use parser::{Fault, FaultKind, MAX_DEPTH, Parser};
 pub use tape::{Entry, Kind, Mark, Node, same_key};

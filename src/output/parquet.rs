@@ -55,10 +55,16 @@ impl RowGroup {
         let columns = ArrowSchemaConverter::new().with_coerce_types(true).convert(&table.schema)?;
         let mut distinct = Vec::new();
         first.iter().for_each(|column| mark_distinct(column, &mut distinct));
-        let plain = columns.columns().iter().zip(distinct).filter(|(_, is_distinct)| *is_distinct);
-        let properties = plain.fold(properties(codec), |all, (column, _)| {
-            all.set_column_dictionary_enabled(column.path().clone(), false)
-        });
+        let mut properties = properties(codec);
+        for (column, is_distinct) in columns.columns().iter().zip(distinct) {
+            if is_distinct {
+                properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
+            }
+            // Readers do not skip row groups by the values inside lists.
+            if column.max_rep_level() > 0 {
+                properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+            }
+        }
         let file = SerializedFileWriter::new(io::sink(), columns.root_schema_ptr(), properties.build().into())?;
         Ok(Self(ArrowRowGroupWriterFactory::try_new(&file, table.schema.clone())?.create_column_writers(0)?))
     }

@@ -1,6 +1,7 @@
 //! From one line's bytes to a verdict: parse, match keys, prune, validate, check the unique key.
 
 mod guide;
+mod loose;
 mod prune;
 mod screen;
 mod unique;

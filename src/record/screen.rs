@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 
 use super::guide::Guide;
+use super::loose::LooseKeys;
 use super::prune::{Pruned, Removal};
 use super::unique::{KeySet, UniqueKey};
 use crate::input::{OVERSIZE_SAMPLE, Span};
@@ -136,13 +137,18 @@ pub struct Screen<'p> {
     rules: &'p Rules,
     duplicates: Option<&'p KeySet>,
     explainer: Explainer<'p>,
-    scratch: Vec<u8>,
+    loose_keys: Option<LooseKeys<'p>>,
 }
 
 impl<'p> Screen<'p> {
     pub fn new(rules: &'p Rules, duplicates: Option<&'p KeySet>) -> Self {
         let duplicates = duplicates.filter(|keys| !keys.is_empty());
-        Self { rules, duplicates, explainer: Explainer::new(&rules.schema), scratch: Vec::new() }
+        Self {
+            rules,
+            duplicates,
+            explainer: Explainer::new(&rules.schema),
+            loose_keys: rules.loose_keys.then(|| LooseKeys::new(&rules.guide)),
+        }
     }
 
     /// Parses a line and respells its keys.
@@ -152,9 +158,9 @@ impl<'p> Screen<'p> {
         'p: 'a,
     {
         let outcome = space.parse(bytes, span, self.rules.max_line_bytes).map(drop);
-        if self.rules.loose_keys
+        if let Some(loose_keys) = &mut self.loose_keys
             && matches!(outcome, Ok(()) | Err(Unread::Flawed(_)))
-            && let Err(repeat) = self.rules.guide.match_keys(&mut space.parser.tape, 0, &mut self.scratch)
+            && let Err(repeat) = loose_keys.respell(&mut space.parser.tape, 0)
         {
             let root = space.parser.root();
             return Err(Unread::Lost(Reason::repeated_key(root, root.at_offset(repeat)).into()));

@@ -35,10 +35,14 @@ def filter_annotation_report(pages: pa.RecordBatch | dict[str, Any]) -> dict[str
     """Drop annotation pages that have no reports. Takes a batch of pages, or one page as a dict."""
     if isinstance(pages, dict):
         return {ANNOTATION_REPORT_TABLE: [pages]} if pages.get("reports") else {}
+    reports = pages.column("reports")
     # The length of a missing list is null, which a filter drops.
-    has_reports = pages.column("reports").value_lengths().cast(pa.bool_())
-    # Filtering copies every nested column, so spare the usual batch that loses nothing.
-    return {ANNOTATION_REPORT_TABLE: pages if has_reports.true_count == len(pages) else pages.filter(has_reports)}
+    has_reports = reports.value_lengths().cast(pa.bool_())
+    # Filtering would copy every report. The dropped pages hold none, so only their offsets need to go.
+    offsets = pa.concat_arrays([reports.offsets[:-1].filter(has_reports), reports.offsets[-1:]])
+    kept = pa.ListArray.from_arrays(offsets, reports.values, type=reports.type)
+    columns = [kept if name == "reports" else pages.column(name).filter(has_reports) for name in pages.column_names]
+    return {ANNOTATION_REPORT_TABLE: pa.RecordBatch.from_arrays(columns, schema=pages.schema)}
 
 
 TABLE_TRANSFORMS: Final = {ANNOTATION_REPORT_TABLE: filter_annotation_report}

@@ -1,0 +1,121 @@
+//! Reads a key as the declared name that it equals, ignoring case, `_` and `-`.
+
+use foldhash::HashMap;
+
+use super::guide::{Guide, RecordGuide};
+use crate::json::{Entry, KeyIndex, Kind};
+
+/// One per thread, since it learns the order of keys.
+pub enum LooseKeys<'p> {
+    None,
+    Record(Box<LooseRecord<'p>>),
+    Tuple(Vec<LooseKeys<'p>>),
+    Each(Box<LooseKeys<'p>>),
+}
+
+pub struct LooseRecord<'p> {
+    guide: &'p RecordGuide,
+    keys: KeyIndex,
+    fields: Vec<LooseKeys<'p>>,
+    /// None where two declared names fold alike, so that neither is guessed.
+    folded: HashMap<Vec<u8>, Option<usize>>,
+    scratch: Vec<u8>,
+    /// For each field, the number of the last object that had it.
+    seen_in: Vec<u64>,
+    objects: u64,
+}
+
+fn fold(name: &str, out: &mut Vec<u8>) {
+    out.clear();
+    let kept = |byte: &u8| !matches!(byte, b'_' | b'-');
+    if name.is_ascii() {
+        out.extend(name.bytes().filter(kept).map(|byte| byte.to_ascii_lowercase()));
+    } else {
+        out.extend(name.to_lowercase().bytes().filter(kept));
+    }
+}
+
+impl<'p> LooseKeys<'p> {
+    pub fn new(guide: &'p Guide) -> Self {
+        match guide {
+            Guide::Plain | Guide::Json => Self::None,
+            Guide::Record(record) => Self::Record(Box::new(LooseRecord::new(record))),
+            Guide::Tuple(items) => Self::Tuple(items.iter().map(Self::new).collect()),
+            Guide::List(each) | Guide::Map(each) => Self::Each(Box::new(Self::new(each))),
+        }
+    }
+
+    /// Respells the keys of the value at `at`. Fails with the place of a key that then repeats another.
+    pub fn respell<'a>(&mut self, tape: &mut [Entry<'a>], at: usize) -> Result<(), usize>
+    where
+        'p: 'a,
+    {
+        let (mut child, end) = (at + 1, at + tape[at].size());
+        match self {
+            Self::Record(record) if tape[at].kind == Kind::Object => return record.respell(tape, child, end),
+            Self::Each(each) if !matches!(**each, Self::None) => {
+                while child < end {
+                    each.respell(tape, child)?;
+                    child += tape[child].size();
+                }
+            }
+            Self::Tuple(items) => {
+                for item in items {
+                    if child < end {
+                        item.respell(tape, child)?;
+                        child += tape[child].size();
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl<'p> LooseRecord<'p> {
+    fn new(guide: &'p RecordGuide) -> Self {
+        let mut folded = HashMap::default();
+        for index in 0..guide.fields.len() {
+            let mut name = Vec::new();
+            fold(guide.keys.name(index), &mut name);
+            folded.entry(name).and_modify(|taken| *taken = None).or_insert(Some(index));
+        }
+        let fields = guide.fields.iter().map(LooseKeys::new).collect();
+        Self {
+            guide,
+            keys: guide.keys.clone(),
+            fields,
+            folded,
+            scratch: Vec::new(),
+            seen_in: vec![0; guide.fields.len()],
+            objects: 0,
+        }
+    }
+
+    fn respell<'a>(&mut self, tape: &mut [Entry<'a>], mut member: usize, end: usize) -> Result<(), usize>
+    where
+        'p: 'a,
+    {
+        self.objects += 1;
+        let mut cursor = self.keys.start();
+        while member < end {
+            let entry = &mut tape[member];
+            let size = entry.size();
+            let field = self.keys.next(&mut cursor, entry.key).or_else(|| {
+                fold(entry.key, &mut self.scratch);
+                (*self.folded.get(&self.scratch)?).inspect(|field| entry.key = self.guide.keys.name(*field))
+            });
+            if let Some(field) = field {
+                if std::mem::replace(&mut self.seen_in[field], self.objects) == self.objects {
+                    return Err(member);
+                }
+                if size > 1 {
+                    self.fields[field].respell(tape, member)?;
+                }
+            }
+            member += size;
+        }
+        Ok(())
+    }
+}
