@@ -5,8 +5,7 @@
 //!                 └─ worker: …              └ reject (wording, `_rejected`) ───────────────┘ (in input order)
 //! ```
 //!
-//! [`engine`] drives all of it and [`schema`] compiles what it needs. Imports point one way:
-//! `json` ← `reject` ← `columns` ← `schema` ← `record`, `output` ← `engine` ← `python`.
+//! [`engine`] drives all of it. `docs/architecture.md` gives each module's job and the order of imports.
 
 #![forbid(unsafe_code)]
 
