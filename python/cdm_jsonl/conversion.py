@@ -7,14 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from cdm_jsonl.file_kinds import is_json_lines
 from cdm_jsonl.inputs import Inputs, SourceLike
-from cdm_jsonl.listing import File, is_json_lines
+from cdm_jsonl.listing import File
 from cdm_jsonl.options import Compression
-from cdm_jsonl.plan import TABLE, Plan, TableOptions, refuse_unknown_options
 from cdm_jsonl.reading import TableResult
 from cdm_jsonl.result import ERRORS, PRUNED, REJECTED, SIDE_TABLES
 from cdm_jsonl.schemas import SchemaLike
-from cdm_jsonl.sources import is_url, public_name
+from cdm_jsonl.storage import is_url, public_name
+from cdm_jsonl.table_plan import TABLE, TableOptions, TablePlan, refuse_unknown_options
 from cdm_jsonl.wording import plural
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def convert(
 
     refuse_unknown_options("convert", options, TableOptions)
     targets = _targets(os.fspath(output))
-    plan = Plan(source, schema, options)
+    plan = TablePlan(source, schema, options)
     _refuse_to_overwrite(targets, plan.inputs, schema)
 
     folder = targets[TABLE].parent

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import io
 import os
-import weakref
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from cdm_jsonl import _native
-from cdm_jsonl.listing import File, is_json_lines, is_parquet, list_files
+from cdm_jsonl.file_kinds import is_json_lines, is_parquet
+from cdm_jsonl.file_objects import FileObject
+from cdm_jsonl.listing import File, list_files
 from cdm_jsonl.schemas import as_names
-from cdm_jsonl.sources import public_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 SourceLike: TypeAlias = "str | os.PathLike[str] | IO[bytes] | Iterable[str | os.PathLike[str] | IO[bytes]] | pa.Table"
-
-BLOCK_BYTES = 4 * 1024 * 1024
-PIPE_BYTES = 64 * 1024
 
 
 class Inputs:
@@ -119,56 +114,3 @@ def _with_distinct_names(items: Iterable[File | FileObject]) -> Iterator[File | 
             else:
                 item.name += f" ({use})"
         yield item
-
-
-class FileObject:
-    """An open binary file, read from where it stands. Closing it is left to whoever opened it."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        if isinstance(file, io.TextIOBase):
-            raise TypeError('A file object must be binary: open it with "rb", or use io.BytesIO')
-        if getattr(file, "closed", False):
-            raise ValueError("The file object is closed")
-        own_name = getattr(file, "name", None)
-        self.name = public_name(own_name if isinstance(own_name, str) and own_name else "<stream>")
-        self.size: int | None = None
-        self.file = file
-
-    @classmethod
-    def from_pipe(cls, pipe: File) -> FileObject:
-        """A named pipe, such as the shell's `<(...)`, has a path but can be read only once."""
-        opened = cls(open(pipe.path, "rb", buffering=0))  # noqa: PTH123, SIM115
-        weakref.finalize(opened, opened.file.close)
-        return opened
-
-    def reading(self) -> AbstractContextManager[IO[bytes]]:
-        return nullcontext(self.file)
-
-    def read(self, size: int, /) -> bytes:
-        # An unbuffered pipe gives little at a time, and allocating a large block for each read doubles the cost.
-        return self.file.read(min(size, PIPE_BYTES) if isinstance(self.file, io.FileIO) else size)
-
-    def close(self) -> None:
-        """The engine closes what it has read, but this file is not the engine's."""
-
-    def source(self, rereads: bool) -> _native.Source:
-        if not rereads:
-            return _native.Source(self.name, open=lambda: self)
-        import tempfile
-
-        spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
-        weakref.finalize(self, spool.close)
-        while True:
-            try:
-                block = self.read(BLOCK_BYTES)
-            except Exception as error:  # as in the engine, a failed read fails only its own file
-                return _native.Source(self.name, error=str(error))
-            if not block:
-                break
-            spool.write(block)
-        self.file, self.size = spool, spool.tell()
-        return _native.Source(self.name, open=self._rewound, size=self.size)
-
-    def _rewound(self) -> FileObject:
-        self.file.seek(0)
-        return self

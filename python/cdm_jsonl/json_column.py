@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdm_jsonl import _native
+from cdm_jsonl.file_objects import FileObject
 from cdm_jsonl.listing import File
-
-if TYPE_CHECKING:
-    from cdm_jsonl.inputs import FileObject
 
 BATCH_ROWS = 8192
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from cdm_jsonl import pointers
 from cdm_jsonl.result import ERRORS, PRUNED, REJECTED, Result
-from cdm_jsonl.sources import is_url
+from cdm_jsonl.storage import is_url
 from cdm_jsonl.summary import suggest_field
 from cdm_jsonl.wording import plural
 

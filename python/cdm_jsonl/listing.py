@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 from cdm_jsonl import _native
-from cdm_jsonl.sources import Storage, is_copy, is_sidecar, is_url, matches_default_glob, public_name, refuse_doubles
+from cdm_jsonl.file_kinds import is_copy, is_parquet, is_sidecar, refuse_doubles
+from cdm_jsonl.storage import Storage, is_url, public_name
 
 # Plain strings and os.path throughout: pathlib would cost more than the engine does on 10,000 small files.
 # ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH116, PTH119, PTH123, PTH207
@@ -47,15 +48,6 @@ class File(NamedTuple):
 class Listing(NamedTuple):
     files: list[File]
     skipped: list[File]
-
-
-def is_parquet(file_name: str) -> bool:
-    return file_name.lower().endswith(".parquet")
-
-
-def is_json_lines(file_name: str) -> bool:
-    name = file_name.lower()
-    return (matches_default_glob(name) or ".ndjson" in name) and not name.endswith((".parquet", ".json"))
 
 
 def list_files(location: str, storage_options: Mapping[str, Any] | None, is_data: Callable[[str], bool]) -> Listing:

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cdm_jsonl.plan import TABLE
 from cdm_jsonl.result import REJECTED
+from cdm_jsonl.table_plan import TABLE
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from cdm_jsonl.errors import RejectedError
 from cdm_jsonl.inputs import Inputs, SourceLike
-from cdm_jsonl.plan import TABLE, Plan, SourceOptions, TableOptions, infer, refuse_unknown_options
 from cdm_jsonl.result import Result, TableLoader
 from cdm_jsonl.schemas import SchemaLike
+from cdm_jsonl.table_plan import TABLE, SourceOptions, TableOptions, TablePlan, infer, refuse_unknown_options
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -69,7 +69,7 @@ def read(source: SourceLike, schema: SchemaLike | None = None, **options: Unpack
         progress: True or False; by default a bar appears during long work in a terminal or notebook.
     """
     refuse_unknown_options("read", options, TableOptions)
-    plan = Plan(source, schema, options)
+    plan = TablePlan(source, schema, options)
     with plan.progress() as progress:
         outcome, tables = plan.job.collect(plan.inputs.take(), progress=progress)
     if blocked_reasons := plan.gate.reasons_to_block(outcome["files"]):
@@ -84,7 +84,7 @@ def check(source: SourceLike, schema: SchemaLike | None = None, **options: Unpac
     A schema with no table layout, such as one for an array, gives the JSON Schema verdict alone.
     """
     refuse_unknown_options("check", options, TableOptions)
-    plan = Plan(source, schema, options, needs_table=False)
+    plan = TablePlan(source, schema, options, needs_table=False)
     with plan.progress() as progress:
         outcome, tables = plan.job.collect(plan.inputs.take(), keep_rows=False, progress=progress)
     blocked_reasons = plan.gate.reasons_to_block(outcome["files"])

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Unpack, cast
 
 from cdm_jsonl.errors import RejectedError
 from cdm_jsonl.inputs import SourceLike
-from cdm_jsonl.plan import TABLE, Plan, ScanOptions, TableOptions, refuse_unknown_options
 from cdm_jsonl.result import ERRORS, PRUNED, REJECTED, SIDE_TABLES, Result, TableLoader
 from cdm_jsonl.schemas import SchemaLike
+from cdm_jsonl.table_plan import TABLE, ScanOptions, TableOptions, TablePlan, refuse_unknown_options
 from cdm_jsonl.wording import describe_error, plural
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Chunks:
 
     outcome: Outcome
 
-    def __init__(self, plan: Plan, *, keep_rows: bool = True) -> None:
+    def __init__(self, plan: TablePlan, *, keep_rows: bool = True) -> None:
         self._plan = plan
         self._keep_rows = keep_rows
         self.progress = plan.progress()
@@ -55,7 +55,7 @@ class Scan:
         result: The counts, causes and undeclared fields of the latest pass that reached the end, or None.
     """
 
-    def __init__(self, plan: Plan, on_reject: TableCallback | None, on_prune: TableCallback | None) -> None:
+    def __init__(self, plan: TablePlan, on_reject: TableCallback | None, on_prune: TableCallback | None) -> None:
         import pyarrow as pa
 
         self._plan = plan
@@ -123,4 +123,4 @@ def scan(
     for name, callback in (("on_reject", on_reject), ("on_prune", on_prune)):
         if callback is not None and not callable(callback):
             raise TypeError(f"{name} must be a function that takes a pyarrow.Table, such as a list's append")
-    return Scan(Plan(source, schema, cast(TableOptions, options)), on_reject, on_prune)
+    return Scan(TablePlan(source, schema, cast(TableOptions, options)), on_reject, on_prune)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from cdm_jsonl import _native
 from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
-from cdm_jsonl.sources import is_url, public_name
+from cdm_jsonl.storage import is_url, public_name
 
 if TYPE_CHECKING:
     import pyarrow as pa

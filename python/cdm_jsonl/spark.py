@@ -26,7 +26,7 @@ from cdm_jsonl.pipeline.runner import Run
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, as_settings
 from cdm_jsonl.pipeline.shares import join_work, share_out
 from cdm_jsonl.pipeline.work import Work, prepare_files, process_files
-from cdm_jsonl.sources import Redactor, is_url
+from cdm_jsonl.storage import Redactor, is_url
 
 with needs_extra("spark", "cdm_jsonl.spark"):
     from py4j.protocol import Py4JError  # type: ignore[import-untyped]

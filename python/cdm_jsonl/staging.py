@@ -11,14 +11,15 @@ from typing import IO, TYPE_CHECKING, Any
 
 from cdm_jsonl import _native
 from cdm_jsonl.errors import BatchNotReadyError
-from cdm_jsonl.inputs import BLOCK_BYTES, Inputs
+from cdm_jsonl.file_objects import BLOCK_BYTES
+from cdm_jsonl.inputs import Inputs
 from cdm_jsonl.listing import File
 from cdm_jsonl.options import DEFAULT_MAX_LINE_BYTES
-from cdm_jsonl.plan import TABLE
 from cdm_jsonl.progress import Progress
 from cdm_jsonl.result import ERRORS, REJECTED, Result
 from cdm_jsonl.schemas import SchemaLike, as_names, load_schema
-from cdm_jsonl.sources import is_url, public_name
+from cdm_jsonl.storage import is_url, public_name
+from cdm_jsonl.table_plan import TABLE
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import ArrowSchema, Outcome, Staged

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdm_jsonl as cj
-from cdm_jsonl.sources import public_name
+from cdm_jsonl.storage import public_name
 from fronts.support import SCHEMA, ids, jsonl, write
 
 

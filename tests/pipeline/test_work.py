@@ -7,8 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 import pyarrow.parquet as pq
 
 from cdm_jsonl.pipeline.history import History
+from cdm_jsonl.pipeline.load_plan import plan_run
 from cdm_jsonl.pipeline.output_folder import join_errors
-from cdm_jsonl.pipeline.plan import plan_run
 from cdm_jsonl.pipeline.work import process_files
 
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from cdm_jsonl import conversion, staging
 from cdm_jsonl.cli.json_text import format_json
-from cdm_jsonl.listing import is_json_lines
-from cdm_jsonl.plan import Plan, SourceOptions, TableOptions
+from cdm_jsonl.file_kinds import is_json_lines
 from cdm_jsonl.reading import CheckResult, infer_with_counts
 from cdm_jsonl.result import ERRORS, LINTOL_EXAMPLES, SIDE_TABLES, Result
 from cdm_jsonl.scanning import Chunks
+from cdm_jsonl.table_plan import SourceOptions, TableOptions, TablePlan
 from cdm_jsonl.wording import describe_error, plural, printable
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def check(
     **options: Unpack[TableOptions],
 ) -> int:
     _refuse_to_overwrite(lintol, [*sources, schema])
-    plan = Plan(_with_stdin(sources), schema, options, needs_table=False)
+    plan = TablePlan(_with_stdin(sources), schema, options, needs_table=False)
     if lintol is not None:
         import pyarrow as pa
 
@@ -98,7 +98,7 @@ def infer(sources: list[str], output: str | None = None, **options: Unpack[Sourc
 
 
 def schema(schema: str, **options: Any) -> int:
-    from cdm_jsonl.cli.layout import describe_layout
+    from cdm_jsonl.cli.column_tree import describe_layout
 
     print("\n".join(describe_layout(schema, **options)))
     return 0

@@ -1,6 +1,6 @@
 """The pipeline: many entities' files, loaded into one dataset that survives crashes and re-runs.
 
-    settings, registries ─ plan (discovery, history) ─ work (pre-processors, the engine) ─ publishing ─ report
+    settings, registries ─ load_plan (discovery, history) ─ work (pre-processors, the engine) ─ publishing ─ report
 
 `runner` joins the steps. docs/pipeline.md is the manual, and docs/output.md describes what is stored.
 """

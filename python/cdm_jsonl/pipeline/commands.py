@@ -16,7 +16,7 @@ from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import ReportedError, run_jsonlines_pipeline
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsSettings
-from cdm_jsonl.sources import is_url, public_name
+from cdm_jsonl.storage import is_url, public_name
 from cdm_jsonl.wording import printable
 
 EXIT_ERROR, EXIT_USAGE, EXIT_INCOMPLETE, EXIT_INTERRUPTED = 1, 2, 3, 130

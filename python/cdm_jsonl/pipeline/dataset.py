@@ -15,7 +15,7 @@ from cdm_jsonl.pipeline import setting_values
 from cdm_jsonl.pipeline.folders import Folder, open_folder
 from cdm_jsonl.pipeline.history import LOAD_INFO_SCHEMA, History, PublishedPart
 from cdm_jsonl.pipeline.inferred_tables import read_json_lines
-from cdm_jsonl.pipeline.layout import LOAD_INFO
+from cdm_jsonl.pipeline.output_names import LOAD_INFO
 from cdm_jsonl.result import TableLoader, Tables
 
 

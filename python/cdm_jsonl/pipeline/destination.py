@@ -9,8 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol
 
-from cdm_jsonl.pipeline.layout import PIPELINE_NAME
-from cdm_jsonl.sources import is_url
+from cdm_jsonl.pipeline.output_names import PIPELINE_NAME
+from cdm_jsonl.storage import is_url
 
 if TYPE_CHECKING:
     import pyarrow as pa

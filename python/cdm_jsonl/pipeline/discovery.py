@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from cdm_jsonl.errors import PipelineError
+from cdm_jsonl.file_kinds import DEFAULT_GLOB, is_copy, is_sidecar, matches_default_glob, refuse_doubles
 from cdm_jsonl.pipeline.folders import Folder, LocalFolder, is_hidden, shown_name
-from cdm_jsonl.sources import DEFAULT_GLOB, is_copy, is_sidecar, matches_default_glob, refuse_doubles
 
 T = TypeVar("T")
 

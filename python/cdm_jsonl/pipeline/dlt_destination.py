@@ -21,9 +21,9 @@ from cdm_jsonl.pipeline.dataset import table_loaders
 from cdm_jsonl.pipeline.destination import Publication
 from cdm_jsonl.pipeline.folders import LocalFolder, open_folder
 from cdm_jsonl.pipeline.history import History, Load, PublishedPart
-from cdm_jsonl.pipeline.layout import LOAD_INFO, METADATA_FOLDER, PIPELINE_NAME, new_load_id, part_names
+from cdm_jsonl.pipeline.output_names import LOAD_INFO, METADATA_FOLDER, PIPELINE_NAME, new_load_id, part_names
 from cdm_jsonl.result import ERRORS
-from cdm_jsonl.sources import Redactor, is_url, public_name
+from cdm_jsonl.storage import Redactor, is_url, public_name
 
 with needs_extra("dlt", "use_destination"):
     import dlt

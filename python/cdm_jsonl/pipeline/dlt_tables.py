@@ -23,7 +23,7 @@ from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.pipeline.folders import LocalFolder
 from cdm_jsonl.pipeline.history import PublishedPart
 from cdm_jsonl.pipeline.inferred_tables import convert_to_parquet, infer_columns
-from cdm_jsonl.pipeline.layout import LOAD_INFO, PIPELINE_NAME
+from cdm_jsonl.pipeline.output_names import LOAD_INFO, PIPELINE_NAME
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import Part

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.pipeline.folders import Folder, LocalFolder, RemoteFolder, open_folder
-from cdm_jsonl.pipeline.layout import STAGING_FOLDER
+from cdm_jsonl.pipeline.output_names import HIDDEN_FOLDER
 from cdm_jsonl.result import ERRORS
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Exchange:
         if isinstance(output, Path) and scratch.is_relative_to(output):  # where the next run tidies up after a crash
             exchange = cls(settings, f"{scratch.relative_to(output)}/exchange-{secrets.token_hex(8)}")
         else:
-            exchange = cls(settings, f"{STAGING_FOLDER}-{secrets.token_hex(8)}")
+            exchange = cls(settings, f"{HIDDEN_FOLDER}-{secrets.token_hex(8)}")
         folder = exchange._folder()
         folder.write(_MARKER, b"")
         try:

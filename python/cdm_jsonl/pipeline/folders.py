@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from cdm_jsonl import _native
-from cdm_jsonl.sources import Storage, is_url, public_name
+from cdm_jsonl.storage import Storage, is_url, public_name
 
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")

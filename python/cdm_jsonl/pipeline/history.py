@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from cdm_jsonl import _native
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.pipeline.folders import Folder
-from cdm_jsonl.pipeline.layout import COMMIT_NAME, LOAD_INFO, PART_NAME, PIPELINE_NAME
+from cdm_jsonl.pipeline.output_names import COMMIT_NAME, LOAD_INFO, PART_NAME, PIPELINE_NAME
 
 FORMAT_VERSION = 1
 

@@ -15,9 +15,9 @@ from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.pipeline.dataset import pinned_loader
 from cdm_jsonl.pipeline.folders import LocalFolder, open_folder
 from cdm_jsonl.pipeline.history import PublishedPart
-from cdm_jsonl.pipeline.layout import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, part_names
+from cdm_jsonl.pipeline.output_names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, part_names
 from cdm_jsonl.pipeline.report import FIRST_LINE
-from cdm_jsonl.sources import is_url, public_name
+from cdm_jsonl.storage import is_url, public_name
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import Part

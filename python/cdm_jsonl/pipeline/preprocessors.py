@@ -18,7 +18,7 @@ from cdm_jsonl import _native
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.folders import Folder, shown_name
 from cdm_jsonl.pipeline.setting_values import local_path
-from cdm_jsonl.sources import public_name
+from cdm_jsonl.storage import public_name
 
 _DIGEST = r"([0-9a-fA-F]{32})"
 _SIDECAR_LINE = re.compile(rf"MD5\s*\(.*\)\s*=\s*{_DIGEST}|\\?{_DIGEST}(?:\s.*)?")

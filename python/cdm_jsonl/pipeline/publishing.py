@@ -21,9 +21,9 @@ from cdm_jsonl.pipeline.dataset import table_loaders
 from cdm_jsonl.pipeline.destination import Publication
 from cdm_jsonl.pipeline.folders import Folder, LocalFolder, RemoteFolder, is_hidden, open_folder
 from cdm_jsonl.pipeline.history import History, Load, PublishedPart, check_part_names, encode_commit, read_commit
-from cdm_jsonl.pipeline.layout import JOURNAL, PART_NAME, commit_name, new_load_id, part_names
-from cdm_jsonl.pipeline.staging import take_turn
-from cdm_jsonl.sources import public_name
+from cdm_jsonl.pipeline.locking import take_turn
+from cdm_jsonl.pipeline.output_names import JOURNAL, PART_NAME, commit_name, new_load_id, part_names
+from cdm_jsonl.storage import public_name
 
 if TYPE_CHECKING:
     import pyarrow as pa

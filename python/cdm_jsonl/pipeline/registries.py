@@ -19,9 +19,9 @@ from cdm_jsonl.errors import (
     UnsupportedJsonlArrowSchemaError,
 )
 from cdm_jsonl.pipeline.transforms import takes_batches, takes_records
-from cdm_jsonl.pipeline.user_modules import UserModules, names_a_path, source_code
 from cdm_jsonl.result import REJECTED
 from cdm_jsonl.schemas import load_schema
+from cdm_jsonl.user_modules import UserModules, names_a_path, source_code
 
 if TYPE_CHECKING:
     from cdm_jsonl.pipeline.preprocessors import FilePreprocessFn

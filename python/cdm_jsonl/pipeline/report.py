@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from cdm_jsonl.pipeline.layout import PIPELINE_NAME
+from cdm_jsonl.pipeline.output_names import PIPELINE_NAME
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.wording import describe_cause
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from cdm_jsonl.file_kinds import matches_default_glob
 from cdm_jsonl.result import Result, TableLoader
-from cdm_jsonl.sources import matches_default_glob
 from cdm_jsonl.wording import excerpt, path_excerpt, plural
 
 if TYPE_CHECKING:
     from cdm_jsonl.pipeline.destination import Publication
-    from cdm_jsonl.pipeline.plan import Plan
+    from cdm_jsonl.pipeline.load_plan import LoadPlan
     from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
     from cdm_jsonl.pipeline.work import Work
 
@@ -40,7 +40,7 @@ class PipelineResult(Result):
     def __init__(
         self,
         settings: JsonlJsonschemaIngestSettings,
-        plan: Plan,
+        plan: LoadPlan,
         work: Work,
         publication: Publication,
         *,

@@ -26,8 +26,8 @@ from cdm_jsonl.pipeline.destination import (
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.history import Load
 from cdm_jsonl.pipeline.inferred_tables import convert_to_parquet
+from cdm_jsonl.pipeline.load_plan import LoadPlan, extend_schemas, plan_run, refuse_adding_to_keyed, refuse_other_format
 from cdm_jsonl.pipeline.output_folder import OutputFolder, join_errors
-from cdm_jsonl.pipeline.plan import Plan, extend_schemas, plan_run, refuse_adding_to_keyed, refuse_other_format
 from cdm_jsonl.pipeline.report import describe_failure, describe_run
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, as_settings
@@ -102,7 +102,7 @@ class Run:
         report = describe_failure(self._destination.dataset_name, self._started, message)
         return ReportedError(message) if self._output.record(report, None) else PipelineError(message)
 
-    def _publish(self, transaction: Transaction, plan: Plan, work: Work, errors_file: str) -> PipelineResult:
+    def _publish(self, transaction: Transaction, plan: LoadPlan, work: Work, errors_file: str) -> PipelineResult:
         settings, column_name = self._settings, self._destination.column_name
         errors = {ERRORS: pinned_loader([errors_file])} if work.outcome["row_counts"].get(ERRORS) else {}
         parts = [part for part in work.parts if part["table"] != ERRORS]
@@ -147,7 +147,7 @@ class Run:
             loaders=table_loaders(self._output.folder, kept, schemas),
         )
 
-    def _reasons_to_block(self, plan: Plan, work: Work) -> list[str]:
+    def _reasons_to_block(self, plan: LoadPlan, work: Work) -> list[str]:
         settings, files = self._settings, work.outcome["files"]
         if plan.already_loaded and not files:
             return []

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from cdm_jsonl.pipeline.user_modules import names_a_path
-from cdm_jsonl.sources import is_url
+from cdm_jsonl.storage import is_url
+from cdm_jsonl.user_modules import names_a_path
 
 # For job runners whose arguments cannot hold these characters.
 GLOB_TOKENS = {

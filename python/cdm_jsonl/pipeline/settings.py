@@ -23,12 +23,13 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cdm_jsonl import _native
+from cdm_jsonl.file_kinds import DEFAULT_GLOB
 from cdm_jsonl.options import DEFAULT_MAX_LINE_BYTES, Compression, EngineOptions, Framing, MatchKeys, UndeclaredFields
 from cdm_jsonl.pipeline import setting_values
-from cdm_jsonl.pipeline.layout import METADATA_FOLDER, OUTPUT_NAMES, REPORT
+from cdm_jsonl.pipeline.output_names import METADATA_FOLDER, OUTPUT_NAMES, REPORT
 from cdm_jsonl.pipeline.preprocessors import FilePreprocessFn
 from cdm_jsonl.pipeline.registries import Registries, Registry, ValidatedSchema
-from cdm_jsonl.sources import DEFAULT_GLOB, public_name
+from cdm_jsonl.storage import public_name
 
 NCBI_PRESET = "cdm_jsonl.presets.ncbi_datasets"
 

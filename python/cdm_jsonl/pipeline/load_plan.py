@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from cdm_jsonl import _native
 from cdm_jsonl.errors import PipelineError
+from cdm_jsonl.file_kinds import without_compression_suffix
 from cdm_jsonl.pipeline.discovery import Discovery, InputFile, discover, map_on_threads
 from cdm_jsonl.pipeline.evolution import merge_schemas
 from cdm_jsonl.pipeline.folders import Folder, open_folder, shown_name
 from cdm_jsonl.pipeline.history import Fingerprint, History, PublishedFile
 from cdm_jsonl.result import SIDE_TABLES
-from cdm_jsonl.sources import without_compression_suffix
 
 if TYPE_CHECKING:
     from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
@@ -28,7 +28,7 @@ _OTHER_CHOICES = f"Use {_REPLACE}, or write_disposition=append to add every file
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadPlan:
     files: list[InputFile]
     already_loaded: list[str]
     discovery: Discovery
@@ -37,7 +37,7 @@ class Plan:
     fingerprints: dict[str, Fingerprint]
 
 
-def plan_run(settings: JsonlJsonschemaIngestSettings, history: History) -> Plan:
+def plan_run(settings: JsonlJsonschemaIngestSettings, history: History) -> LoadPlan:
     """Raises PipelineError if the files cannot be added to the dataset as it stands."""
     registries = settings.registries
     folder = open_folder(settings.input_dir, settings.storage_options)
@@ -61,7 +61,7 @@ def plan_run(settings: JsonlJsonschemaIngestSettings, history: History) -> Plan:
     refuse_other_format(history, dict.fromkeys(tables, "parquet" if settings.use_pyarrow else "jsonl.gz"))
     stored = {name: schema for name, schema in registries.job.schemas.items() if name in tables}
     extend_schemas(history, {name: pa.schema(schema) for name, schema in stored.items() if name in history.schemas})
-    return Plan(files, already_loaded, discovery, history, fingerprints)
+    return LoadPlan(files, already_loaded, discovery, history, fingerprints)
 
 
 def _fingerprint(settings: JsonlJsonschemaIngestSettings, table: str) -> Fingerprint:

@@ -20,8 +20,8 @@ OUTPUT_NAMES = (REPORT, ERRORS_FILE, METADATA_FOLDER, BLOCKED_FOLDER)
 
 # In a dataset.
 LOAD_INFO = "_load_info"
-STAGING_FOLDER = ".cdm_jsonl"
-JOURNAL = f"{STAGING_FOLDER}/journal.json"
+HIDDEN_FOLDER = ".cdm_jsonl"
+JOURNAL = f"{HIDDEN_FOLDER}/journal.json"
 
 PART_NAME = re.compile(r"[^./][^/]*/\d{8}-[0-9a-f]{8}\.\d{5,}\.(parquet|jsonl\.gz)")
 COMMIT_NAME = re.compile(rf"{LOAD_INFO}/(?P<sequence>\d{{8}})(-[0-9a-f]{{8}})?\.parquet")

@@ -1,10 +1,10 @@
-"""Which files count as data, and how a path or an fsspec URL reaches the engine without its credentials."""
+"""How an fsspec URL reaches the engine, and the user, without its credentials."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -13,48 +13,12 @@ from urllib.parse import unquote
 from cdm_jsonl import _native
 from cdm_jsonl.extras import needs_extra
 
-DEFAULT_GLOB = "*.jsonl*"
-
-_SIDECAR = re.compile(r"\.(md5|sha\d*|b2|b3|xxh\d*|crc(32c?)?)(sum)?$", re.IGNORECASE)
-_COPY = re.compile(r"(~|\.(bak|backup|orig|old|part|partial|tmp|temp|crdownload|sw[op]))$", re.IGNORECASE)
-_COMPRESSION = re.compile(r"\.(gz|gzip|bgz|zst|zstd|bz2|xz)$", re.IGNORECASE)
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
 # A password may hold a bare `/`, as cloud keys often do; `host:port/` and fsspec's `::` do not start one.
 _USER_INFO = re.compile(r"(?<=://)([^/:\s]*:(?!:|\d+/)\S*|[^/]*)@")
 _S3 = re.compile(r"(^|::)s3a?://")
 _HTTP_QUERY = re.compile(r"(https?://[^?\s]*)\?([^\s'\"]*)", re.IGNORECASE)
 _SECRET_OPTION = re.compile(r"key|secret|token|pass|auth|credential|cookie|connection_string", re.IGNORECASE)
-
-
-def matches_default_glob(file_name: str) -> bool:
-    """Whether `*.jsonl*` matches, ignoring case."""
-    return ".jsonl" in file_name.lower()
-
-
-def without_compression_suffix(path: str) -> str:
-    return _COMPRESSION.sub("", path)
-
-
-def is_sidecar(file_name: str) -> bool:
-    """A checksum of another file, such as `a.jsonl.md5`."""
-    return _SIDECAR.search(file_name) is not None
-
-
-def is_copy(file_name: str) -> bool:
-    """A backup, an unfinished download, or what an editor or macOS leaves beside a file."""
-    return file_name.startswith(("._", ".#", "#")) or _COPY.search(without_compression_suffix(file_name)) is not None
-
-
-def refuse_doubles(paths: Iterable[str]) -> None:
-    """ValueError if `a.jsonl` stands beside `a.jsonl.gz`, since reading both would double the rows."""
-    seen: dict[str, str] = {}
-    for path in paths:
-        first = seen.setdefault(without_compression_suffix(path), path)
-        if first != path:
-            raise ValueError(
-                f"{first} and {path} look like the same data, and reading both would double its rows. "
-                "Remove one, or use a glob that matches only one."
-            )
 
 
 def is_url(location: str) -> bool:

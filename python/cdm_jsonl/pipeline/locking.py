@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cdm_jsonl.pipeline.layout import STAGING_FOLDER
+from cdm_jsonl.pipeline.output_names import HIDDEN_FOLDER
 
 logger = logging.getLogger(__name__)
 
@@ -18,11 +18,11 @@ def take_turn(dataset: Path) -> Iterator[Path]:
 
     Afterwards nothing is left, unless there is a journal that could not be settled.
     """
-    staging = dataset / STAGING_FOLDER
-    scratch = staging / "scratch"
-    made_here = [staging] if dataset.exists() else [staging, dataset]
+    hidden = dataset / HIDDEN_FOLDER
+    scratch = hidden / "scratch"
+    made_here = [hidden] if dataset.exists() else [hidden, dataset]
     try:
-        with _locked(staging / "lock"):
+        with _locked(hidden / "lock"):
             try:
                 shutil.rmtree(scratch, ignore_errors=True)  # what a killed run left
                 scratch.mkdir()

@@ -83,7 +83,7 @@ def infer(inputs: Inputs, options: SourceOptions) -> tuple[Outcome, dict[str, An
     return outcome, json.loads(text)
 
 
-class Plan:
+class TablePlan:
     """Everything checked and resolved, ready to run. Without a schema, one is inferred first."""
 
     def __init__(
