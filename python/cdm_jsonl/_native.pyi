@@ -76,6 +76,11 @@ class Part(TypedDict):
     rows: int
 
 @type_check_only
+class Keys(TypedDict):
+    hashes: list[bytes]  # per entity, a 16-byte hash of each record's key, end to end
+    failures: list[tuple[int, str]]  # a source's index and its error; it must not be loaded, as its keys are missing
+
+@type_check_only
 class Staged(TypedDict):
     accepted_sha256: str
     quarantine_sha256: str
@@ -200,8 +205,8 @@ class Job:
         duplicates: Sequence[bytes] | None = None,  # per entity, the shared `keys`, in place of finding them here
         progress: _Progress | None = None,
     ) -> tuple[Outcome, list[Part]]: ...
-    def keys(self, sources: Sequence[Source]) -> list[bytes]:
-        """Per entity, a 16-byte hash of each record's unique key, end to end."""
+    def keys(self, sources: Sequence[Source]) -> Keys:
+        """The first pass of `unique_key`, for a caller that compares keys across machines."""
 
     def stage(
         self,
@@ -213,7 +218,9 @@ class Job:
     ) -> tuple[Outcome, Staged]:
         """Split a local file's raw lines, strictly, into two new synced files. The verdict is JSON Schema's alone."""
 
-def infer(sources: Sequence[Source], options: InputOptions, *, progress: _Progress | None = None) -> tuple[Outcome, str]:
+def infer(
+    sources: Sequence[Source], options: InputOptions, *, progress: _Progress | None = None
+) -> tuple[Outcome, str]:
     """A 2020-12 schema, as JSON text. Lines that are not JSON objects count as rejected, with no causes."""
 
 def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:

@@ -128,11 +128,10 @@ impl Bytes {
         self.scratch.clear();
         match (self.rule, node.kind()) {
             (Rule::Json, _) => text::push(&mut self.scratch, node, Style::Compact),
-            (Rule::Scalars | Rule::Anything, _) if node.entry().mark == Mark::Decimal => {
-                self.scratch.push_str(node.text())
+            (Rule::Scalars | Rule::Anything, Kind::Float) if node.entry().mark != Mark::Decimal => {
+                repr::push_float(&mut self.scratch, node.as_float())
             }
-            (Rule::Scalars | Rule::Anything, Kind::Float) => repr::push_float(&mut self.scratch, node.as_float()),
-            (Rule::Scalars | Rule::Anything, Kind::Bool | Kind::Int | Kind::BigInt)
+            (Rule::Scalars | Rule::Anything, Kind::Bool | Kind::Int | Kind::BigInt | Kind::Float)
             | (Rule::Anything, Kind::Array | Kind::Object) => {
                 text::push(&mut self.scratch, node, Style::Python);
             }

@@ -11,7 +11,6 @@ mod validity;
 
 use arrow_schema::Field;
 
-pub use record::is_tuple;
 pub use storable::{count_leaves, storable};
 pub use table::{Extras, Provenance, TableBuilder, Undeclared, UndeclaredFields, not_a_row};
 pub use temporal::parse_date;

@@ -87,8 +87,9 @@ pub fn overflow_threshold(data_type: &DataType) -> Option<f64> {
 #[inline(always)]
 pub fn to_float(node: Node, overflow: f64) -> Option<f64> {
     let value = node.as_float();
-    (node.is_number() && (value.abs() < overflow || (node.kind() == Kind::Float && !value.is_finite())))
-        .then_some(value)
+    // NaN and the infinities are stored if that is what was written, and not if digits overflowed.
+    let is_constant = || !value.is_finite() && !node.text().contains(|character: char| character.is_ascii_digit());
+    (node.is_number() && (value.abs() < overflow || is_constant())).then_some(value)
 }
 
 pub fn to_decimal(node: Node, precision: u8, scale: i8) -> Option<i256> {

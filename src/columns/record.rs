@@ -18,7 +18,7 @@ pub struct Record {
 }
 
 /// Whether a struct stands for an array of fixed positions.
-pub fn is_tuple(fields: &Fields) -> bool {
+fn is_tuple(fields: &Fields) -> bool {
     fields.iter().enumerate().all(|(index, field)| *field.name() == format!("item_{index}"))
 }
 

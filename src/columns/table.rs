@@ -16,6 +16,7 @@ use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, Node, repr};
 use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
 
+const UNDECLARED: &str = "_undeclared";
 /// Keys made of data could be endless. Past this many in one place, they are counted together as `*`.
 const MAX_UNDECLARED_NAMES: usize = 10_000;
 
@@ -42,7 +43,7 @@ impl Extras {
         let mut fields = Vec::new();
         if self.undeclared == UndeclaredFields::Keep {
             let label = HashMap::from([(LABEL_KEY.to_owned(), JSON_LABEL.to_owned())]);
-            fields.push(Field::new("_undeclared", DataType::Utf8, true).with_metadata(label));
+            fields.push(Field::new(UNDECLARED, DataType::Utf8, true).with_metadata(label));
         }
         if self.provenance {
             fields.push(Field::new("_source_file", DataType::Utf8, false));
@@ -65,6 +66,7 @@ pub struct TableBuilder {
     root: Record,
     extras: Extras,
     extra_columns: Vec<Column>,
+    json_is_text: bool,
     rows: usize,
     record_paths: Vec<String>,
     undeclared: Vec<IndexMap<Box<str>, u64, RandomState>>,
@@ -78,7 +80,15 @@ impl TableBuilder {
         compiler.json_is_text = true;
         let extra_columns = extras.fields().iter().map(|field| Column::new(field, "", &mut compiler)).collect();
         let undeclared = vec![IndexMap::default(); compiler.record_paths.len()];
-        Self { root, extras: extras.clone(), extra_columns, rows: 0, record_paths: compiler.record_paths, undeclared }
+        Self {
+            root,
+            extras: extras.clone(),
+            extra_columns,
+            json_is_text,
+            rows: 0,
+            record_paths: compiler.record_paths,
+            undeclared,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -127,22 +137,41 @@ impl TableBuilder {
         let mut extras = Vec::new();
         match self.extras.undeclared {
             UndeclaredFields::Reject if !notes.undeclared.is_empty() => {
-                return Err(notes
-                    .undeclared
-                    .iter()
-                    .map(|(_, member)| undeclared_reason(locator.place(*member), *member))
-                    .collect());
+                let reasons =
+                    notes.undeclared.iter().map(|(_, member)| undeclared_reason(locator.place(*member), *member));
+                let mut bytes = 0;
+                let is_within_cap = |reason: &Reason| {
+                    let before = bytes;
+                    bytes += reason.message.len();
+                    before <= MAX_ERROR_BYTES
+                };
+                return Err(reasons.take_while(is_within_cap).collect());
             }
-            UndeclaredFields::Keep if notes.undeclared.is_empty() => extras.push(Entry::null("")),
             UndeclaredFields::Keep => {
                 for (_, member) in notes.undeclared.drain(..) {
+                    // A row of a batch brings the text that was kept when its line was read.
+                    let is_kept_already = self.json_is_text && member.key() == UNDECLARED;
+                    if is_kept_already && member.kind() == Kind::Null {
+                        continue;
+                    }
                     kept.push(if kept.is_empty() { '{' } else { ',' });
+                    if let Some(members) = member
+                        .text()
+                        .strip_prefix('{')
+                        .and_then(|text| text.strip_suffix('}'))
+                        .filter(|_| is_kept_already)
+                    {
+                        kept.push_str(members);
+                        continue;
+                    }
                     text::push_string(&mut kept, &locator.place(member).pointer, Style::Compact);
                     kept.push(':');
                     text::push(&mut kept, member, Style::Compact);
                 }
-                kept.push('}');
-                extras.push(Entry::string("", &kept));
+                if !kept.is_empty() {
+                    kept.push('}');
+                }
+                extras.push(if kept.is_empty() { Entry::null("") } else { Entry::string("", &kept) });
             }
             _ => {}
         }

@@ -115,7 +115,7 @@ impl Account {
 
     /// Adds a rejection to the causes. Call in input order.
     pub fn count_causes(&mut self, entity: usize, rejection: Rejection, text: Option<&str>) {
-        // Reasons with the same code are next to each other.
+        // A line's reasons come from one check after another, so those with one code are together.
         let codes = rejection.reasons.chunk_by(|a, b| a.code == b.code).map(|alike| (alike[0].code, 1));
         add_counts(&mut self.tally.reason_counts, codes);
         let place = (rejection.line.file as usize, rejection.is_line.then_some(rejection.line.number));

@@ -9,13 +9,17 @@ use indexmap::IndexMap;
 use super::transform::Hook;
 use crate::columns::{Extras, UndeclaredFields};
 use crate::error::{Error, Result};
-use crate::input::{Framing, ReadOptions, encoding_for};
+use crate::input::{Framing, ReadOptions, Source, encoding_for};
+use crate::json::pointer::Step;
 use crate::json::repr;
 use crate::output::{Rename, Table};
-use crate::record::{DEFAULT_MAX_LINE_BYTES, Guide, Rules, UniqueKey};
-use crate::reject::{ERRORS, PRUNED, REJECTED, errors_schema, rejected_schema};
+use crate::record::{DEFAULT_MAX_LINE_BYTES, Rules, UniqueKey};
+use crate::reject::{ERRORS, PRUNED, REJECTED, SIDE_TABLES, errors_schema, rejected_schema};
 use crate::schema::{LayoutOptions, PruneNames, Schema};
 
+/// A chunk becomes a row group, and small row groups make a file slow to scan.
+pub(super) const FILE_CHUNK_BYTES: usize = 16 << 20;
+pub(super) const MEMORY_CHUNK_BYTES: usize = 2 << 20;
 /// Offsets in a chunk, and in an Arrow string column, have 32 bits.
 const LARGEST_LINE_LIMIT: usize = 1 << 30;
 const LARGEST_CHUNK: usize = 1 << 28;
@@ -124,6 +128,13 @@ impl Job {
         Ok(Self { entities, tables, input: options.input.clone(), extras, rename })
     }
 
+    pub(super) fn check_sources(&self, sources: &[Source]) -> Result<()> {
+        match sources.iter().find(|source| source.entity >= self.entities.len()) {
+            Some(source) => Err(Error::Usage(format!("The source {:?} names no entity of this job", source.name))),
+            None => Ok(()),
+        }
+    }
+
     /// The declared tables, then the side tables.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.tables.values()
@@ -143,8 +154,7 @@ impl Entity {
     ) -> Result<Self> {
         let prune = PruneNames(options.prune.clone());
         let unique_key = UniqueKey::new(&spec.unique_key);
-        let whole_layout = spec.schema.layout(&LayoutOptions { json_fallback: true, ..Default::default() });
-        let guide = whole_layout.map_or(Guide::Plain, |layout| Guide::of_fields(layout.fields()));
+        let guide = spec.schema.guide();
         // No record would have a misspelt key, so nothing would ever be found twice.
         for (given, path) in unique_key.iter().flat_map(UniqueKey::paths) {
             let mut along = &guide;
@@ -155,7 +165,7 @@ impl Entity {
                         repr::of_str(given)
                     )));
                 }
-                along = along.child(step, step.parse().unwrap_or(0));
+                along = along.child(step.parse().map_or(Step::Key(step), Step::Index));
             }
         }
         let table = match &spec.hook {
@@ -198,8 +208,7 @@ fn pruned_table(kept: &Fields) -> Result<Arc<Table>> {
 
 /// A table's name becomes a folder's, so it must not be able to lead anywhere else.
 pub fn check_table_name(name: &str) -> Result<()> {
-    let problem = if [REJECTED, ERRORS, PRUNED, "_load_info"].iter().any(|reserved| name.eq_ignore_ascii_case(reserved))
-    {
+    let problem = if SIDE_TABLES.iter().chain(&["_load_info"]).any(|reserved| name.eq_ignore_ascii_case(reserved)) {
         "it is reserved"
     } else if name.trim().is_empty() || name.len() > 200 {
         "it must have from 1 to 200 bytes"

@@ -43,10 +43,10 @@ struct Loader<'e, 'j> {
     current: Option<(usize, Screen<'j>, Option<Rows>)>,
 }
 
-/// The ranges of spans that make up a chunk's batches. One for a batch transform has one file's lines.
-pub(super) fn batches(spans: &[Span], columns: usize, is_for_python: bool) -> impl Iterator<Item = Range<usize>> {
-    // Each column has a fixed cost for each batch, so wide tables need larger ones, and more so to cross into Python.
-    let ideal = if is_for_python { 8 << 20 } else { (columns * (16 << 10)).clamp(512 << 10, 2 << 20) as u32 };
+/// The ranges of spans that make up a chunk's batches.
+pub(super) fn batches(spans: &[Span], columns: usize, by_file: bool) -> impl Iterator<Item = Range<usize>> {
+    // Each column has a fixed cost for each batch, so wide tables need larger ones.
+    let ideal = (columns * (16 << 10)).clamp(512 << 10, 2 << 20) as u32;
     let rows = (MAX_BATCH_CELLS / columns.max(64)).max(1);
     // Batches of one size leave no scrap at the end, and let the builders reserve the right room.
     let total = spans.last().map_or(0, |last| last.end);
@@ -54,7 +54,7 @@ pub(super) fn batches(spans: &[Span], columns: usize, is_for_python: bool) -> im
     let mut start = 0;
     std::iter::from_fn(move || {
         let (first, rest) = spans.get(start..)?.split_first()?;
-        let fits = |span: &Span| span.start - first.start < bytes && (!is_for_python || span.file == first.file);
+        let fits = |span: &Span| span.start - first.start < bytes && (!by_file || span.file == first.file);
         let batch = start..start + 1 + rest[..rest.len().min(rows - 1)].partition_point(fits);
         start = batch.end;
         Some(batch)
@@ -103,6 +103,8 @@ impl<'e, 'j> Loader<'e, 'j> {
                         space.for_each_removal(|removal| out.account.removals.push((line, removal)));
                     }
                     Err(reasons) => {
+                        // Rejecting can be slow, as when a pattern backtracks.
+                        turn.signals.check()?;
                         out.account.reject(line, reasons);
                         if !is_transformed && out.account.waiting_bytes > MAX_WAITING_ERROR_BYTES {
                             out.write_side_tables(span.file)?;

@@ -34,7 +34,7 @@ struct Destination {
 
 /// What one call gave.
 pub(super) struct Yield {
-    /// The rows for the entity's own table if it got any, or else the most that one table got.
+    /// The rows for the entity's own table if it was named, or else the most that one table got.
     pub rows: usize,
     pub rejected: Vec<(GivenRow, Reason)>,
 }
@@ -42,8 +42,10 @@ pub(super) struct Yield {
 pub struct Outlet<'j> {
     job: &'j Job,
     destinations: IndexMap<String, Destination, RandomState>,
-    /// The destinations that the current call has used, and the last of them.
+    /// The destinations that the current call has used.
     touched: Vec<usize>,
+    /// The tables for which it returned an empty batch.
+    given_nothing: Vec<String>,
     rejected: Vec<(GivenRow, Reason)>,
     is_batch: bool,
     provenance: Provenance<'j>,
@@ -57,6 +59,7 @@ impl<'j> Outlet<'j> {
             job,
             destinations,
             touched: Vec::new(),
+            given_nothing: Vec::new(),
             rejected: Vec::new(),
             is_batch: false,
             provenance,
@@ -71,11 +74,19 @@ impl<'j> Outlet<'j> {
             return Ok(());
         }
         let (is_batch, provenance) = (self.is_batch, self.provenance);
+        let job = self.job;
         let destination = self.destination(table, None)?;
         let rows = destination.rows[usize::from(is_batch)]
             .get_or_insert_with(|| Rows::new(destination.table.clone(), is_batch));
         let undeclared = rows.append(row, provenance).map_err(|mut reasons| {
-            reasons.iter_mut().for_each(|reason| reason.message.push_str(&format!(" (a row for the table '{table}')")));
+            let advice = if job.tables.contains_key(table) {
+                ""
+            } else {
+                ", which has the types of its first batch; declare it in OUTPUT_SCHEMAS"
+            };
+            reasons
+                .iter_mut()
+                .for_each(|reason| reason.message.push_str(&format!(" (a row for the table '{table}'{advice})")));
             Refusal::Misfit(reasons)
         })?;
         destination.undeclared.extend(undeclared.into_iter().map(|(record, member)| (record, member.key().into())));
@@ -86,6 +97,7 @@ impl<'j> Outlet<'j> {
     /// Adds batches as they are, if their columns are the table's. If not, push their rows instead.
     pub fn offer(&mut self, table: &str, batches: &[RecordBatch]) -> Result<bool, Refusal> {
         let Some(first) = batches.iter().find(|batch| batch.num_rows() > 0) else {
+            self.given_nothing.push(table.to_owned());
             return Ok(true);
         };
         if table == REJECTED {
@@ -129,7 +141,7 @@ impl<'j> Outlet<'j> {
 
     /// Keeps what the current call gave.
     pub(super) fn commit(&mut self, entity: &str) -> Result<Yield> {
-        let (mut own, mut most) = (None, 0);
+        let (mut own, mut most) = (self.given_nothing.drain(..).any(|table| table == entity).then_some(0), 0);
         for index in self.touched.drain(..) {
             let destination = &mut self.destinations[index];
             let offered: usize = destination.offered.iter().map(|columns| columns[0].len()).sum();
@@ -163,6 +175,7 @@ impl<'j> Outlet<'j> {
             destination.undeclared.clear();
         }
         self.rejected.clear();
+        self.given_nothing.clear();
     }
 
     /// The rows that have landed since the last call.

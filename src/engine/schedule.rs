@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::input::{Chunk, Content, Extent, ReadOptions, Reader, Signals, Source};
 use crate::output::{Gathered, Sink};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The validator recurses once for each level of a record and of its schema.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -162,7 +162,7 @@ impl Drop for StopOnDrop<'_, '_> {
 }
 
 /// Gives a large file a lane of its own, and puts small ones together until they fill a chunk.
-fn plan_lanes(sources: &[Source], options: ReadOptions, threads: usize) -> Vec<(Range<usize>, ReadOptions)> {
+fn plan_lanes(sources: &[Source], options: ReadOptions) -> Vec<(Range<usize>, ReadOptions)> {
     const USUAL_COMPRESSION: u64 = 5;
     let mut lanes: Vec<(Range<usize>, ReadOptions)> = Vec::new();
     let mut room = 0;
@@ -174,10 +174,11 @@ fn plan_lanes(sources: &[Source], options: ReadOptions, threads: usize) -> Vec<(
         match lanes.last_mut() {
             Some((files, _)) if is_small && room > 0 && sources[files.start].entity == source.entity => files.end += 1,
             _ => {
-                // Equal chunks, as many for each thread, let the threads finish together.
-                let rounds = size / options.chunk_bytes / threads;
-                let is_known = rounds > 0 && size < usize::MAX && !is_compressed;
-                let chunk_bytes = if is_known { size / (rounds * threads) + 1 } else { options.chunk_bytes };
+                // An even number of equal chunks leaves no scrap for one thread to finish alone. It must
+                // not depend on the number of threads, since a batch transform can see the cuts.
+                let pairs = size / options.chunk_bytes / 2;
+                let is_known = pairs > 0 && size < usize::MAX && !is_compressed;
+                let chunk_bytes = if is_known { size / (2 * pairs) + 1 } else { options.chunk_bytes };
                 lanes.push((index..index + 1, ReadOptions { chunk_bytes, ..options }));
                 room = options.chunk_bytes;
             }
@@ -201,7 +202,7 @@ where
 {
     let signals = Signals::default();
     let lanes = Mutex::new(Lanes { open: VecDeque::new(), opened: 0 });
-    let plan = plan_lanes(sources, options, threads);
+    let plan = plan_lanes(sources, options);
     let board = Board { sources, plan, signals: &signals, max_in_flight: 2 * threads, lanes, changed: Condvar::new() };
     std::thread::scope(|scope| {
         let _stop = StopOnDrop(&board);

@@ -74,19 +74,17 @@ struct Gzip<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Read for Gzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(mut member) = self.0.take() {
+        while let Some(member) = &mut self.0 {
             let length = member.read(buffer)?;
             if length > 0 || buffer.is_empty() {
-                self.0 = Some(member);
                 return Ok(length);
             }
-            let mut rest = member.into_inner();
+            let rest = member.get_mut();
             while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|byte| **byte == 0).count() {
                 rest.consume(zeros);
             }
-            if !rest.fill_buf()?.is_empty() {
-                self.0 = Some(GzDecoder::new(rest));
-            }
+            let has_more = !rest.fill_buf()?.is_empty();
+            self.0 = self.0.take().filter(|_| has_more).map(|member| GzDecoder::new(member.into_inner()));
         }
         Ok(0)
     }

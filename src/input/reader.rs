@@ -213,10 +213,7 @@ impl<'s> Reader<'s> {
         };
         while !chunk.is_full(from, options) {
             self.signals.check().map_err(io::Error::other)?;
-            let length = match text.read(chunk.room(BLOCK_BYTES.min(options.chunk_bytes), options)?) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                other => other?,
-            };
+            let length = text.read(chunk.room(BLOCK_BYTES.min(options.chunk_bytes), options)?)?;
             if length == 0 {
                 splitter.finish(&mut chunk.spans)?;
                 let (size, hash) = receipt.finish();

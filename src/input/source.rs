@@ -132,7 +132,7 @@ pub(super) struct Stored<'s> {
 impl Read for Stored<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.signals.check().map_err(io::Error::other)?;
-        let length = self.inner.read(buffer)?;
+        let length = read_uninterrupted(&mut self.inner, buffer)?;
         self.signals.count_bytes(length);
         let (size, hasher) = &mut *self.receipt.0.lock().unwrap_or_else(PoisonError::into_inner);
         *size += length as u64;
@@ -142,6 +142,15 @@ impl Read for Stored<'_> {
             None => {}
         }
         Ok(length)
+    }
+}
+
+fn read_uninterrupted(source: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    loop {
+        match source.read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
     }
 }
 
@@ -177,7 +186,7 @@ impl<'s> Prefetched<'s> {
                 let mut stream = open()?;
                 loop {
                     let mut block = vec![0; PREFETCH_BYTES];
-                    let length = stream.read(&mut block)?;
+                    let length = read_uninterrupted(&mut stream, &mut block)?;
                     block.truncate(length);
                     if length == 0 || sender.send(Ok(block)).is_err() {
                         return Ok(Vec::new());

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::number::exact_decimal;
 use super::tape::{Kind, Node};
 
 /// The one form shared by all spellings of a number.
@@ -20,6 +21,13 @@ impl Canonical {
             Kind::BigInt => Self::Digits(node.text().to_owned()),
             _ => Self::of_float(node.as_float()),
         }
+    }
+
+    /// An integer column keeps every digit of `9007199254740993.0`, which its double does not.
+    fn as_stored(node: Node) -> Self {
+        let is_rounded = node.kind() == Kind::Float && node.as_float().abs() >= 2_f64.powi(53);
+        let exact = is_rounded.then(|| i64::try_from(exact_decimal(node.text(), 19, 0)?.as_i128()).ok());
+        exact.flatten().map_or_else(|| Self::of(node), Self::Int)
     }
 
     fn of_float(value: f64) -> Self {
@@ -63,7 +71,7 @@ pub fn fingerprint(node: Node, prefix: Option<u128>) -> u128 {
         Kind::String => hash(0, node.text().as_bytes()),
         Kind::Null => hash(1, &[]),
         Kind::Bool => hash(2, &[u8::from(node.as_bool())]),
-        Kind::Int | Kind::BigInt | Kind::Float => match Canonical::of(node) {
+        Kind::Int | Kind::BigInt | Kind::Float => match Canonical::as_stored(node) {
             Canonical::Int(value) => hash(3, &value.to_le_bytes()),
             Canonical::Digits(digits) => hash(4, digits.as_bytes()),
             Canonical::Float(bits) => hash(5, &bits.to_le_bytes()),

@@ -111,6 +111,7 @@ impl<'a> traits::Node<'a, TapeJson> for Node<'a> {
     /// Messages take their value from the tape, so an error need carry none. Strings are the
     /// exception: under `propertyNames` the value is a key, which no path leads to.
     fn lazy_value(&self) -> LazyInstance<'a> {
+        super::budget::count_error();
         LazyInstance::Ready(if self.is_string() { self.to_value() } else { Cow::Borrowed(&Value::Null) })
     }
 

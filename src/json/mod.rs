@@ -1,5 +1,6 @@
 //! JSON values: the parser, the flat tape it fills, and the ways a value is compared and printed.
 
+mod budget;
 mod equality;
 mod instance;
 mod keys;
@@ -11,6 +12,7 @@ mod stops;
 mod tape;
 pub mod text;
 
+pub use budget::{MAX_ERRORS, within_error_budget};
 pub use equality::fingerprint;
 pub use instance::TapeJson;
 pub use keys::KeyIndex;

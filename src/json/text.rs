@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::repr::push_float;
 use super::stops::first_stop;
-use super::tape::{Kind, Node};
+use super::tape::{Kind, Mark, Node};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
@@ -27,7 +27,9 @@ pub fn push(out: &mut String, node: Node, style: Style) {
         _ if node.is_stored_as_null() => out.push_str("null"),
         Kind::Bool => out.push_str(if node.as_bool() { "true" } else { "false" }),
         Kind::Int => out.push_str(itoa::Buffer::new().format(node.as_int())),
-        Kind::Float if style == Style::Python && node.as_float().is_finite() => push_float(out, node.as_float()),
+        Kind::Float if style == Style::Python && node.entry().mark != Mark::Decimal && node.as_float().is_finite() => {
+            push_float(out, node.as_float())
+        }
         Kind::Float | Kind::BigInt => out.push_str(&number_text(node)),
         Kind::String => push_string(out, node.text(), style),
         Kind::Null | Kind::Array | Kind::Object => {

@@ -80,11 +80,7 @@ impl PartWriter {
         let state = self.tables.entry(table.name.clone()).or_default();
         if state.writer.is_none() {
             self.created += 1;
-            let path = self.directory.join(format!(
-                "{}.{}",
-                self.created,
-                if table.is_lines() { "jsonl.gz" } else { "parquet" }
-            ));
+            let path = self.directory.join(format!("{}.{}", self.created, table.file_format()));
             let file = File::create_new(&path)?;
             state.writer = Some(match table.is_lines() {
                 true => Writer::Lines(file),

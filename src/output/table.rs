@@ -65,6 +65,10 @@ impl Table {
         })
     }
 
+    pub fn file_format(&self) -> &'static str {
+        if self.is_lines() { "jsonl.gz" } else { "parquet" }
+    }
+
     pub fn is_lines(&self) -> bool {
         self.declared.is_empty()
     }
@@ -76,7 +80,7 @@ pub enum Batch {
 }
 
 enum Store {
-    Columns(TableBuilder),
+    Columns(Box<TableBuilder>),
     /// The text, and where each line starts.
     Lines(String, Vec<usize>),
 }
@@ -90,7 +94,7 @@ impl Rows {
     pub fn new(table: Arc<Table>, json_is_text: bool) -> Self {
         let store = match table.is_lines() {
             true => Store::Lines(String::new(), Vec::new()),
-            false => Store::Columns(TableBuilder::new(&table.declared, &table.extras, json_is_text)),
+            false => Store::Columns(Box::new(TableBuilder::new(&table.declared, &table.extras, json_is_text))),
         };
         Self { table, store }
     }

@@ -1,12 +1,14 @@
 //! The user's transforms and record checks.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
+use arrow_schema::{DataType, SchemaRef, TimeUnit};
 use bumpalo::Bump;
 use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyMapping, PySequence, PyString};
+use pyo3::types::{IntoPyDict, PyDict, PyList, PyMapping, PySequence, PyString};
 use pyo3_arrow::{PyRecordBatch, PyTable};
 
 use super::values::{Keys, Taper};
@@ -114,8 +116,7 @@ fn route(returned: &Bound<PyAny>, taper: &mut Taper, outlet: &mut Outlet) -> Res
                 if outlet.offer(table, &batches)? {
                     continue;
                 }
-                let table = PyTable::try_new(batches, schema)?.into_pyarrow(arrow.py())?;
-                table.call_method0("to_pylist")?.cast_into().map_err(PyErr::from)?
+                batch_rows(arrow.py(), batches, schema)?
             }
             Err(text) if text.is_instance_of::<PyString>() => return Err(bad_rows("a sequence of dicts")),
             Err(other) => other.cast::<PySequence>().map_err(|_| bad_rows("a sequence of dicts"))?.to_list()?,
@@ -133,6 +134,21 @@ fn route(returned: &Bound<PyAny>, taper: &mut Taper, outlet: &mut Outlet) -> Res
         }
     }
     Ok(())
+}
+
+/// The rows of batches whose types are not their table's, for the builders to convert one by one.
+fn batch_rows(py: Python<'_>, batches: Vec<RecordBatch>, schema: SchemaRef) -> Result<Bound<'_, PyList>, Trouble> {
+    let mut names = HashSet::new();
+    if let Some(field) = schema.fields().iter().find(|field| !names.insert(field.name())) {
+        return Err(bad_shape(format!("The batch has two columns named {}", repr::of_str(field.name()))));
+    }
+    // Python's times stop at microseconds, and pyarrow drops the rest without a word.
+    if schema.flattened_fields().iter().any(|field| field.data_type() == &DataType::Time64(TimeUnit::Nanosecond)) {
+        return Err(bad_shape("A batch with a time64[ns] column must have exactly its table's columns and types"));
+    }
+    let table = PyTable::try_new(batches, schema)?.into_pyarrow(py)?;
+    let options = [("maps_as_pydicts", "strict")].into_py_dict(py)?;
+    Ok(table.call_method("to_pylist", (), Some(&options))?.cast_into().map_err(PyErr::from)?)
 }
 
 impl RecordTransform for PythonHook {

@@ -17,6 +17,7 @@ use crate::engine::{self, EntitySpec, Hook, Tally, WriteOptions};
 use crate::input;
 use crate::output::{Gathered, Piece, Rename};
 use crate::record::KeySet;
+use crate::reject::SIDE_TABLES;
 use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOptions};
 
 const MAX_PART_BYTES: u64 = 512 << 20;
@@ -143,7 +144,7 @@ impl Job {
         let tally =
             py.detach(|| self.0.read(&sources, keep_rows, &mut |done| poll(progress.as_ref(), done), &mut pieces))?;
         let (mut pieces, tables) = (pieces.finish(), PyDict::new(py));
-        for table in self.0.tables().filter(|table| keep_rows || engine::check_table_name(&table.name).is_err()) {
+        for table in self.0.tables().filter(|table| keep_rows || SIDE_TABLES.contains(&table.name.as_str())) {
             let batches = pieces
                 .extract_if(.., |piece| piece.table.name == table.name)
                 .flat_map(ArrowTable::batches_of)
@@ -191,17 +192,18 @@ impl Job {
             py.detach(|| self.0.write(&sources, options, &mut |done| poll(progress.as_ref(), done)))?;
         let listed = PyList::empty(py);
         for part in parts {
-            let format = if part.table.is_lines() { "jsonl.gz" } else { "parquet" };
+            let format = part.table.file_format();
             listed.append(dict!(py, "table": &part.table.name, "path": part.path.as_os_str(), "format": format, "rows": part.rows()))?;
         }
         Ok((job_outcome(py, &self.0, &tally, &sources)?, listed))
     }
 
-    fn keys<'py>(&self, py: Python<'py>, sources: Vec<Bound<Source>>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    fn keys<'py>(&self, py: Python<'py>, sources: Vec<Bound<Source>>) -> PyResult<Dict<'py>> {
         let sources = unwrapped(&sources);
         let keys = py.detach(|| self.0.keys(&sources, &mut |done| poll(None, done)))?;
         let bytes = |runs: Vec<Vec<u128>>| runs.into_iter().flatten().flat_map(u128::to_be_bytes).collect::<Vec<u8>>();
-        Ok(keys.into_iter().map(|runs| PyBytes::new(py, &bytes(runs))).collect())
+        let hashes: Vec<_> = keys.hashes.into_iter().map(|runs| PyBytes::new(py, &bytes(runs))).collect();
+        Ok(dict!(py, "hashes": hashes, "failures": keys.failures))
     }
 
     #[pyo3(signature = (source, accepted, quarantine, *, progress=None))]
@@ -214,9 +216,9 @@ impl Job {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Dict<'py>, Dict<'py>)> {
         let name = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let sources = [input::Source { name, entity: 0, content: input::Content::Path(source.clone()), size: None }];
+        let sources = [input::Source { name, entity: 0, content: input::Content::Path(source), size: None }];
         let (tally, staged) =
-            py.detach(|| self.0.stage(&source, &accepted, &quarantine, &mut |done| poll(progress.as_ref(), done)))?;
+            py.detach(|| self.0.stage(&sources[0], &accepted, &quarantine, &mut |done| poll(progress.as_ref(), done)))?;
         let staged = dict!(py,
             "accepted_sha256": staged.accepted_sha256, "quarantine_sha256": staged.quarantine_sha256,
             "quarantined_lines": staged.quarantined_lines,

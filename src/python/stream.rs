@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -11,12 +11,10 @@ use pyo3::types::PyDict;
 use super::arguments::poll;
 use super::job::job_outcome;
 use super::outcome::ArrowTable;
-use crate::engine::{Job, Progress, Tally};
+use crate::engine::{Job, POLL_INTERVAL, Progress, Tally};
 use crate::input::Source;
 use crate::output::{Piece, Sink};
 use crate::{Error, Result};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -149,8 +149,18 @@ impl<'a> Taper<'a> {
     fn push_uncommon(&mut self, key: &'a str, value: &Bound<PyAny>, depth: usize) -> PyResult<()> {
         let py = value.py();
         let is_a = |module: &str, class: &str| value.is_instance(&py.import(module)?.getattr(class)?);
+        let class = value.get_type().name()?;
+        let dtype: Option<String> = value.getattr("dtype").and_then(|dtype| dtype.getattr("kind")?.extract()).ok();
         let plain = if let Ok(tuple) = value.cast::<PyTuple>() {
             return self.array(key, tuple.iter(), depth);
+        } else if class == "NaTType" || class == "NAType" {
+            // The missing values of pandas.
+            py.None().into_bound(py)
+        } else if class == "datetime64" {
+            // NumPy's `tolist` would give nanoseconds as a bare integer.
+            Some(value.str()?).filter(|text| text != "NaT").into_pyobject(py)?
+        } else if matches!(dtype.as_deref(), Some("M" | "m")) && class != "timedelta64" {
+            return self.array(key, value.try_iter()?.collect::<PyResult<Vec<_>>>()?.into_iter(), depth);
         } else if value.hasattr("isoformat")? {
             value.call_method0("isoformat")?
         } else if value.is_instance_of::<PyBytes>() || value.is_instance_of::<PyByteArray>() {
@@ -168,7 +178,7 @@ impl<'a> Taper<'a> {
                 mapping.items()?.extract::<Vec<(Bound<PyAny>, Bound<PyAny>)>>()?.into_iter(),
                 depth,
             );
-        } else if value.hasattr("tolist")? {
+        } else if value.hasattr("tolist")? && class != "timedelta64" {
             // NumPy's scalars and arrays.
             value.call_method0("tolist")?
         } else if let Ok(text) = value.cast::<PyString>() {
@@ -180,9 +190,9 @@ impl<'a> Taper<'a> {
         } else if is_a("uuid", "UUID")? || is_a("pathlib", "PurePath")? {
             value.str()?.into_any()
         } else {
-            let (field, kind) = (repr::of_str(key), value.get_type().name()?);
+            let field = repr::of_str(key);
             return Err(PyTypeError::new_err(format!(
-                "The field {field} holds a value of type {kind}, which no column can store"
+                "The field {field} holds a value of type {class}, which no column can store"
             )));
         };
         self.push(key, &plain, depth + 1)

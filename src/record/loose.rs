@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::guide::{Guide, RecordGuide};
 use crate::json::{Entry, KeyIndex, Kind};
+use crate::schema::{FixedGuide, Guide, Inside};
 
 /// One per thread, since it learns the order of keys.
 pub enum LooseKeys<'p> {
@@ -14,7 +14,7 @@ pub enum LooseKeys<'p> {
 }
 
 pub struct LooseRecord<'p> {
-    guide: &'p RecordGuide,
+    guide: &'p FixedGuide,
     keys: KeyIndex,
     fields: Vec<LooseKeys<'p>>,
     /// None where two declared names fold alike, so that neither is guessed.
@@ -37,11 +37,12 @@ fn fold(name: &str, out: &mut Vec<u8>) {
 
 impl<'p> LooseKeys<'p> {
     pub fn new(guide: &'p Guide) -> Self {
-        match guide {
-            Guide::Plain | Guide::Json => Self::None,
-            Guide::Record(record) => Self::Record(Box::new(LooseRecord::new(record))),
-            Guide::Tuple(items) => Self::Tuple(items.iter().map(Self::new).collect()),
-            Guide::List(each) | Guide::Map(each) => Self::Each(Box::new(Self::new(each))),
+        match (&guide.object, &guide.array) {
+            _ if guide.is_text => Self::None,
+            (Inside::Fixed(record), _) => Self::Record(Box::new(LooseRecord::new(record))),
+            (Inside::Each(each), _) | (_, Inside::Each(each)) => Self::Each(Box::new(Self::new(each))),
+            (_, Inside::Fixed(tuple)) => Self::Tuple(tuple.fields.iter().map(Self::new).collect()),
+            _ => Self::None,
         }
     }
 
@@ -74,7 +75,7 @@ impl<'p> LooseKeys<'p> {
 }
 
 impl<'p> LooseRecord<'p> {
-    fn new(guide: &'p RecordGuide) -> Self {
+    fn new(guide: &'p FixedGuide) -> Self {
         let mut folded = HashMap::default();
         for index in 0..guide.fields.len() {
             let mut name = Vec::new();

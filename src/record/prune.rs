@@ -3,11 +3,10 @@
 //! A broken value dooms the record that it is a field of, and that one its own, up to the nearest
 //! array element or map entry, which is removed. The original tape is left as it was.
 
-use super::guide::Guide;
 use crate::json::pointer::{Locator, Step};
 use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, Mark, Node};
-use crate::schema::PruneNames;
+use crate::schema::{Guide, PruneNames};
 
 /// One row of `_pruned`.
 pub struct Removal {
@@ -100,10 +99,10 @@ impl<'a> Pruned<'a> {
         self.origins.truncate(length);
     }
 
-    /// `holder` names the field that has this value, directly or in a list.
+    /// `holder` names the field that has this value, directly or in a list or map.
     fn value(&mut self, job: &Job<'_, 'a>, at: usize, guide: &Guide, holder: &str) -> Fate {
         let node = Node::new(&job.original[at..]);
-        if job.invalid.binary_search(&at).is_ok() || (guide.expects_object() && job.names.has_scalar(holder, node)) {
+        if job.invalid.binary_search(&at).is_ok() || (guide.declares_object && job.names.has_scalar(holder, node)) {
             return Fate::Doomed;
         }
         let copy = self.tape.len();
@@ -113,21 +112,16 @@ impl<'a> Pruned<'a> {
             return Fate::Kept;
         }
         let is_object = node.kind() == Kind::Object;
-        let is_record = if is_object { !matches!(guide, Guide::Map(_)) } else { matches!(guide, Guide::Tuple(_)) };
+        let is_record = guide.has_fields(node.kind());
         let (mut child_at, mut kept) = (at + 1, 0);
         for (index, child) in node.children().enumerate() {
             if is_object && is_record && child.kind() != Kind::Null && job.names.has_field(child.key()) {
                 return Fate::Doomed;
             }
             let (tape_length, removed_length) = (self.tape.len(), self.removed.len());
-            let holder = if !is_object {
-                holder
-            } else if is_record {
-                child.key()
-            } else {
-                ""
-            };
-            match self.value(job, child_at, guide.child(child.key(), index), holder) {
+            let holder = if is_object && is_record { child.key() } else { holder };
+            let step = if is_object { Step::Key(child.key()) } else { Step::Index(index) };
+            match self.value(job, child_at, guide.child(step), holder) {
                 Fate::Kept => kept += 1,
                 Fate::Doomed if is_record => return Fate::Doomed,
                 Fate::Emptied if is_record => (kept, self.holds_emptied) = (kept + 1, true),

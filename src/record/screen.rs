@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-use super::guide::Guide;
 use super::loose::LooseKeys;
 use super::prune::{Pruned, Removal};
 use super::unique::{KeySet, UniqueKey};
@@ -13,7 +12,7 @@ use crate::input::{OVERSIZE_SAMPLE, Span};
 use crate::json::pointer::{Locator, Place};
 use crate::json::{FaultKind, Kind, Node, Parser, repr};
 use crate::reject::{Code, Focus, Reason, SAMPLE_BYTES};
-use crate::schema::{Explainer, PruneNames, Schema, Violation};
+use crate::schema::{Explainer, Guide, PruneNames, Schema, Violation};
 
 pub const DEFAULT_MAX_LINE_BYTES: usize = 256 << 20;
 /// For a line under the default limit. The tape takes 48 bytes a value, and a line of `0,0,0` has
@@ -241,7 +240,11 @@ impl<'p> Screen<'p> {
         }
         let locator = Locator::new(original);
         let place = |violation: &Violation| guide.place(locator.steps(original.at_offset(origin(violation))));
-        let mut reasons: Vec<_> = violations.into_iter().map(|violation| schema_reason(violation, place)).collect();
+        let mut reasons: Vec<_> = violations
+            .into_iter()
+            .filter(|violation| !violation.message.is_empty())
+            .map(|violation| schema_reason(violation, place))
+            .collect();
         if *prune_invalid
             && space.pruned.copy(&space.parser.tape, guide, prune, &invalid)
             && space

@@ -6,4 +6,4 @@ mod tables;
 
 pub use causes::{Cause, CauseKey, Causes};
 pub use reason::{Code, Focus, MAX_ERROR_BYTES, Reason, SAMPLE_BYTES, cap_reasons};
-pub use tables::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables, errors_schema, rejected_schema};
+pub use tables::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables, SIDE_TABLES, errors_schema, rejected_schema};

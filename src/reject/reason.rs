@@ -142,13 +142,14 @@ fn with_position(words: &str, text: &str, offset: usize) -> String {
     format!("{words}: line {line} column {column} (char {})", before.chars().count())
 }
 
-/// Keeps one line's messages within [`MAX_ERROR_BYTES`], and says so where it cuts.
+/// Keeps one line's messages and pointers within [`MAX_ERROR_BYTES`], and says so where it cuts.
 pub fn cap_reasons(reasons: &mut Vec<Reason>) {
     const NOTE: &str = "... (error text cut at 1 MiB)";
     let mut room = MAX_ERROR_BYTES - 2 * NOTE.len();
     for (index, reason) in reasons.iter_mut().enumerate() {
         // Four bytes go on the quotes and separator around each message.
-        let Some(left) = room.checked_sub(reason.message.len() + 4) else {
+        let Some(left) = room.checked_sub(reason.message.len() + 4 + reason.pointer.as_ref().map_or(0, String::len))
+        else {
             reason.message.truncate(reason.message.floor_char_boundary(room));
             reason.message.push_str(NOTE);
             return reasons.truncate(index + 1);

@@ -13,6 +13,7 @@ use crate::json::text::{Style, push_string};
 pub const REJECTED: &str = "_rejected";
 pub const ERRORS: &str = "_errors";
 pub const PRUNED: &str = "_pruned";
+pub const SIDE_TABLES: [&str; 3] = [REJECTED, ERRORS, PRUNED];
 
 fn with_origin(columns: &[(&str, DataType)]) -> SchemaRef {
     let origin = [("table_name", DataType::Utf8), ("source_file", DataType::Utf8), ("line_no", DataType::Int64)];

@@ -10,15 +10,13 @@ use jsonschema::error::ValidationErrorKind as ErrorKind;
 use super::messages::{Site, keyword, message};
 use super::validator::Schema;
 use crate::json::pointer::Locator;
-use crate::json::{Entry, Mark, Node, repr};
+use crate::json::{Entry, MAX_ERRORS, Mark, Node, repr, within_error_budget};
 use crate::reject::MAX_ERROR_BYTES;
-
-/// The validator makes all of a record's errors at once, at about 500 bytes each.
-const MAX_EXPLAINED_VALUES: usize = 250_000;
 
 pub struct Violation<'a> {
     pub value: Node<'a>,
     pub keyword: Option<&'static str>,
+    /// Empty past the cap on error text, where only pruning has a use for a violation.
     pub message: String,
     /// The keyword's value as JSON; for `required`, the missing name.
     pub expected: Option<Arc<str>>,
@@ -44,19 +42,17 @@ impl<'s> Explainer<'s> {
         Self { schema, sites: HashMap::default() }
     }
 
-    /// Everything wrong with a record that is not valid, up to the cap on error text. A container
+    /// Everything wrong with a record that is not valid. A container
     /// that pruning emptied is excused from its own constraints; only that can leave the list empty.
     pub fn violations<'a>(&mut self, record: Node<'a>) -> Vec<Violation<'a>> {
         let (validator, locator) = (&self.schema.validator, Locator::new(record));
         let plain = |message| Violation { value: record, keyword: None, message, expected: None, closest: Vec::new() };
-        if record.entries().len() > MAX_EXPLAINED_VALUES {
-            let mut first = self.explain(validator.validate(record).err().as_slice(), &locator);
-            first.push(plain(format!(
-                "... (only the first error is given: the line has over {MAX_EXPLAINED_VALUES} values)"
-            )));
-            return first;
-        }
-        let errors: Vec<_> = validator.iter_errors(record).collect();
+        let Some(errors) = within_error_budget(|| validator.iter_errors(record).collect::<Vec<_>>()) else {
+            let first = within_error_budget(|| validator.validate(record).err()).flatten();
+            let mut violations = self.explain(first.as_slice(), &locator);
+            violations.push(plain(format!("... (the line fails more than {MAX_ERRORS} checks, too many to list)")));
+            return violations;
+        };
         if errors.is_empty() {
             return vec![plain(format!("{} is not valid under the schema", repr::of(record, MAX_ERROR_BYTES)))];
         }
@@ -68,11 +64,18 @@ impl<'s> Explainer<'s> {
         let mut grouped = HashSet::default();
         let mut bytes = 0;
         for error in errors.iter().filter(|error| !is_excused(error, record)) {
-            if bytes > MAX_ERROR_BYTES {
-                break;
-            }
             let from = violations.len();
             let value = record.find(error.instance_path().as_str());
+            if bytes > MAX_ERROR_BYTES {
+                violations.push(Violation {
+                    value,
+                    keyword: None,
+                    message: String::new(),
+                    expected: None,
+                    closest: Vec::new(),
+                });
+                continue;
+            }
             let site = self.site(error);
             let violation = |value, keyword, message| Violation {
                 value,
@@ -117,7 +120,8 @@ impl<'s> Explainer<'s> {
                     violations.push(found);
                 }
             }
-            bytes += violations[from..].iter().map(|violation| violation.message.len()).sum::<usize>();
+            let pointer_bytes = error.instance_path().as_str().len();
+            bytes += violations[from..].iter().map(|violation| violation.message.len() + pointer_bytes).sum::<usize>();
         }
         violations
     }

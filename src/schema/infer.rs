@@ -13,7 +13,7 @@ use crate::json::{Kind, Node, same_key};
 /// An inner object with more distinct keys than this is a map, whatever the keys look like.
 const MAX_RECORD_KEYS: usize = 2000;
 /// Beyond this, a part of the schema is left free-form, so that the whole always has a layout.
-const MAX_FIELDS: usize = super::layout::MAX_FIELDS / 2;
+const MAX_INFERRED_FIELDS: usize = super::layout::MAX_FIELDS / 2;
 /// Integers up to this size are exact as doubles.
 const MAX_EXACT: u64 = 1 << 53;
 
@@ -85,7 +85,7 @@ impl Profile {
                 next = match self.properties.get_index_of(member.key()) {
                     Some(index) => index,
                     // The root cannot become a map; it is refused later, so stop growing.
-                    None if depth == 0 && self.properties.len() > MAX_FIELDS => continue,
+                    None if depth == 0 && self.properties.len() > MAX_INFERRED_FIELDS => continue,
                     None => self.properties.insert_full(member.key().into(), Self::default()).0,
                 };
             }
@@ -104,7 +104,7 @@ impl Profile {
 
     /// Adds the profile of later records.
     pub fn merge_records(&mut self, later: Self) {
-        if self.properties.len() <= MAX_FIELDS {
+        if self.properties.len() <= MAX_INFERRED_FIELDS {
             self.merge(later, true);
         }
     }
@@ -155,16 +155,21 @@ impl Profile {
             self.properties.values().map(kinds).fold([false; 5], |a, b| std::array::from_fn(|at| a[at] || b[at]));
         let is_uniform = all_kinds.into_iter().filter(|seen| *seen).count() <= 1;
         let present: u64 = self.properties.values().map(|property| property.seen).sum();
-        let any_required = self.properties.values().any(|property| property.seen == self.objects);
-        let is_sparse = keys >= 20 && !any_required && present * 5 < self.objects * keys as u64;
+        let required = self.properties.values().filter(|property| property.seen == self.objects).count();
+        let share_present = present as f64 / (self.objects * keys as u64) as f64;
+        let is_sparse = keys >= 20 && share_present < if required == 0 { 0.2 } else { 0.02 };
+        // `pop2010` and `pop2020` in every record are fields.
+        let is_regular = required == keys && self.properties.keys().all(|key| key.starts_with(char::is_alphabetic));
+        let data_keys = self.properties.keys().filter(|key| is_datum(key)).count();
         self.properties.keys().any(|key| key.contains('\0'))
-            || (is_uniform && keys >= 2 && (is_sparse || self.properties.keys().all(|key| is_datum(key))))
+            || (is_uniform && (is_sparse || (keys >= 2 && data_keys == keys && !is_regular)))
+            || (is_sparse && data_keys * 10 >= keys * 9)
     }
 
     pub fn into_schema(mut self) -> Result<Value> {
-        if self.properties.len() > MAX_FIELDS {
+        if self.properties.len() > MAX_INFERRED_FIELDS {
             return Err(Error::Usage(format!(
-                "The records have more than {MAX_FIELDS} different top-level keys, which is too many for columns. \
+                "The records have more than {MAX_INFERRED_FIELDS} different top-level keys, which is too many for columns. \
                  If the keys are data, move them into a field."
             )));
         }
@@ -194,7 +199,7 @@ impl Profile {
         if self.looks_like_map() {
             self.become_map();
         }
-        if *fields + self.properties.len() < MAX_FIELDS {
+        if *fields + self.properties.len() < MAX_INFERRED_FIELDS {
             *fields += 2;
             schema.extend(self.items.take().map(|items| ("items".into(), items.describe(fields))));
             schema.extend(self.values.take().map(|values| ("additionalProperties".into(), values.describe(fields))));
@@ -204,6 +209,8 @@ impl Profile {
     }
 
     fn describe_record(&mut self, schema: &mut Map<String, Value>, fields: &mut usize) {
+        // Arrow allows no NUL in a column's name, so at the root such a key stays undeclared.
+        self.properties.retain(|key, _| !key.contains('\0'));
         *fields += self.properties.len();
         let always = self.properties.iter().filter(|(_, property)| property.seen == self.objects);
         let required: Vec<Value> = always.map(|(key, _)| Value::from(&**key)).collect();

@@ -97,7 +97,7 @@ struct Mapper<'o> {
 struct Spot<'a> {
     path: &'a str,
     depth: usize,
-    /// The record field that holds it, directly or in a list.
+    /// The record field that holds it, directly or in a list or map.
     holder: &'a str,
 }
 
@@ -172,11 +172,7 @@ impl Mapper<'_> {
             return Ok(None);
         }
         let contents = if is_array { &shape.array } else { &shape.object };
-        let inner = Spot {
-            path: &joined(spot.path, "*"),
-            depth: spot.depth + 1,
-            holder: if is_array { spot.holder } else { "" },
-        };
+        let inner = Spot { path: &joined(spot.path, "*"), depth: spot.depth + 1, holder: spot.holder };
         let nested = match (contents.form, &contents.each) {
             (Form::Uniform, Some(each)) if is_array => Some(DataType::List(self.field("item", each, inner)?.into())),
             (Form::Uniform, Some(each)) => {

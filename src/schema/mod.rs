@@ -4,6 +4,7 @@ mod dialect;
 mod expansion;
 mod explain;
 mod formats;
+mod guide;
 mod infer;
 mod layout;
 mod messages;
@@ -14,6 +15,7 @@ mod shaper;
 mod validator;
 
 pub use explain::{Explainer, Violation};
+pub use guide::{FixedGuide, Guide, Inside};
 pub use infer::Profile;
 pub use layout::{LayoutOptions, PruneNames};
 pub use prepare::ReadReference;

@@ -1,7 +1,7 @@
 //! What a schema says about the form of its values, and how two such statements combine.
 //!
-//! `allOf` and `$ref` intersect shapes; `anyOf`, `oneOf` and the conditionals unite them. Every
-//! rule errs towards the wider shape, so that a valid value has a column to go to.
+//! `allOf` and `$ref` intersect shapes; `anyOf`, `oneOf` and the conditionals unite them. Where
+//! branches disagree on a value, its shape is the wider one.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -25,7 +25,7 @@ pub enum Type {
     Object,
 }
 
-/// How the inside of an object or array is described. An intersection takes the greater.
+/// How the inside of an object or array is described. An intersection mostly takes the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {
     #[default]
@@ -130,13 +130,17 @@ impl Combiner {
         };
         let flavoured = |kind| if kind == Type::String(None) { Type::String(flavour.clone()) } else { kind };
         let types = types.map(|types: Vec<Type>| distinct(types.into_iter().map(flavoured)));
-        let mut contents = |a: &Contents, b: &Contents| -> Result<Contents> {
+        let mut contents = |kind: Type, a: &Contents, b: &Contents| -> Result<Contents> {
             let (fields, each) = self.merge(a, b, Self::intersect, Rc::clone)?;
-            Ok(Contents { form: a.form.max(b.form), fields, required: &a.required | &b.required, each })
+            // A list holds any tuple, and a map any record whose fields are only constrained.
+            let only_constrains = kind == Type::Array || fields.values().all(|field| field.implied_types().is_none());
+            let is_uniform = only_constrains && (a.form == Form::Uniform || b.form == Form::Uniform);
+            let form = if is_uniform { Form::Uniform } else { a.form.max(b.form) };
+            Ok(Contents { form, fields, required: &a.required | &b.required, each })
         };
         Ok(Shape {
-            object: contents(&a.object, &b.object)?,
-            array: contents(&a.array, &b.array)?,
+            object: contents(Type::Object, &a.object, &b.object)?,
+            array: contents(Type::Array, &a.array, &b.array)?,
             flavour: flavour.filter(|_| types.is_none()),
             types,
             tentative: false,

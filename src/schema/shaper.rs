@@ -122,7 +122,11 @@ impl<'s> Shaper<'s> {
     fn own(&mut self, schema: &Value, scope: &Scope<'s>) -> Result<Rc<Shape>> {
         let inner = Scope { depth: scope.depth + 1, ..scope.clone() };
         let encoding = schema["contentEncoding"].as_str().filter(|name| matches!(*name, "base64" | "base16"));
-        let flavour = encoding.or(schema["format"].as_str()).map(String::from);
+        // Dates that are not checked need a column that takes any text.
+        let format = schema["format"]
+            .as_str()
+            .filter(|name| *name != "date" || !self.schema.ignore_formats.iter().any(|ignored| ignored == name));
+        let flavour = encoding.or(format).map(String::from);
         let types = match (&schema["type"], schema.get("const"), schema["enum"].as_array()) {
             (Value::Array(names), ..) => Some(distinct(names.iter().map(|name| named_type(name, &flavour)))),
             (name @ Value::String(_), ..) => Some(vec![named_type(name, &flavour)]),

@@ -37,7 +37,7 @@ pub struct Schema {
     pub(super) findings: Findings,
     registry: Registry<'static>,
     base_uri: String,
-    ignore_formats: Vec<String>,
+    pub(super) ignore_formats: Vec<String>,
 }
 
 impl Schema {

@@ -9,7 +9,7 @@ use cdm_jsonl::columns::{Extras, Provenance, UndeclaredFields};
 use cdm_jsonl::input::Span;
 use cdm_jsonl::json::{FaultKind, Parser, text};
 use cdm_jsonl::output::{Batch, Rows, Table};
-use cdm_jsonl::record::{Guide, Rules, Screen, Verdict, Workspace};
+use cdm_jsonl::record::{Rules, Screen, Verdict, Workspace};
 use cdm_jsonl::schema::{LayoutOptions, Profile, PruneNames, Schema, SchemaOptions};
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ fn setup(schema: Arc<Schema>, columns: Option<Fields>, lenient: bool) -> (Rules,
     let undeclared = if lenient { UndeclaredFields::Keep } else { UndeclaredFields::Drop };
     let extras = Extras { undeclared, provenance: lenient, pruned: prune.0.clone() };
     let table = Table::new("t", &declared, &Fields::empty(), extras, None).unwrap();
-    let guide = Guide::of_fields(layout(PruneNames::default()).fields());
+    let guide = schema.guide();
     let max_line_bytes = usize::MAX;
     (
         Rules { schema, guide, loose_keys: lenient, prune, prune_invalid: lenient, unique_key: None, max_line_bytes },

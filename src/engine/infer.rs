@@ -1,0 +1,47 @@
+//! The pass that infers a schema.
+
+use bumpalo::Bump;
+
+use super::account::Account;
+use super::job::{InputOptions, MEMORY_CHUNK_BYTES};
+use super::load::batches;
+use super::schedule::{Host, Turn, drive};
+use super::tally::Tally;
+use crate::error::Result;
+use crate::input::{Chunk, Source};
+use crate::json::Kind;
+use crate::output::{Gathered, Merge};
+use crate::record::{Unread, Workspace};
+use crate::schema::Profile;
+
+impl Merge for Profile {
+    fn merge(&mut self, later: Self) {
+        self.merge_records(later);
+    }
+}
+
+/// A schema that every line holding a JSON object satisfies. Other lines count as rejected.
+pub fn infer(sources: &[Source], options: &InputOptions, host: Host) -> Result<(Tally, serde_json::Value)> {
+    let worker = |chunk: &Chunk, _: &mut Turn| {
+        let (mut account, mut profile, mut arena) = (Account::new(chunk), Profile::default(), Bump::new());
+        for batch in batches(&chunk.spans, 0, false) {
+            arena.reset();
+            let mut space = Workspace::new(&arena, false);
+            for span in &chunk.spans[batch] {
+                let counts = account.counts(span.file);
+                match space.parse(chunk.bytes(span), span, options.max_line_bytes) {
+                    Ok(record) if record.kind() == Kind::Object => {
+                        profile.add_record(record);
+                        counts.loaded += 1;
+                    }
+                    Err(Unread::Blank) => counts.blank += 1,
+                    _ => counts.rejected += 1,
+                }
+            }
+        }
+        Ok((account.tally, profile))
+    };
+    let mut profiles = Gathered::<Profile>::default();
+    let tally = drive(sources, options.resolve(MEMORY_CHUNK_BYTES)?, host, || worker, &mut profiles)?;
+    Ok((tally, profiles.finish().into_schema()?))
+}
