@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from cdm_jsonl.disk import make_folder, sync_folder, user_path
 from cdm_jsonl.file_kinds import is_json_lines
 from cdm_jsonl.inputs import Inputs, SourceLike
 from cdm_jsonl.listing import File
@@ -14,7 +15,7 @@ from cdm_jsonl.options import Compression
 from cdm_jsonl.reading import TableResult
 from cdm_jsonl.result import ERRORS, PRUNED, REJECTED, SIDE_TABLES
 from cdm_jsonl.schemas import SchemaLike
-from cdm_jsonl.storage import is_url, public_name
+from cdm_jsonl.storage import public_name, require_local
 from cdm_jsonl.table_plan import TABLE, TableOptions, TablePlan, refuse_unknown_options
 from cdm_jsonl.wording import plural
 
@@ -57,7 +58,7 @@ def convert(
     _refuse_to_overwrite(targets, plan.inputs, schema)
 
     folder = targets[TABLE].parent
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     # Beside the output, so that publishing is a rename within one file system.
     with tempfile.TemporaryDirectory(prefix=".cdm-jsonl-", dir=folder) as scratch:
         with plan.progress() as progress:
@@ -84,9 +85,8 @@ def convert(
 
 
 def _targets(output: str) -> dict[str, Path]:
-    if is_url(output):
-        raise ValueError(f"The output must be a local file, not {public_name(output)}")
-    path = Path(output).expanduser()
+    require_local(output, "The output", "file")
+    path = user_path(output)
     if output.endswith(("/", os.sep)) or output == "-" or (path.exists() and not path.is_file()):
         raise ValueError(f"The output must be a file, such as out.parquet, not {output!r}")
     if path.is_symlink():
@@ -132,6 +132,7 @@ def _publish(written: dict[str, Path], targets: dict[str, Path]) -> None:
             written[name].replace(targets[name])
         elif name != TABLE:
             targets[name].unlink(missing_ok=True)
+    sync_folder(targets[TABLE].parent)
 
 
 def _read_back(path: Path, published: os.stat_result) -> pa.RecordBatchReader:

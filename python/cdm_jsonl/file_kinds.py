@@ -1,7 +1,10 @@
 """Which files count as data, and which would only repeat it."""
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 DEFAULT_GLOB = "*.jsonl*"
 
@@ -48,3 +51,27 @@ def refuse_doubles(paths: Iterable[str]) -> None:
                 f"{first} and {path} look like the same data, and reading both would double its rows. "
                 "Remove one, or use a glob that matches only one."
             )
+
+
+def redundant_links(files: Iterable[tuple[str, tuple[int, int] | None]]) -> set[str]:
+    """Of local paths with their inodes, those that lead by a symbolic link to another, as `latest.jsonl` often does.
+
+    Hard links, and links to one file elsewhere, are separate files: some stores keep equal content only once.
+    """
+    by_inode = defaultdict(list)
+    for path, inode in files:
+        if inode is not None:
+            by_inode[inode].append(path)
+    by_target = defaultdict(list)
+    for path in (path for paths in by_inode.values() if len(paths) > 1 for path in paths):
+        by_target[os.path.realpath(path)].append(path)
+    redundant = set()
+    for paths in by_target.values():
+        most_direct, *others = sorted(paths, key=_indirection)
+        if not Path(most_direct).is_symlink():
+            redundant.update(others)
+    return redundant
+
+
+def _indirection(path: str) -> tuple[bool, int, str]:
+    return Path(path).is_symlink(), sum(folder.is_symlink() for folder in Path(path).parents), path

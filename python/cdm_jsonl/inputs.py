@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from cdm_jsonl import _native
-from cdm_jsonl.file_kinds import is_json_lines, is_parquet
+from cdm_jsonl.file_kinds import is_json_lines, is_parquet, redundant_links
 from cdm_jsonl.file_objects import FileObject
 from cdm_jsonl.listing import File, list_files
-from cdm_jsonl.schemas import as_names
+from cdm_jsonl.options import as_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -84,6 +84,10 @@ class Inputs:
                 )
         if not found:
             raise ValueError("The list of sources is empty")
+        files = {file.path: file for file in found.values() if isinstance(file, File)}
+        for path in sorted(redundant_links((file.path, file.inode) for file in files.values())):
+            skipped.append(files[path])
+            del found[files[path].key]
         self.items = list(_with_distinct_names(found.values()))
         self._one_shot = any(isinstance(item, FileObject) for item in self.items)
         self.skipped_files = [file.name for file in skipped if file.key not in found]

@@ -41,6 +41,8 @@ class JsonColumn:
 
         if self.kept_schema is None:
             with file.reading() as stream:
+                if not stream.seekable():
+                    raise ValueError(f"Parquet cannot be read from a pipe: save {file.name} to a file")
                 try:
                     schema = pq.read_schema(stream)
                 except pa.ArrowInvalid as error:

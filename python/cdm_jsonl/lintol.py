@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -28,6 +29,7 @@ _MEDIA_TYPES = {
     ".jsonl": "application/jsonl",
     ".txt": "text/plain",
 }
+_REPORT_START = re.compile(rb'\{\s*"version":\s*1,\s*"item-count":')
 
 Row = dict[str, Any]
 
@@ -125,7 +127,17 @@ class LintolReport:
         }
 
 
+def refuse_to_overwrite_other(path: str | os.PathLike[str]) -> None:
+    """FileExistsError if the file holds anything but an earlier report, such as a schema or data."""
+    if Path(path).is_file():
+        with Path(path).open("rb") as file:
+            start = file.read(100)
+        if start and not _REPORT_START.match(start):
+            raise FileExistsError(f"{path} is not a Lintol report, so it is not overwritten")
+
+
 def write_report(report: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    refuse_to_overwrite_other(path)  # the run itself may have put a table there
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
 

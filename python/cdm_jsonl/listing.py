@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 from cdm_jsonl import _native
+from cdm_jsonl.disk import absolute_path
 from cdm_jsonl.file_kinds import is_copy, is_parquet, is_sidecar, refuse_doubles
 from cdm_jsonl.storage import Storage, is_url, public_name
 
 # Plain strings and os.path throughout: pathlib would cost more than the engine does on 10,000 small files.
-# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH116, PTH119, PTH123, PTH207
+# ruff: noqa: PTH110, PTH111, PTH112, PTH116, PTH119, PTH123, PTH207
 
 
 class File(NamedTuple):
@@ -24,6 +25,7 @@ class File(NamedTuple):
     size: int | None
     storage: Storage | None = None
     is_pipe: bool = False
+    inode: tuple[int, int] | None = None
 
     @property
     def key(self) -> str:
@@ -101,12 +103,13 @@ class _Local:
 
     @staticmethod
     def _file(path: str) -> File:
-        name, absolute = public_name(path), os.path.abspath(path)
+        name, absolute = public_name(path), absolute_path(path)
         try:
             status = os.stat(path)
         except OSError:  # a broken link, say: the engine reports it as a failed file
             return File(name, absolute, 0)
-        return File(name, absolute, status.st_size, is_pipe=not stat.S_ISREG(status.st_mode))
+        is_pipe = not stat.S_ISREG(status.st_mode)
+        return File(name, absolute, status.st_size, None, is_pipe, (status.st_dev, status.st_ino))
 
 
 class _Remote:

@@ -24,7 +24,10 @@ def extract_schema(document: Any, uri: str, pointer: str, read: Callable[[str], 
     is_openapi = isinstance(document, dict) and ("openapi" in document or "swagger" in document)
     if not pointer:
         folder = "/definitions" if "swagger" in document else "/components/schemas"
-        names = ", ".join(list(document.get("definitions") or document.get("components", {}).get("schemas", {}))[:8])
+        schemas = document
+        for step in split(folder):
+            schemas = schemas.get(step) if isinstance(schemas, dict) else None
+        names = ", ".join(map(str, list(schemas)[:8])) if isinstance(schemas, dict) and schemas else "(none)"
         raise UnresolvableJsonlSchemaRefError(
             f"This is an OpenAPI file: choose a schema by adding #{folder}/NAME to its path. Names include: {names}"
         )

@@ -1,5 +1,6 @@
 """The engine's options, which have one name and one meaning in every entry point."""
 
+import json
 from collections.abc import Collection
 from typing import Literal, TypedDict
 
@@ -34,3 +35,12 @@ class EngineOptions(RecordOptions, total=False):
     """Everything that the engine accepts."""
 
     chunk_bytes: int | None
+
+
+def as_names(names: Collection[str] | None) -> list[str]:
+    """A list of names. As one string, it is a JSON array or names with commas between."""
+    if not isinstance(names, str):
+        return list(names or ())
+    if names.lstrip().startswith("["):
+        return list(map(str, json.loads(names)))
+    return [name.strip() for name in names.split(",") if name.strip()]

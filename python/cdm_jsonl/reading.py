@@ -11,6 +11,7 @@ from cdm_jsonl.inputs import Inputs, SourceLike
 from cdm_jsonl.result import Result, TableLoader
 from cdm_jsonl.schemas import SchemaLike
 from cdm_jsonl.table_plan import TABLE, SourceOptions, TableOptions, TablePlan, infer, refuse_unknown_options
+from cdm_jsonl.wording import describe_failed_file
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -100,7 +101,7 @@ def infer_schema(source: SourceLike, **options: Unpack[SourceOptions]) -> dict[s
     outcome, schema = infer_with_counts(source, options)
     for file in outcome["files"]:
         if file["error"] is not None:
-            warnings.warn(f"{file['path']} could not be read: {file['error']}", stacklevel=2)
+            warnings.warn(describe_failed_file(file), stacklevel=2)
     return schema
 
 

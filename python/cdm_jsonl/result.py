@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cdm_jsonl.errors import RejectedError
 from cdm_jsonl.summary import Summary
-from cdm_jsonl.wording import path_excerpt, plural
+from cdm_jsonl.wording import first_few, path_excerpt, plural
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -54,7 +54,7 @@ class Result:
     """The outcome of a run. Print it, or end a notebook cell with it, for a summary.
 
     Attributes:
-        status: `completed`, `completed with errors` (a file failed or a transform raised) or `blocked`.
+        status: `completed`, `blocked`, or `completed with errors` after a failed file or transform.
         blocked_reasons: Why the run was blocked.
         files: Per file, a dict of `path`, `lines`, `loaded`, `rejected`, `filtered`, `blank` and `error`.
         causes: Errors alike, most frequent first, as dicts with a `count`, a `sample` and the first place seen.
@@ -170,9 +170,7 @@ class Result:
         if pruned := self.row_counts.get(PRUNED):
             notes.append(f"Pruned {plural(pruned, 'value')}")
         if self.skipped_files:
-            names = ", ".join(map(path_excerpt, self.skipped_files[:3]))
-            more = f" and {len(self.skipped_files) - 3:,} more" if len(self.skipped_files) > 3 else ""
-            notes.append(f"Not read: {names}{more}")
+            notes.append(f"Not read: {first_few(list(map(path_excerpt, self.skipped_files)), 3)}")
         return notes
 
     def summary(self, *, flags: bool = False) -> str:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from cdm_jsonl import _native
+from cdm_jsonl.disk import absolute_path, user_path
 from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
+from cdm_jsonl.options import as_names
 from cdm_jsonl.storage import is_url, public_name
 
 if TYPE_CHECKING:
@@ -73,11 +75,6 @@ def convert_schema_to_pyarrow(
     return pa.schema(compiled.layout(json_fallback=json_fallback, prune=as_names(prune), prune_invalid=prune_invalid))
 
 
-def as_names(names: Collection[str] | None) -> list[str]:
-    """A lone string is one name, not its letters."""
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 def _read_location(location: str) -> tuple[Any, Path]:
     if is_url(location):
         raise ValueError(f"Schemas are never fetched: download {public_name(location)} and give its path")
@@ -86,7 +83,7 @@ def _read_location(location: str) -> tuple[Any, Path]:
     file, pointer = location, ""
     if "#" in location and not Path(location).is_file():
         file, _, pointer = location.rpartition("#")
-    path = Path(os.path.abspath(Path(file).expanduser()))  # noqa: PTH100 (neighbours are those of a link, not its target)
+    path = Path(absolute_path(str(user_path(file))))  # its neighbours are those of a link, not of the target
     if not path.exists():
         raise FileNotFoundError(f"No such schema file: {file}")
     document = _read_file(path)
@@ -95,7 +92,10 @@ def _read_location(location: str) -> tuple[Any, Path]:
     if pointer or (isinstance(document, dict) and ("openapi" in document or "swagger" in document)):
         from cdm_jsonl.openapi import extract_schema
 
-        document = extract_schema(document, path.as_uri(), pointer, _read_uri)
+        try:
+            document = extract_schema(document, path.as_uri(), pointer, _read_uri)
+        except RecursionError:
+            raise InvalidJsonlEntitySchemaError(f"{file} nests without end: use $ref, not a YAML alias") from None
     return document, path
 
 

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from cdm_jsonl import _native
+from cdm_jsonl.disk import make_folder, sync_file, sync_folder, user_path
 from cdm_jsonl.errors import BatchNotReadyError
 from cdm_jsonl.file_objects import BLOCK_BYTES
 from cdm_jsonl.inputs import Inputs
 from cdm_jsonl.listing import File
-from cdm_jsonl.options import DEFAULT_MAX_LINE_BYTES
+from cdm_jsonl.options import DEFAULT_MAX_LINE_BYTES, as_names
 from cdm_jsonl.progress import Progress
 from cdm_jsonl.result import ERRORS, REJECTED, Result
-from cdm_jsonl.schemas import SchemaLike, as_names, load_schema
-from cdm_jsonl.storage import is_url, public_name
+from cdm_jsonl.schemas import SchemaLike, load_schema
+from cdm_jsonl.storage import public_name, require_local
 from cdm_jsonl.table_plan import TABLE
 
 if TYPE_CHECKING:
@@ -100,9 +101,8 @@ def stage_batch(
     started = time.monotonic()
     if record_check is not None and not callable(record_check):
         raise TypeError(f"record_check must be a function, not {type(record_check).__name__}")
-    if is_url(os.fspath(out_dir)):
-        raise ValueError(f"out_dir must be a local folder, not {public_name(os.fspath(out_dir))}")
-    folder = Path(out_dir).expanduser()
+    require_local(os.fspath(out_dir), "out_dir", "folder")
+    folder = user_path(out_dir)
     neighbours: dict[str, Any] = {}
     document, compiled = load_schema(schema, ignore_formats=ignore_formats, references=neighbours)
     documents = [document, *(neighbours[uri] for uri in sorted(neighbours))]
@@ -121,7 +121,7 @@ def stage_batch(
     }
 
     try:
-        folder.mkdir(parents=True)
+        make_folder(folder, exist_ok=False)
     except FileExistsError:
         raise FileExistsError(f"{folder} already exists: stage each attempt into a new folder") from None
     try:
@@ -146,7 +146,7 @@ def stage_batch(
 
 def verify_batch(out_dir: str | os.PathLike[str]) -> Path:
     """The training file of a staged batch. Raises `BatchNotReadyError` unless it is ready and its hashes match."""
-    folder = Path(out_dir).expanduser()
+    folder = user_path(out_dir)
     if not folder.is_dir():
         raise BatchNotReadyError(f"{folder} is not a folder")
     try:
@@ -176,8 +176,7 @@ def _preserve(inputs: Inputs, target: Path) -> None:
     else:
         with item.reading() as file, target.open("wb") as copy:
             shutil.copyfileobj(file, copy, BLOCK_BYTES)
-    with target.open("rb+") as copy:
-        os.fsync(copy.fileno())
+    sync_file(target)
 
 
 def _verdict(outcome: Outcome, staged: Staged, source_sha256: str) -> dict[str, Any]:
@@ -208,11 +207,10 @@ def _write_manifest(manifest: dict[str, Any], folder: Path) -> None:
     # One key to a line: `indent` would put each of millions of line numbers on a line of its own.
     members = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
     unfinished = folder / f".{MANIFEST}"
-    with unfinished.open("w", encoding="utf-8") as file:
-        file.write(f"{{\n{members}\n}}\n")
-        file.flush()
-        os.fsync(file.fileno())
+    unfinished.write_text(f"{{\n{members}\n}}\n", encoding="utf-8")
+    sync_file(unfinished)
     unfinished.replace(folder / MANIFEST)
+    sync_folder(folder)
 
 
 def _sha256(path: Path) -> str:

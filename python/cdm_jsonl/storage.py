@@ -25,6 +25,12 @@ def is_url(location: str) -> bool:
     return _URL.match(location) is not None
 
 
+def require_local(location: str, subject: str, kind: str) -> None:
+    """ValueError for a URL, which would otherwise be written to a local folder named for its protocol."""
+    if is_url(location):
+        raise ValueError(f"{subject} must be a local {kind}, not {public_name(location)}")
+
+
 def public_name(location: str) -> str:
     """A path or URL as it may be shown and stored: valid Unicode, with no user, password or signed query."""
     if is_url(location):

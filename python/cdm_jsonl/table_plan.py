@@ -11,11 +11,11 @@ from cdm_jsonl import _native
 from cdm_jsonl.errors import UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
 from cdm_jsonl.gate import Gate
 from cdm_jsonl.inputs import Inputs, SourceLike
-from cdm_jsonl.options import EngineOptions, InputOptions, RecordOptions
+from cdm_jsonl.options import EngineOptions, InputOptions, RecordOptions, as_names
 from cdm_jsonl.progress import Progress
 from cdm_jsonl.result import Result, TableLoader
-from cdm_jsonl.schemas import SchemaLike, as_names, load_schema
-from cdm_jsonl.wording import path_excerpt, plural
+from cdm_jsonl.schemas import SchemaLike, load_schema
+from cdm_jsonl.wording import describe_failed_file, plural
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import Outcome
@@ -71,7 +71,7 @@ def infer(inputs: Inputs, options: SourceOptions) -> tuple[Outcome, dict[str, An
     files = outcome["files"]
     if not any(file["loaded"] for file in files):
         if failed := next((file for file in files if file["error"]), None):
-            reason = f"{path_excerpt(failed['path'])} could not be read: {failed['error']}"
+            reason = describe_failed_file(failed)
         elif rejected := sum(file["rejected"] for file in files):
             reason = (
                 f"no line is a JSON object, of {plural(rejected, 'line')}. For a JSON array or pretty-printed "

@@ -14,8 +14,14 @@ def names_a_path(location: str) -> bool:
     return location.endswith(".py") or os.sep in location
 
 
+def search_working_directory() -> None:
+    """For a command. As `python -m` does, but last, so that no file there can hide an installed module."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+
+
 class UserModules:
-    """The modules that one settings object names. A file runs once here, and afresh for other settings."""
+    """A file runs once for each instance, so settings that are built later see its edits."""
 
     def __init__(self) -> None:
         self._files: dict[str, ModuleType] = {}

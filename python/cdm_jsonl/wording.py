@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cdm_jsonl.pointers import escape
 
 if TYPE_CHECKING:
-    from cdm_jsonl._native import CauseCounts
+    from cdm_jsonl._native import CauseCounts, FileCounts
 
 _BY_CODE = {
     "invalid_utf8": "The line is not valid Unicode text",
@@ -90,6 +91,15 @@ def describe_error(file: str, line_no: int | None, pointer: str | None, message:
     if len(message) > 400:  # the offending value comes first and the reason last
         message = f"{message[:200]} … {message[-200:]}"
     return printable(f"{file}: {message}" if line_no is None else f"{file}:{line_no}: {pointer or '/'}: {message}")
+
+
+def describe_failed_file(file: FileCounts) -> str:
+    return printable(f"{file['path']} could not be read: {file['error']}")
+
+
+def first_few(items: Sequence[str], limit: int) -> str:
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
 
 
 def option(name: str, value: Any, *, as_flag: bool) -> str:

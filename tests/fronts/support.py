@@ -1,11 +1,11 @@
 """What the tests of the single-table functions share. Each test runs in a fresh working folder."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 
-REPO = Path(__file__).parents[2]
+from common import jsonl
+
 COMMAND = [sys.executable, "-m", "cdm_jsonl"]
 
 SCHEMA = {
@@ -13,11 +13,6 @@ SCHEMA = {
     "required": ["id"],
     "properties": {"id": {"type": "integer"}, "name": {"type": "string"}},
 }
-
-
-def jsonl(*records):
-    """Bytes are taken as they are; anything else is written as JSON."""
-    return b"".join((item if isinstance(item, bytes) else json.dumps(item).encode()) + b"\n" for item in records)
 
 
 def write(path, *records):

@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 import termios
 import time
 from pathlib import Path
@@ -13,7 +14,8 @@ import pytest
 
 import cdm_jsonl as cj
 from cdm_jsonl import cli
-from fronts.support import COMMAND, SCHEMA, jsonl, names_in, run_process, write
+from common import jsonl
+from fronts.support import COMMAND, SCHEMA, names_in, run_process, write
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -64,6 +66,7 @@ def test_exit_codes(command, exit_code):
     [
         ("check nope.jsonl -s schema.json", "No file matches nope.jsonl"),
         ("check clean.jsonl -s nope.json", "No such schema file: nope.json"),
+        ("check clean.jsonl -s ~draft.json", "No such schema file: ~draft.json"),
         ("check clean.jsonl -s dirty.jsonl", "Cannot parse the schema file"),
         ("check clean.jsonl -s .", "directory"),
         ("check clean.jsonl --encoding klingon", "klingon"),
@@ -72,6 +75,9 @@ def test_exit_codes(command, exit_code):
         ("check clean.jsonl --column data", "Parquet"),
         ("check unknown://a.jsonl", "unknown"),
         ("check --lintol clean.jsonl dirty.jsonl", "looks like data"),
+        ("check clean.jsonl --lintol schema.json", "not a Lintol report"),
+        ("check clean.jsonl --lintol memory://reports/a.json", "must be a local file"),
+        ("infer clean.jsonl -o memory://schemas/a.json", "must be a local file"),
         ("convert clean.jsonl -o clean.jsonl", "is an input"),
         ("convert clean.jsonl -o clean.jsonl/a.parquet", "clean.jsonl"),
         ("infer clean.jsonl -o clean.jsonl", "cannot be written"),
@@ -87,6 +93,64 @@ def test_a_mistake_gets_one_message(command, message, capsys):
     assert error.startswith("cdm-jsonl: error: ")
     assert message in error
     assert names_in() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "pointer", "message"),
+    [
+        ("openapi: 3.0.0\ncomponents:\n", "", "choose a schema"),
+        ("openapi: 3.0.0\nnode: &node {properties: {next: *node}}\n", "#/node", "YAML alias"),
+    ],
+)
+def test_an_unusable_openapi_file_gets_one_message(text, pointer, message, capsys):
+    Path("api.yaml").write_text(text)
+    assert cli.run(["schema", f"api.yaml{pointer}"]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_closed_standard_input_gets_one_message():
+    done = run_process("check", "-", "-s", "schema.json", preexec_fn=lambda: os.close(0))
+    assert (done.returncode, done.stderr) == (2, b"cdm-jsonl: error: Standard input is closed\n")
+
+
+def test_a_closed_standard_output_does_not_change_the_exit_code():
+    done = run_process("convert", "clean.jsonl", "-o", "a.parquet", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_parquet_from_a_pipe_gets_one_message():
+    done = run_process("check", "-", "--column", "data", input=b"PAR1")
+    assert done.returncode == 2
+    assert b"cannot be read from a pipe" in done.stderr
+
+
+def test_a_lintol_report_never_replaces_the_rejects():
+    assert (
+        cli.run(["convert", "dirty.jsonl", "-s", "schema.json", "-o", "a.parquet", "--lintol", "a.rejected.parquet"])
+        == 2
+    )
+    assert pq.read_table("a.rejected.parquet").num_rows == 2
+
+
+def test_the_value_of_a_misspelt_flag_is_not_shown(capsys):
+    assert cli.run(["check", "clean.jsonl", "--storage-option", '{"secret": "hunter2"}']) == 2
+    assert capsys.readouterr().err == "cdm-jsonl: error: unrecognized arguments: --storage-option. See --help.\n"
+
+
+def test_outputs_get_their_folder_and_replace_an_earlier_run_s():
+    for _ in range(2):
+        assert cli.run(["infer", "clean.jsonl", "-o", "schemas/a.json"]) == 0
+        assert cli.run(["check", "clean.jsonl", "-s", "schemas/a.json", "--lintol", "reports/a.json"]) == 0
+    assert json.loads(Path("reports/a.json").read_text())["valid"]
+
+
+def test_a_record_check_is_found_in_the_working_directory(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("lab_rules.py").write_text("def refuse(record): return 'not today'")
+    assert (
+        cli.run(["stage", "clean.jsonl", "-s", "schema.json", "-o", "out", "--record-check", "lab_rules:refuse"]) == 1
+    )
+    assert "not today" in capsys.readouterr().out
 
 
 def test_infer_then_convert_from_standard_input():

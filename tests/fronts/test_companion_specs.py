@@ -13,7 +13,8 @@ import yaml
 
 import cdm_jsonl as cj
 from cdm_jsonl import cli
-from fronts.support import REPO, as_flags, names_in
+from common import REPO
+from fronts.support import as_flags, names_in
 
 
 def cases(suite):

@@ -1,4 +1,5 @@
 import gzip
+import os
 import resource
 from pathlib import Path
 
@@ -6,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdm_jsonl as cj
-from fronts.support import SCHEMA, ids, jsonl, names_in, run_process, write
+from common import jsonl
+from fronts.support import SCHEMA, ids, names_in, run_process, write
 
 
 @pytest.fixture
@@ -85,3 +87,20 @@ def test_an_old_result_does_not_show_a_later_run():
     cj.convert(write("a.jsonl", {"id": 2}), SCHEMA, "a.parquet")
     with pytest.raises(OSError, match="replaced"):
         ids(first)
+
+
+@pytest.mark.parametrize(
+    ("function", "target", "last_file"),
+    [(cj.convert, "new/out/a.parquet", "new/out/a.parquet"), (cj.stage_batch, "new/out", "new/out/manifest.json")],
+)
+def test_the_folders_of_a_finished_output_are_synced(function, target, last_file, monkeypatch):
+    synced, fsync = [], os.fsync
+
+    def recording_fsync(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, Path(last_file).exists()))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", recording_fsync)
+    function(write("a.jsonl", {"id": 1}), SCHEMA, target)
+    assert (Path("new/out").stat().st_ino, True) in synced
+    assert {Path(folder).stat().st_ino for folder in (".", "new")} <= {inode for inode, _ in synced}

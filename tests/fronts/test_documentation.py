@@ -11,7 +11,7 @@ import nbclient
 import nbformat
 import pytest
 
-from fronts.support import REPO
+from common import REPO
 
 MANUAL = [f"docs/{page}.md" for page in ("python", "commands", "gate", "pruning", "lintol")]
 

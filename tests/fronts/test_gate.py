@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 import cdm_jsonl as cj
-from fronts.support import SCHEMA, ids, jsonl, names_in, write
+from common import jsonl
+from fronts.support import SCHEMA, ids, names_in, write
 
 
 def test_a_key_may_have_several_fields_and_compares_as_json():

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pytest
 
 import cdm_jsonl as cj
-from fronts.support import REPO, SCHEMA, ids, jsonl, write
+from common import REPO, jsonl
+from fronts.support import SCHEMA, ids, write
 
 REAL = REPO.parent / "shared" / "data" / "real"
 MIXED = [{"id": 1, "name": "a"}, b"", {"id": "2"}, b"{oops", {"id": 2**63}, {"id": 6}]

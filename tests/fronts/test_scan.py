@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 import cdm_jsonl as cj
-from fronts.support import SCHEMA, jsonl, write
+from common import jsonl
+from fronts.support import SCHEMA, write
 
 
 class Endless(io.RawIOBase):

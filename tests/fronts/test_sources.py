@@ -15,7 +15,8 @@ import pytest
 
 import cdm_jsonl as cj
 from cdm_jsonl.storage import public_name
-from fronts.support import SCHEMA, ids, jsonl, write
+from common import jsonl
+from fronts.support import SCHEMA, ids, write
 
 
 @pytest.fixture
@@ -210,3 +211,38 @@ def test_mistakes_about_columns(options, message):
 def test_a_kept_column_may_not_share_a_name_with_a_field():
     with pytest.raises(ValueError, match="id"):
         cj.read(pa.table({"id": [5], "json": ['{"id": 1}']}), SCHEMA, column="json", keep_columns=["id"])
+
+
+@pytest.mark.parametrize("source", ["data", "data/*.jsonl", ["data/latest.jsonl", "data/march.jsonl"]])
+def test_a_link_to_another_input_does_not_double_its_rows(source):
+    write("data/march.jsonl", {"id": 1})
+    Path("data/latest.jsonl").symlink_to("march.jsonl")
+    result = cj.read(source, SCHEMA)
+    assert (ids(result), result.skipped_files) == ([1], ["data/latest.jsonl"])
+
+
+def test_files_that_a_store_keeps_only_once_are_each_read():
+    blob = Path(write("store/blob", {"id": 1})).absolute()
+    write("data/a.jsonl", {"id": 2})
+    Path("data/b.jsonl").hardlink_to("data/a.jsonl")
+    for name in ("c", "d"):
+        Path(f"data/{name}.jsonl").symlink_to(blob)
+    assert ids(cj.read("data", SCHEMA)) == [2, 2, 1, 1]
+
+
+def test_two_dots_after_a_link_lead_where_the_system_says():
+    write("a.jsonl", {"id": 1})
+    write("schema.json", {"properties": {"id": {"type": "string"}}})
+    write("far/a.jsonl", {"id": 2})
+    write("far/schema.json", SCHEMA)
+    Path("far/inner").mkdir()
+    Path("link").symlink_to("far/inner")
+    assert ids(cj.read("link/../a.jsonl", "link/../schema.json")) == [2]
+
+
+def test_a_warning_spells_out_control_characters_in_a_file_name():
+    Path("\x1b[2J.jsonl").write_bytes(gzip.compress(b"{}")[:-4])
+    write("a.jsonl", {"id": 1})
+    with pytest.warns(UserWarning, match="could not be read") as caught:
+        cj.infer_schema(".")
+    assert str(caught[0].message).isprintable()

@@ -200,6 +200,26 @@ def test_iceberg(genomes, lake, bucket, destination, place):
     assert tables["genome_reports"].location().startswith(bucket.url if place == "s3" else lake.as_uri())
 
 
+def test_it_is_pyiceberg_that_empties_a_null_list_of_structs(tmp_path):
+    """With no part of this package involved. Once it fails, the docs and `test_iceberg` can drop the exception."""
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    rows = pa.table({"structs": [[{"n": 1}], None], "numbers": [[1], None]})
+    catalog = SqlCatalog("local", uri="sqlite:///:memory:", warehouse=tmp_path.as_uri())
+    catalog.create_namespace("lab")
+    catalog.create_table("lab.lists", rows.schema).append(rows)
+
+    [stored] = tmp_path.rglob("*.parquet")
+    assert pq.read_table(stored).to_pylist()[1] == {"structs": [], "numbers": None}
+
+
+def test_a_table_that_can_have_no_columns_is_a_reported_error(project, lake):
+    project.put("events/a.jsonl", {})
+    with pytest.raises(cj.PipelineError, match="no properties"):
+        project.run(loader_file_format="jsonl")
+    assert project.report()["status"] == "error"
+
+
 def test_iceberg_names_its_extra(project, lake, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyiceberg", None)
 

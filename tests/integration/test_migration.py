@@ -14,8 +14,7 @@ import pytest
 from pydantic import BaseModel
 
 import cdm_jsonl as cj
-
-ROOT = Path(__file__).parents[2]
+from common import REPO
 
 # It imports dlt and pyarrow, and nothing of ours.
 HOOKS = """
@@ -176,7 +175,7 @@ def test_the_smoke_options_run_the_specification_against_an_environment(bucket, 
     options = ["--smoke-pipeline", pipeline, "--dlt-config-dir", folder, "--settings-file", folder / "settings.toml"]
 
     command = [sys.executable, "-m", "pytest", "tests/pipeline/test_spec_cases.py", "-k", tests, *options]
-    done = subprocess.run([*command, "--basetemp", tmp_path / "runs"], cwd=ROOT, text=True, capture_output=True)
+    done = subprocess.run([*command, "--basetemp", tmp_path / "runs"], cwd=REPO, text=True, capture_output=True)
 
     assert done.returncode == 0, done.stdout
     names = bucket.names("lake")

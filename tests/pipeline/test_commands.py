@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from pydantic_settings import SettingsError
 
+import cdm_jsonl as cj
 from cdm_jsonl.pipeline import cli, ncbi_datasets_cli
-
-ROOT = Path(__file__).parents[2]
+from common import REPO
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +60,36 @@ def test_exit_codes(project, monkeypatch, flags, status, exit_code, exit_zero):
     assert project.report()["status"] == status
 
 
+def test_switches_are_written_as_in_the_other_commands(project, capsys):
+    project.put("events/a.jsonl", 1)
+    result = cli.run(["--provenance", "--no-progress", "--prune-invalid"], **project.values(progress=True))
+    assert result.tables["events"]["_line_no"].to_pylist() == [1]
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("prune", ["error, failure", '["error", "failure"]', {"error", "failure"}])
+def test_a_list_of_names_means_the_same_here_as_in_read(project, prune):
+    path = project.put("events/a.jsonl", 1, {"id": 2, "error": "x"}, {"id": 3, "failure": "y"})
+    project.run(prune=prune)
+    assert project.ids() == cj.read(path, project.schemas["events"], prune=prune).table["id"].to_pylist() == [1]
+
+
+def test_a_lintol_report_replaces_only_another(project):
+    project.put("events/a.jsonl", 1)
+    flags = project.flags("--lintol")
+    registry = (project.root / "registry.py").read_bytes()
+    assert cli.main([*flags, project.root / "registry.py"]) == 1
+    assert (project.root / "registry.py").read_bytes() == registry
+    assert [cli.main([*flags, project.root / "lintol.json"]) for _ in range(2)] == [0, 0]
+
+
+def test_sigterm_leaves_no_scratch_files(project):
+    project.put("events/a.jsonl", 1)
+    project.hooks("import signal\nTABLE_TRANSFORMS = {'events': lambda record: signal.raise_signal(signal.SIGTERM)}")
+    done = project.command(*project.flags())
+    assert (done.returncode, done.stderr, project.snapshot(project.output)) == (143, "", {})
+
+
 def test_exit_zero_needs_a_report(project):
     (project.output / "report.txt").mkdir(parents=True)
     assert cli.main(project.flags("--exit-zero", "true")) == 1
@@ -73,6 +103,7 @@ def test_exit_zero_needs_a_report(project):
         (["--log-config-file", "logging.ini"], "Unsupported config file format: logging.ini"),
         (["--log-config-file", "missing.json"], "Cannot use the logging configuration"),
         (["--unique-keys", "events=a,b"], "--unique-keys must be table=field, or JSON"),
+        (["--lintol", "memory://reports/a.json"], "must be a local file"),
         (["--storage-option", '{"secret": "hunter2"}'], "unrecognized arguments: --storage-option"),
         (["--storage-options", '{"secret": hunter2}'], "--storage-options must be"),
     ],
@@ -118,6 +149,15 @@ def test_a_closed_pipe_does_not_change_the_exit_code(project):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_a_summary_that_cannot_be_written_does_not_fail_a_committed_load(project):
+    project.put("events/a.jsonl", 1)
+    with Path(os.devnull).open() as read_only:
+        done = subprocess.run(
+            [Path(sys.executable).with_name("jsonlines_jsonschema"), *project.flags()], stdout=read_only
+        )
+    assert (done.returncode, project.ids()) == (0, [1])
+
+
 def test_a_run_imports_no_heavy_module_that_it_does_not_need(project):
     project.put("events/a.jsonl", 1, "{")
     script = (
@@ -128,7 +168,7 @@ def test_a_run_imports_no_heavy_module_that_it_does_not_need(project):
 
 
 def test_the_demo(project):
-    done = project.command(ROOT / "examples" / "demo.py", name="python", check=True)
+    done = project.command(REPO / "examples" / "demo.py", name="python", check=True)
     assert "7 loaded, 4 rejected" in done.stdout
     assert "Nitrospira" in done.stdout
     assert "samples/spring.jsonl:3  [\"'2025-04-31' is not a 'date'\"]" in done.stdout

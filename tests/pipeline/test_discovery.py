@@ -68,6 +68,24 @@ def test_links(project):
     assert result.load_errors[0].startswith("Failed to read events/broken.jsonl: ")
 
 
+def test_a_link_to_another_input_is_a_copy(project):
+    project.put("events/march/b.jsonl", 1)
+    (project.input / "events" / "a.jsonl").symlink_to("march/b.jsonl")
+    (project.input / "events" / "current").symlink_to("march")
+    project.run(file_glob="**/*.jsonl")
+
+    assert project.ids() == [1]
+    assert project.report()["skipped_copies"] == ["events/a.jsonl", "events/current/b.jsonl"]
+
+
+def test_a_named_pipe_fails_rather_than_holding_up_the_run(project):
+    project.put("events/a.jsonl", 1)
+    os.mkfifo(project.input / "events" / "pipe.jsonl")
+    assert project.command(*project.flags(), timeout=30).returncode == 3
+    assert project.report()["load_errors"] == ["Failed to read events/pipe.jsonl: Not a regular file"]
+    assert project.ids() == [1]
+
+
 def test_an_entity_folder_that_cannot_be_listed_is_a_failed_file(project):
     project.put("events", 1)
     result = project.run()

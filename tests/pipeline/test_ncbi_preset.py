@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 import cdm_jsonl as cj
 from cdm_jsonl.presets import ncbi_datasets as preset
+from common import REPO
 
-ROOT = Path(__file__).parents[2]
 PAGES = [{"total_count": 0}, {"reports": []}, {"reports": [{"row_id": "1"}]}]
 
 
@@ -56,7 +56,7 @@ def test_real_reports_read_back_unchanged(project, shared_data, name, table):
 def test_the_script_derives_the_bundled_schemas(project, shared_data):
     openapi = shared_data / "ncbi" / "datasets.openapi.yaml"
     project.command(
-        ROOT / "scripts" / "derive_ncbi_schemas.py", openapi, "--output-dir", ".", name="python", check=True
+        REPO / "scripts" / "derive_ncbi_schemas.py", openapi, "--output-dir", ".", name="python", check=True
     )
     for table, schema in preset.ENTITY_SCHEMAS.items():
         assert json.loads((project.root / f"{table}.schema.json").read_bytes()) == schema

@@ -19,9 +19,9 @@ import yaml
 
 import cdm_jsonl as cj
 from cdm_jsonl.pipeline import cli, ncbi_datasets_cli
+from common import REPO
 
-ROOT = Path(__file__).parents[2]
-SPECS = ROOT / "specs" / "pipelines" / "jsonlines_jsonschema"
+SPECS = REPO / "specs" / "pipelines" / "jsonlines_jsonschema"
 BASE = "jsonlines_jsonschema"
 COMMANDS = {BASE: cli, "ncbi_datasets": ncbi_datasets_cli}
 EXIT_CODES = {"completed": 0, "completed with errors": 3}
@@ -92,7 +92,7 @@ def as_flags(values):
 
 def run_command(name, values):
     command = [Path(sys.executable).with_name(name), *as_flags(values)]
-    return subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
+    return subprocess.run(command, cwd=REPO, text=True, capture_output=True)
 
 
 def expected_schemas(folder):

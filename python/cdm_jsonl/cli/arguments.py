@@ -7,7 +7,7 @@ import json
 from typing import Any, get_args
 
 from cdm_jsonl._native import __version__
-from cdm_jsonl.options import Compression, Framing, MatchKeys, UndeclaredFields
+from cdm_jsonl.options import Compression, Framing, MatchKeys, UndeclaredFields, as_names
 
 _EPILOG = """\
 examples:
@@ -21,10 +21,6 @@ _SCHEMA_HELP = "a JSON or YAML file, or a schema within one: api.yaml#/component
 _SOURCE_HELP = "a file (it may be compressed), a folder of *.jsonl and *.ndjson, a glob, a URL, or - for standard input"
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def _json_object(text: str) -> dict[str, Any]:
     # argparse's own message would echo the text, which may hold credentials.
     try:
@@ -34,7 +30,7 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def _name_list(help_text: str) -> dict[str, Any]:
-    return {"type": _names, "action": "extend", "metavar": "A,B", "help": help_text}
+    return {"type": as_names, "action": "extend", "metavar": "A,B", "help": help_text}
 
 
 def _switch(help_text: str) -> dict[str, Any]:

@@ -15,8 +15,10 @@ from cdm_jsonl.file_kinds import is_json_lines
 from cdm_jsonl.reading import CheckResult, infer_with_counts
 from cdm_jsonl.result import ERRORS, LINTOL_EXAMPLES, SIDE_TABLES, Result
 from cdm_jsonl.scanning import Chunks
+from cdm_jsonl.storage import require_local
 from cdm_jsonl.table_plan import SourceOptions, TableOptions, TablePlan
-from cdm_jsonl.wording import describe_error, plural, printable
+from cdm_jsonl.terminal import EXIT_ERROR, EXIT_INCOMPLETE
+from cdm_jsonl.wording import describe_error, describe_failed_file, plural
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import ArrowTable
@@ -25,7 +27,7 @@ _FINDING_COLUMNS = ["source_file", "line_no", "code", "pointer", "keyword", "mes
 
 
 def convert(sources: list[str], schema: str | None, output: str, lintol: str | None = None, **options: Any) -> int:
-    _refuse_to_overwrite(lintol, [*sources, schema, output])
+    _check_lintol(lintol, [*sources, schema, output])
     return _report(conversion.convert(_with_stdin(sources), schema, output, **options), lintol)
 
 
@@ -38,7 +40,7 @@ def check(
     lintol: str | None = None,
     **options: Unpack[TableOptions],
 ) -> int:
-    _refuse_to_overwrite(lintol, [*sources, schema])
+    _check_lintol(lintol, [*sources, schema])
     plan = TablePlan(_with_stdin(sources), schema, options, needs_table=False)
     if lintol is not None:
         import pyarrow as pa
@@ -61,7 +63,7 @@ def check(
     if lintol is not None:
         write_report(report.finish(result), lintol)
     print(result.summary(flags=True), file=sys.stderr)
-    return 1 if result.counts["rejected"] and not plan.gate.has_limits else result.exit_code
+    return EXIT_ERROR if result.counts["rejected"] and not plan.gate.has_limits else result.exit_code
 
 
 def _print_findings(errors: ArrowTable, *, as_json: bool) -> None:
@@ -85,16 +87,17 @@ def infer(sources: list[str], output: str | None = None, **options: Unpack[Sourc
         sys.stdout.buffer.write(f"{text}\n".encode())
         sys.stdout.flush()
     else:
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
         Path(output).write_text(f"{text}\n", encoding="utf-8")
 
     files = outcome["files"]
     records, others = (sum(file["loaded"] for file in files), sum(file["rejected"] for file in files))
     passed_over = f"; passed over {plural(others, 'bad line')}, which 'cdm-jsonl check' explains" if others else ""
     print(f"Inferred from {plural(records, 'record')} in {plural(len(files), 'file')}{passed_over}", file=sys.stderr)
-    failures = [f"{file['path']} could not be read: {file['error']}" for file in files if file["error"] is not None]
+    failures = [describe_failed_file(file) for file in files if file["error"] is not None]
     for failure in failures:
-        print(printable(failure), file=sys.stderr)
-    return 3 if failures else 0
+        print(failure, file=sys.stderr)
+    return EXIT_INCOMPLETE if failures else 0
 
 
 def schema(schema: str, **options: Any) -> int:
@@ -108,7 +111,7 @@ def stage(
     source: str, schema: str, out_dir: str, record_check: str | None = None, lintol: str | None = None, **options: Any
 ) -> int:
     staged_files = [str(Path(out_dir, name)) for name in staging.STAGED_FILES]
-    _refuse_to_overwrite(lintol, [source, schema, *staged_files])
+    _check_lintol(lintol, [source, schema, *staged_files])
     function = None if record_check is None else _import_function(record_check)
     return _report(
         staging.stage_batch(_with_stdin([source])[0], schema, out_dir, record_check=function, **options), lintol
@@ -121,23 +124,24 @@ def verify(out_dir: str) -> int:
 
 
 def _import_function(reference: str) -> Callable[..., object]:
-    import importlib
-    import runpy
+    from cdm_jsonl.user_modules import UserModules, search_working_directory
 
     module, _, name = reference.rpartition(":")
     if not module:
         raise ValueError(f"--record-check takes FILE.py:FUNCTION or MODULE:FUNCTION, not {reference!r}")
+    search_working_directory()
     try:
-        members = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))
+        function = UserModules().attribute(module, name)
     except Exception as error:
         raise ImportError(f"Cannot load {module} for --record-check: {type(error).__name__}: {error}") from None
-    function: object = members.get(name)
     if not callable(function):
         raise ImportError(f"{module} has no function {name!r}")
     return function
 
 
 def _with_stdin(sources: list[str]) -> list[Any]:
+    if "-" in sources and sys.stdin is None:
+        raise ValueError("Standard input is closed")
     # Unbuffered: Python aborts on exit if an engine thread, left waiting for input, holds the buffer's lock.
     return [sys.stdin.buffer.raw if source == "-" else source for source in sources]  # type: ignore[union-attr]
 
@@ -146,6 +150,7 @@ def _refuse_to_overwrite(output: str | None, others: Iterable[str | None]) -> No
     """Also catches a forgotten value, as in `--lintol *.jsonl`, where the shell makes the first input the output."""
     if output is None:
         return
+    require_local(output, "The output", "file")
     target = os.path.realpath(output)
     if any(other and os.path.realpath(other.partition("#")[0]) == target for other in others):
         raise FileExistsError(f"{output} is already another file of this command, so it cannot be written")
@@ -153,6 +158,14 @@ def _refuse_to_overwrite(output: str | None, others: Iterable[str | None]) -> No
         raise IsADirectoryError(f"{output} is a folder, not a file")
     if Path(target).is_file() and is_json_lines(Path(target).name):
         raise FileExistsError(f"{output} looks like data, so it is not overwritten")
+
+
+def _check_lintol(lintol: str | None, others: Iterable[str | None]) -> None:
+    if lintol is not None:
+        from cdm_jsonl.lintol import refuse_to_overwrite_other
+
+        _refuse_to_overwrite(lintol, others)
+        refuse_to_overwrite_other(lintol)
 
 
 def _report(result: Result, lintol: str | None) -> int:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
+from cdm_jsonl import terminal
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import ReportedError, run_jsonlines_pipeline
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsSettings
 from cdm_jsonl.storage import is_url, public_name
-from cdm_jsonl.wording import printable
-
-EXIT_ERROR, EXIT_USAGE, EXIT_INCOMPLETE, EXIT_INTERRUPTED = 1, 2, 3, 130
+from cdm_jsonl.terminal import EXIT_ERROR, EXIT_INCOMPLETE, EXIT_INTERRUPTED, EXIT_USAGE
+from cdm_jsonl.user_modules import search_working_directory
 
 
 class Command:
@@ -31,6 +31,7 @@ class Command:
         self.pipeline_fn = run_jsonlines_pipeline
 
     def __call__(self) -> None:
+        terminal.prepare_process()
         if exit_code := self.main(sys.argv[1:]):
             sys.exit(exit_code)
 
@@ -42,14 +43,11 @@ class Command:
 
     def main(self, argv: Sequence[str]) -> int:
         """Run, print the summary or one clear message, and give the exit code."""
-        # As `python -m` does, but last, so that no file here can hide an installed module.
-        if (here := str(Path.cwd())) not in sys.path:
-            sys.path.append(here)
+        search_working_directory()
         try:
             return self._main(argv)
         except KeyboardInterrupt:
-            _print(f"{self.name}: interrupted", sys.stderr)
-            return EXIT_INTERRUPTED
+            return self._fail("interrupted", EXIT_INTERRUPTED)
 
     def _main(self, argv: Sequence[str]) -> int:
         try:
@@ -62,21 +60,35 @@ class Command:
             return self._fail(str(error), 0 if settings.exit_zero and isinstance(error, ReportedError) else EXIT_ERROR)
         except (ImportError, ValueError) as error:  # a missing extra, or an unknown destination
             return self._fail(str(error), EXIT_USAGE)
-        _print(result.summary(flags=True), sys.stdout)
+        terminal.show(result.summary(flags=True), sys.stdout)
         if not result.reported:
             return result.exit_code or EXIT_INCOMPLETE
         return 0 if settings.exit_zero else result.exit_code
 
     def _configure(self, argv: Sequence[str], values: dict[str, Any]) -> JsonlJsonschemaIngestSettings:
-        options: dict[str, Any] = {"_cli_parse_args": list(map(str, argv)), "_cli_prog_name": self.name}
+        arguments = list(_with_switch_values(list(map(str, argv))))
+        options: dict[str, Any] = {"_cli_parse_args": arguments, "_cli_prog_name": self.name}
         settings = self.settings_cls(**options, **values)
         if settings.log_config_file is not None:
             _configure_logging(Path(settings.log_config_file))
         return settings
 
     def _fail(self, message: str, exit_code: int) -> int:
-        _print(f"{self.name}: " + "\n".join(map(printable, message.rstrip().split("\n"))), sys.stderr)
+        terminal.show_error(f"{self.name}: {message}")
         return exit_code
+
+
+def _with_switch_values(argv: list[str]) -> Iterator[str]:
+    """pydantic-settings wants `--provenance true`. The other commands' `--provenance` and `--no-progress` work too."""
+    fields = JsonlJsonschemaIngestSettings.model_fields
+    switches = {name.replace("_", "-") for name, field in fields.items() if field.annotation in (bool, bool | None)}
+    for word, following in zip_longest(argv, argv[1:], fillvalue="-"):
+        if word.startswith("--no-") and word[5:] in switches:
+            yield f"--{word[5:]}=false"
+        elif word.startswith("--") and word[2:] in switches and following.startswith("-"):
+            yield f"{word}=true"
+        else:
+            yield word
 
 
 def _configure_logging(path: Path) -> None:
@@ -118,22 +130,12 @@ def _hide_credentials(message: str, argv: Sequence[str]) -> str:
     """A parser's error can quote arguments, as when the flag before a secret is misspelt."""
     start, found, arguments = message.partition("unrecognized arguments: ")
     if found:
-        flags = [word.partition("=")[0] for word in arguments.split() if word.startswith("-")]
-        return f"{start}{found}{' '.join(flags) or 'a value with no flag'}. See --help."
+        return start + terminal.describe_unrecognized(arguments.split())
     if "--storage-options" in message or "storage_options" in message:
         return "--storage-options must be a JSON object, or key=value pairs"
     for argument in filter(is_url, argv):
         message = message.replace(argument, public_name(argument))
     return message
-
-
-def _print(text: str, stream: TextIO) -> None:
-    """The load has been decided, so neither a closed pipe nor a narrow encoding may change the exit code."""
-    encoding = stream.encoding or "utf-8"
-    try:
-        print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python's last flush fails again
 
 
 cli = Command("jsonlines_jsonschema", JsonlJsonschemaIngestSettings)

@@ -10,14 +10,12 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cdm_jsonl.pipeline.output_names import PIPELINE_NAME
-from cdm_jsonl.storage import is_url
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from cdm_jsonl._native import Part
     from cdm_jsonl.pipeline.history import History, Load
-    from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
     from cdm_jsonl.result import TableLoader
 
 
@@ -58,22 +56,3 @@ class Destination(Protocol):
 
     def begin(self) -> AbstractContextManager[Transaction]:
         """Leaving the context must not raise: by then the load may be committed."""
-
-
-def choose_destination(settings: JsonlJsonschemaIngestSettings) -> Destination:
-    if settings.use_destination is None:
-        from cdm_jsonl.pipeline.publishing import DatasetDestination
-
-        return DatasetDestination(settings)
-    from cdm_jsonl.pipeline.dlt_destination import DltDestination
-
-    return DltDestination(settings)
-
-
-def with_source_credentials(settings: JsonlJsonschemaIngestSettings) -> JsonlJsonschemaIngestSettings:
-    """Those who publish with dlt keep the credentials of an input URL in its configuration too."""
-    if settings.use_destination is None or settings.storage_options or not is_url(settings.input_dir):
-        return settings
-    from cdm_jsonl.pipeline.dlt_destination import source_options
-
-    return settings.model_copy(update={"storage_options": source_options(settings.input_dir)})

@@ -8,8 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.file_kinds import DEFAULT_GLOB, is_copy, is_sidecar, matches_default_glob, refuse_doubles
-from cdm_jsonl.pipeline.folders import Folder, LocalFolder, is_hidden, shown_name
+from cdm_jsonl.file_kinds import (
+    DEFAULT_GLOB,
+    is_copy,
+    is_sidecar,
+    matches_default_glob,
+    redundant_links,
+    refuse_doubles,
+)
+from cdm_jsonl.pipeline.folders import Entry, Folder, LocalFolder, is_hidden, shown_name
 
 T = TypeVar("T")
 
@@ -21,14 +28,14 @@ class InputFile(NamedTuple):
     size: int | None = None
     modified: Any = None
     error: str | None = None
-    """Set for a folder that could not be listed, which then counts as a failed file."""
+    """Set for a named pipe or a folder that could not be listed, which then counts as a failed file."""
 
 
 @dataclass
 class Discovery:
     files: list[InputFile] = field(default_factory=list)
     copies: list[str] = field(default_factory=list)
-    """Backups and unfinished downloads that the glob matched."""
+    """Backups, unfinished downloads and links to other input files, that the glob matched."""
     missed: list[str] = field(default_factory=list)
     """Files in an entity's folder that the glob did not match, and data that is in no entity's folder."""
 
@@ -54,7 +61,9 @@ def discover(folder: Folder, tables: Iterable[str], file_glob: str) -> Discovery
             if name == table or "/" in file_glob:
                 found.files.append(InputFile(table, name, error=f"Cannot list the folder: {error}"))
 
-        for name, _, size, modified, _ in folder.walk(table, fail):
+        wanted: list[Entry] = []
+        for entry in folder.walk(table, fail):
+            name = entry.name
             base = name.rpartition("/")[2]
             if is_sidecar(base) and not wants_sidecars:
                 continue
@@ -66,7 +75,14 @@ def discover(folder: Folder, tables: Iterable[str], file_glob: str) -> Discovery
             elif is_hidden(base) and not wants_hidden:
                 found.missed.append(name)
             else:
-                found.files.append(InputFile(table, name, size, modified))
+                wanted.append(entry)
+
+        links = redundant_links((folder.path(entry.name), entry.inode) for entry in wanted)
+        for name, _, size, modified, _, is_pipe in wanted:
+            if links and folder.path(name) in links:
+                found.copies.append(name)
+            else:
+                found.files.append(InputFile(table, name, size, modified, "Not a regular file" if is_pipe else None))
 
     for entry in top_level:
         misspells_a_table = entry.name not in tables and entry.name.lower() in map(str.lower, tables)

@@ -16,10 +16,13 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from cdm_jsonl import _native
+from cdm_jsonl.disk import sync_file, sync_folder
 from cdm_jsonl.storage import Storage, is_url, public_name
 
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
+
+_OnError = Callable[[str, OSError], None]
 
 
 class Entry(NamedTuple):
@@ -29,6 +32,8 @@ class Entry(NamedTuple):
     modified: Any = None
     """A datetime, seconds since 1970 or ISO text, as the file system gives it."""
     inode: tuple[int, int] | None = None
+    is_pipe: bool = False
+    """Or a device or a socket: reading it could wait for ever."""
 
 
 class Folder(ABC):
@@ -75,13 +80,15 @@ class Folder(ABC):
     def redact(self, text: str) -> str:
         return text
 
-    def walk(
-        self,
-        name: str = "",
-        on_error: Callable[[str, OSError], None] | None = None,
-        _ancestors: tuple[object, ...] = (),
-    ) -> Iterator[Entry]:
+    def walk(self, name: str = "", on_error: _OnError | None = None) -> Iterator[Entry]:
         """Every file at any depth, but none in a hidden folder. A missing folder has none."""
+        return self._walk(name, on_error, (self._inode(name),))
+
+    def _inode(self, name: str) -> tuple[int, int] | None:
+        return None
+
+    def _walk(self, name: str, on_error: _OnError | None, ancestors: tuple[object, ...]) -> Iterator[Entry]:
+        """`ancestors` are inodes: a link back to one of them would list its files again."""
         try:
             entries = self.entries(name)
         except FileNotFoundError:
@@ -94,8 +101,8 @@ class Folder(ABC):
         for entry in entries:
             if not entry.is_folder:
                 yield entry
-            elif not is_hidden(entry.name) and (entry.inode is None or entry.inode not in _ancestors):
-                yield from self.walk(entry.name, on_error, (*_ancestors, entry.inode))
+            elif not is_hidden(entry.name) and (entry.inode is None or entry.inode not in ancestors):
+                yield from self._walk(entry.name, on_error, (*ancestors, entry.inode))
 
 
 def shown_name(name: str) -> str:
@@ -135,17 +142,12 @@ class LocalFolder(Folder):
         with os.scandir(self.path(name)) as found:
             return [_local_entry(f"{name}/{entry.name}" if name else entry.name, entry) for entry in found]
 
-    def walk(
-        self,
-        name: str = "",
-        on_error: Callable[[str, OSError], None] | None = None,
-        _ancestors: tuple[object, ...] = (),
-    ) -> Iterator[Entry]:
-        if not _ancestors:  # a link back to the starting folder would list each file twice
-            with suppress(OSError):
-                status = (self.root / name).stat()
-                _ancestors = ((status.st_dev, status.st_ino),)
-        return super().walk(name, on_error, _ancestors)
+    def _inode(self, name: str) -> tuple[int, int] | None:
+        try:
+            status = (self.root / name).stat()
+        except OSError:  # listing it will report the reason
+            return None
+        return status.st_dev, status.st_ino
 
     def source(self, name: str, entity: int = 0, size: int | None = None) -> _native.Source:
         return _native.Source(shown_name(name), entity, path=self.path(name), size=size)
@@ -174,9 +176,8 @@ class LocalFolder(Folder):
         for name, path in files.items():
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, self.root / name, copy_function=_copy_and_sync)
-        # A rename is durable only once its folder is synced, and a new folder once its parent is.
         for folder in {parent for name in files for parent in Path(name).parents}:
-            _sync(self.root / folder)
+            sync_folder(self.root / folder)
 
     def remove(self, names: Iterable[str]) -> None:
         names = list(names)
@@ -195,20 +196,12 @@ def _local_entry(name: str, entry: os.DirEntry[str]) -> Entry:
         return Entry(name, False)
     if entry.is_dir():
         return Entry(name, True, inode=(status.st_dev, status.st_ino))
-    return Entry(name, False, status.st_size, status.st_mtime)
-
-
-def _sync(path: Path | str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    return Entry(name, False, status.st_size, status.st_mtime, (status.st_dev, status.st_ino), not entry.is_file())
 
 
 def _copy_and_sync(source: str, target: str) -> None:
     shutil.copyfile(source, target)
-    _sync(target)
+    sync_file(Path(target))
 
 
 class RemoteFolder(Folder):

@@ -119,6 +119,8 @@ def _split_off_loaded(
         by_name[without_compression_suffix(source.relative_path)].append(source)
 
     def is_loaded(file: InputFile) -> bool:
+        if file.error is not None:
+            return False
         name, url = shown_name(file.relative_path), folder.url(file.relative_path)
         namesakes = by_name.get(without_compression_suffix(name), ())
         hashes = {old.hash for old in namesakes if old.relative_path == name and file.size in {old.size, None}}

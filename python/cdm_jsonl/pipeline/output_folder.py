@@ -49,6 +49,13 @@ class OutputFolder:
                     )
         if settings.lintol and any(f"{settings.lintol}/".startswith(output) for output in outputs):
             raise PipelineError(f"The Lintol report cannot go to {settings.lintol}: the run keeps its own files there.")
+        if settings.lintol:
+            from cdm_jsonl.lintol import refuse_to_overwrite_other
+
+            try:
+                refuse_to_overwrite_other(settings.lintol)
+            except FileExistsError as error:
+                raise PipelineError(str(error)) from None
         for name in [*self._reports, ERRORS_FILE]:
             if not self._is_ours(name):
                 raise PipelineError(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cdm_jsonl.file_kinds import matches_default_glob
 from cdm_jsonl.result import Result, TableLoader
-from cdm_jsonl.wording import excerpt, path_excerpt, plural
+from cdm_jsonl.wording import excerpt, first_few, path_excerpt, plural
 
 if TYPE_CHECKING:
     from cdm_jsonl.pipeline.destination import Publication
@@ -82,21 +82,16 @@ class PipelineResult(Result):
         notes = []
         if self.row_counts:
             tables = sorted(self.row_counts, key=lambda name: (name.startswith("_"), name))
-            shown = _first_few([f"{excerpt(name)} {self.row_counts[name]:,}" for name in tables], _TABLES_SHOWN)
+            shown = first_few([f"{excerpt(name)} {self.row_counts[name]:,}" for name in tables], _TABLES_SHOWN)
             verb = "set aside in" if self.blocked_reasons else "written to"
             notes.append(f"Rows {verb} {self.location}: {shown}")
         if self.already_loaded:
             notes.append(f"Skipped {plural(len(self.already_loaded), 'file')} already loaded")
         if self._searched:
-            notes.append(f"Nothing in the input folder matches {_first_few(self._searched, 3)}")
+            notes.append(f"Nothing in the input folder matches {first_few(self._searched, 3)}")
         if self.missed_files:
-            missed = _first_few(list(map(path_excerpt, self.missed_files)), 3)
+            missed = first_few(list(map(path_excerpt, self.missed_files)), 3)
             notes.append(f"Not matched by <table>/<file_glob>, so not read: {missed}")
             if any(path.count("/") > 1 and matches_default_glob(path) for path in self.missed_files):
                 notes.append("The glob **/*.jsonl* includes subfolders")
         return notes + super().notes()
-
-
-def _first_few(items: Sequence[str], limit: int) -> str:
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more

@@ -13,27 +13,23 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl.errors import PipelineError
+from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.gate import Gate
 from cdm_jsonl.pipeline.dataset import pinned_loader, table_loaders
-from cdm_jsonl.pipeline.destination import (
-    Destination,
-    Publication,
-    Transaction,
-    choose_destination,
-    with_source_credentials,
-)
+from cdm_jsonl.pipeline.destination import Destination, Publication, Transaction
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.history import Load
 from cdm_jsonl.pipeline.inferred_tables import convert_to_parquet
 from cdm_jsonl.pipeline.load_plan import LoadPlan, extend_schemas, plan_run, refuse_adding_to_keyed, refuse_other_format
 from cdm_jsonl.pipeline.output_folder import OutputFolder, join_errors
+from cdm_jsonl.pipeline.publishing import DatasetDestination
 from cdm_jsonl.pipeline.report import describe_failure, describe_run
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, as_settings
 from cdm_jsonl.pipeline.work import Work, process_files
 from cdm_jsonl.progress import Progress
 from cdm_jsonl.result import ERRORS, Result
+from cdm_jsonl.storage import is_url
 from cdm_jsonl.wording import plural
 
 if TYPE_CHECKING:
@@ -68,13 +64,30 @@ def _work_here(
         return process_files(settings, files, scratch, column_name=column_name, progress=progress)
 
 
+def _choose_destination(settings: JsonlJsonschemaIngestSettings) -> Destination:
+    if settings.use_destination is None:
+        return DatasetDestination(settings)
+    from cdm_jsonl.pipeline.dlt_destination import DltDestination
+
+    return DltDestination(settings)
+
+
+def _with_source_credentials(settings: JsonlJsonschemaIngestSettings) -> JsonlJsonschemaIngestSettings:
+    """Those who publish with dlt keep the credentials of an input URL in its configuration too."""
+    if settings.use_destination is None or settings.storage_options or not is_url(settings.input_dir):
+        return settings
+    from cdm_jsonl.pipeline.dlt_destination import source_options
+
+    return settings.model_copy(update={"storage_options": source_options(settings.input_dir)})
+
+
 class Run:
     def __init__(self, settings: JsonlJsonschemaIngestSettings) -> None:
-        self._settings = settings = with_source_credentials(settings)
+        self._settings = settings = _with_source_credentials(settings)
         self._started = datetime.now(UTC)
         try:
             self._output = OutputFolder(settings)
-            self._destination: Destination = choose_destination(settings)
+            self._destination: Destination = _choose_destination(settings)
             self._output.refuse_to_overwrite(self._destination.dataset_name)
         except OSError as error:
             raise PipelineError(f"Cannot use the output folder: {error}") from error
@@ -89,7 +102,7 @@ class Run:
                 work = worker(settings, plan.files, transaction.scratch, self._destination.column_name)
                 errors_file = join_errors([part for part in work.parts if part["table"] == ERRORS], transaction.scratch)
                 result = self._publish(transaction, plan, work, errors_file)
-            except (OSError, PipelineError, ValueError) as error:
+            except (JsonlJsonschemaError, OSError, PipelineError, ValueError) as error:
                 raise self._failure(error) from error
             # The load is committed, so nothing from here on may raise PipelineError.
             result.reported = self._output.record(describe_run(result, self._started), errors_file, transaction.scratch)

@@ -1,13 +1,14 @@
 """What the user typed for a setting, to the value that is kept."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from cdm_jsonl.storage import is_url
+from cdm_jsonl.disk import user_path
+from cdm_jsonl.options import as_names
+from cdm_jsonl.storage import is_url, require_local
 from cdm_jsonl.user_modules import names_a_path
 
 # For job runners whose arguments cannot hold these characters.
@@ -43,7 +44,7 @@ def folder(value: object) -> Path | str:
     if not location:
         raise ValueError("Path must not be empty.")
     if (path := local_path(location)) is not None:
-        return Path(path).expanduser().resolve()
+        return user_path(path).resolve()
     protocol, _, rest = location.partition("://")
     return f"{protocol.lower()}://{rest.rstrip('/')}"
 
@@ -60,7 +61,7 @@ def module(value: object) -> str:
     location = text(value)
     if not location:
         raise ValueError("String should have at least 1 character")
-    return str(Path(location).expanduser().absolute()) if names_a_path(location) else location
+    return str(user_path(location).absolute()) if names_a_path(location) else location
 
 
 def entity_schemas(value: object) -> str | dict[str, Any]:
@@ -86,7 +87,11 @@ def file_glob(value: str) -> str:
 
 
 def names(value: Any) -> Any:
-    """A collection of names. As text: a JSON array, or names with commas between."""
     if isinstance(value, str):
-        return json.loads(value) if value.lstrip().startswith("[") else [name for name in value.split(",") if name]
+        return as_names(value)
     return sorted(value) if isinstance(value, set | frozenset) else value
+
+
+def lintol(value: object) -> Path:
+    require_local(location := text(value), "The Lintol report", "file")
+    return user_path(location).resolve()

@@ -105,7 +105,7 @@ class JsonlJsonschemaIngestSettings(BaseSettings):
     max_line_bytes: int = Field(default=DEFAULT_MAX_LINE_BYTES, gt=0)
     """Reject longer lines."""
     match_keys: MatchKeys = "exact"
-    """loose reads a key as the declared one that it equals, ignoring case, _ and -."""
+    """loose ignores case, _ and - in keys."""
     undeclared_fields: UndeclaredFields = "drop"
     """For fields that have no column: count them, keep them in _undeclared, or reject the line."""
     ignore_formats: Annotated[Names, NoDecode] = Field(default=[])
@@ -125,7 +125,7 @@ class JsonlJsonschemaIngestSettings(BaseSettings):
     """Move array elements and map entries that hold one of these fields to _pruned."""
     prune_invalid: bool = False
     """Move array elements and map entries that break the schema to _pruned, and keep their record."""
-    lintol: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] | None = None
+    lintol: Annotated[Path, BeforeValidator(setting_values.lintol)] | None = None
     """Write a Lintol report to this file."""
 
     threads: int | None = Field(default=None, gt=0)
