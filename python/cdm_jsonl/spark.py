@@ -39,6 +39,8 @@ __all__ = ["run_jsonlines_pipeline"]
 _SHARE_BYTES = 2**30
 _KEY_BYTES = 16
 _KEYS_PER_BATCH = 2**20
+# In place of an entity: the "key" is a file whose keys could not be read, which must therefore not be loaded.
+_FAILED_FILE = -1
 
 
 def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions: int | None = None) -> PipelineResult:
@@ -80,6 +82,21 @@ def _parallelism(spark: SparkSession) -> int:
     return spark.range(2**16).select(sql.spark_partition_id()).distinct().count()
 
 
+def _keys_by_share(orders: Iterable[pa.RecordBatch]) -> dict[int, dict[int, list[bytes]]]:
+    """Each share's keys, by entity. A row with no key only orders its share."""
+    found: dict[int, dict[int, list[bytes]]] = defaultdict(lambda: defaultdict(list))
+    for row in (row for batch in orders for row in batch.to_pylist()):
+        keys = found[row["share"]]
+        if row.get("key") is not None:
+            keys[row["entity"]].append(row["key"])
+    return found
+
+
+def _key_rows(share: int, entity: int, keys: pa.Array) -> pa.RecordBatch:
+    shares, entities = (pa.repeat(pa.scalar(number, pa.int32()), len(keys)) for number in (share, entity))
+    return pa.record_batch({"share": shares, "entity": entities, "key": keys})
+
+
 @dataclass
 class _Tasks:
     """Made on the driver and pickled. `hash_keys` and `load` run on executors, one task for each share."""
@@ -103,7 +120,8 @@ class _Tasks:
         """Each key that several records have, once for each share that holds one of them."""
         keys = orders.mapInArrow(self.hash_keys, "share int, entity int, key binary")
         records = sql.count("*").over(Window.partitionBy("entity", "key"))
-        return keys.withColumn("records", records).where("records > 1").drop("records").distinct()
+        wanted = f"records > 1 or entity = {_FAILED_FILE}"
+        return keys.withColumn("records", records).where(wanted).drop("records").distinct()
 
     def hash_keys(self, orders: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         settings = self.settings
@@ -111,39 +129,31 @@ class _Tasks:
         folder = open_folder(settings.input_dir, settings.storage_options)
         for share in (share for batch in orders for share in batch["share"].to_pylist()):
             files = [file for file in self.shares[share] if file.table in settings.unique_keys]
-            sources = [file.source for file in prepare_files(settings, folder, files)]
-            for entity, packed in enumerate(settings.registries.job.keys(sources)):
+            prepared = prepare_files(settings, folder, files)
+            found = settings.registries.job.keys([file.source for file in prepared])
+            for index, error in found["failures"]:
+                if not prepared[index].failed:  # a pre-processor is asked again
+                    yield _key_rows(share, _FAILED_FILE, pa.array([pickle.dumps((prepared[index].file, error))]))
+            for entity, packed in enumerate(found["hashes"]):
                 count = len(packed) // _KEY_BYTES
                 keys = pa.Array.from_buffers(pa.binary(_KEY_BYTES), count, [None, pa.py_buffer(packed)])
                 for start in range(0, count, _KEYS_PER_BATCH):
-                    some = keys.slice(start, _KEYS_PER_BATCH).cast(pa.binary())
-                    shares, entities = (pa.repeat(pa.scalar(n, pa.int32()), len(some)) for n in (share, entity))
-                    yield pa.record_batch({"share": shares, "entity": entities, "key": some})
+                    yield _key_rows(share, entity, keys.slice(start, _KEYS_PER_BATCH).cast(pa.binary()))
 
     def load(self, orders: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         self._require_folders()
-        for share, duplicates in self._duplicates_by_share(orders).items():
+        for share, keys in _keys_by_share(orders).items():
+            failed = dict(map(pickle.loads, keys[_FAILED_FILE]))
             with tempfile.TemporaryDirectory(prefix="cdm_jsonl-") as scratch:
                 work = process_files(
                     self.settings,
-                    self.shares[share],
+                    [file._replace(error=failed.get(file, file.error)) for file in self.shares[share]],
                     Path(scratch),
-                    duplicates=list(map(bytes, duplicates)),
+                    duplicates=[b"".join(keys[entity]) for entity in range(len(self.settings.registries.entities))],
                     column_name=self.column_name,
                 )
                 work.parts = self.exchange.send(work.parts, attempt=f"{share}-{secrets.token_hex(4)}")
             yield pa.record_batch({"share": pa.array([share], pa.int32()), "work": [pickle.dumps(work)]})
-
-    def _duplicates_by_share(self, orders: Iterable[pa.RecordBatch]) -> dict[int, list[bytearray]]:
-        """Per entity, the shared keys end to end. A row with no key only orders its share."""
-        found: dict[int, list[bytearray]] = defaultdict(
-            lambda: [bytearray() for _ in self.settings.registries.entities]
-        )
-        for row in (row for batch in orders for row in batch.to_pylist()):
-            duplicates = found[row["share"]]
-            if row.get("key") is not None:
-                duplicates[row["entity"]] += row["key"]
-        return found
 
     def _require_folders(self) -> None:
         """Otherwise every file would seem to have failed, or the parts would go where the driver cannot find them."""

@@ -1,4 +1,4 @@
-//! Column builders: compiled from an Arrow schema, fed from the tape, and able to take a row back.
+//! Turns values on the tape into Arrow arrays, a row at a time, and can take a row back.
 
 mod bytes;
 mod column;

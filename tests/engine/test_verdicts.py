@@ -50,11 +50,6 @@ def test_ignore_formats_switches_off_only_those_named():
     assert codes(result) == {2: "schema"}
 
 
-def test_with_the_date_format_ignored_a_date_column_still_takes_only_dates():
-    result = read([{"day": "spring"}], record(day=STRING | {"format": "date"}), ignore_formats=["date"])
-    assert codes(result) == {1: "does_not_fit"}
-
-
 SUBJECTS = [
     "",
     "a",

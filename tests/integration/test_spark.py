@@ -120,6 +120,28 @@ def test_keys_are_unique_across_partitions(project, run_on_spark):
     assert len(cj.open_dataset(project.dataset).paths("events")) == 3
 
 
+def test_a_file_whose_keys_could_not_be_read_is_not_loaded(project, run_on_spark):
+    project.hooks("""
+    import gzip, pathlib
+
+    def whole_on_second_try(item):
+        path, tried = pathlib.Path(item.local_file_path), pathlib.Path(__file__ + ".tried")
+        if path.name == "b.jsonl":
+            path.write_bytes(gzip.compress(b'{"id": 1}')[: None if tried.exists() else -4])
+            tried.touch()
+        return item
+
+    FILE_PREPROCESSORS = [whole_on_second_try]
+    """)
+    project.put("events/a.jsonl", 1, 2)
+    project.put("events/b.jsonl", 1)
+
+    result = run_on_spark(2, unique_keys={"events": ["id"]})
+
+    assert (result.status, project.ids()) == ("completed with errors", [1, 2])
+    assert result.errors["code"].to_pylist() == ["file"]
+
+
 def test_a_task_that_dies_once_doubles_nothing(project, run_on_spark):
     project.hooks(RETRIED + '    OUTPUT_SCHEMAS = {"events": pa.schema({"id": pa.int64()})}')
     project.put("events/a.jsonl", 0, "{", 1, 2)
