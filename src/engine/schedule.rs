@@ -176,8 +176,8 @@ fn plan_lanes(sources: &[Source], options: ReadOptions) -> Vec<(Range<usize>, Re
             _ => {
                 // An even number of equal chunks leaves no scrap for one thread to finish alone. It must
                 // not depend on the number of threads, since a batch transform can see the cuts.
-                let pairs = size / options.chunk_bytes / 2;
-                let is_known = pairs > 0 && size < usize::MAX && !is_compressed;
+                let pairs = (size / options.chunk_bytes / 2).max(1);
+                let is_known = !is_small && size < usize::MAX && !is_compressed;
                 let chunk_bytes = if is_known { size / (2 * pairs) + 1 } else { options.chunk_bytes };
                 lanes.push((index..index + 1, ReadOptions { chunk_bytes, ..options }));
                 room = options.chunk_bytes;
