@@ -199,7 +199,7 @@ class Job:
         directory: str | PathLike[str],  # an existing scratch folder; the caller removes it after a failure
         *,
         compression: Compression = "snappy",
-        single_part: bool = False,  # otherwise a part ends at 512 MiB
+        single_part: bool = False,  # otherwise a part ends at 128 MiB
         always: Collection[str] = ...,  # tables that get a part even with no rows
         hash_sources: bool = False,
         duplicates: Sequence[bytes] | None = None,  # per entity, the shared `keys`, in place of finding them here

@@ -20,10 +20,15 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// Takes a buffer, leaving one with room for a batch like the last.
-pub fn take_batch<T>(values: &mut Vec<T>) -> Vec<T> {
-    let room = Vec::with_capacity((values.len() + values.len() / 8).min((1 << 21) / size_of::<T>()));
-    std::mem::replace(values, room)
+/// Takes a buffer's contents. A copy has no spare room to hold on to, and leaves the buffer in cache
+/// for the next batch; one that a long line has swollen is given up instead.
+pub fn take_batch<T: Copy>(values: &mut Vec<T>) -> Vec<T> {
+    if size_of_val(values.as_slice()) > 8 << 20 {
+        return std::mem::take(values);
+    }
+    let copy = values.clone();
+    values.clear();
+    copy
 }
 
 /// Where each row's bytes or items end. Rows that were skipped are empty.

@@ -45,10 +45,11 @@ struct Loader<'e, 'j> {
 
 /// The ranges of spans that make up a chunk's batches.
 pub(super) fn batches(spans: &[Span], columns: usize, by_file: bool) -> impl Iterator<Item = Range<usize>> {
-    // Each column has a fixed cost for each batch, so wide tables need larger ones.
-    let ideal = (columns * (16 << 10)).clamp(512 << 10, 2 << 20) as u32;
+    // Each column has a fixed cost for each batch, so wide tables need larger ones. The least
+    // keeps a text column under 512 KiB, past which the allocator rounds it up to 1 MiB.
+    let ideal = (columns * (16 << 10)).clamp(384 << 10, 2 << 20) as u32;
     let rows = (MAX_BATCH_CELLS / columns.max(64)).max(1);
-    // Batches of one size leave no scrap at the end, and let the builders reserve the right room.
+    // Batches of one size leave no scrap at the end.
     let total = spans.last().map_or(0, |last| last.end);
     let bytes = total / ((total + ideal / 2) / ideal).max(1) + 1;
     let mut start = 0;

@@ -77,7 +77,9 @@ impl Transformer<'_, '_> {
     fn apply_to_records(&mut self, transform: &dyn RecordTransform, text: &str, lines: &[Line]) -> Result<()> {
         let arena = Bump::new();
         let mut parser = Parser::new(&arena);
-        for (record, &line) in text.split_terminator('\n').zip(lines) {
+        let mut start = 0;
+        for (end, &line) in memchr::memchr_iter(b'\n', text.as_bytes()).zip(lines) {
+            let record = &text[std::mem::replace(&mut start, end + 1)..end];
             parser.parse(record).map_err(|_| Error::Internal("a held record does not parse".into()))?;
             self.outlet.begin(false, Provenance { file: &self.sources[line.file as usize].name, line: line.number });
             match transform.apply(parser.root(), self.outlet)? {

@@ -156,7 +156,10 @@ impl Rows {
             Store::Columns(builder) => Some(Batch::Columns(builder.finish()?)),
             Store::Lines(lines, starts) => {
                 starts.clear();
-                Some(Batch::Lines { text: std::mem::take(lines), rows })
+                // A copy has no spare room to hold on to.
+                let text = lines.clone();
+                lines.clear();
+                Some(Batch::Lines { text, rows })
             }
         })
     }

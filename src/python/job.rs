@@ -20,7 +20,8 @@ use crate::record::KeySet;
 use crate::reject::SIDE_TABLES;
 use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOptions};
 
-const MAX_PART_BYTES: u64 = 512 << 20;
+/// A part's footer is held in memory until the part ends, so this also bounds memory.
+const MAX_PART_BYTES: u64 = 128 << 20;
 
 type Dict<'py> = Bound<'py, PyDict>;
 

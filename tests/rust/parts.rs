@@ -1,4 +1,4 @@
-//! Taking a failed file back across part boundaries, which in real runs are 512 MiB apart.
+//! Taking a failed file back across part boundaries, which in real runs are 128 MiB apart.
 
 use std::fs::{self, File};
 use std::io::Write;
