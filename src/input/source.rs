@@ -184,11 +184,11 @@ impl<'s> Prefetched<'s> {
         std::thread::Builder::new().name("cdm-jsonl-prefetch".into()).spawn(move || {
             let read_all = || {
                 let mut stream = open()?;
+                // A pipe gives little at a time, so each block is a copy of just what came.
+                let mut buffer = vec![0; PREFETCH_BYTES];
                 loop {
-                    let mut block = vec![0; PREFETCH_BYTES];
-                    let length = read_uninterrupted(&mut stream, &mut block)?;
-                    block.truncate(length);
-                    if length == 0 || sender.send(Ok(block)).is_err() {
+                    let length = read_uninterrupted(&mut stream, &mut buffer)?;
+                    if length == 0 || sender.send(Ok(buffer[..length].to_vec())).is_err() {
                         return Ok(Vec::new());
                     }
                 }

@@ -47,6 +47,14 @@ def test_an_endless_line(tmp_path):
     assert (counts["loaded"], causes) == (1, {"line_too_large": 1})
 
 
+def test_an_endless_line_from_a_pipe_costs_little_more_than_the_line_limit(tmp_path):
+    command = [sys.executable, "-c", CONVERT, "/dev/stdin", json.dumps(ITEM), tmp_path / "out.parquet", "lines"]
+    with subprocess.Popen(["head", "-c", str(1024 * MIB), "/dev/zero"], stdout=subprocess.PIPE) as zeros:
+        _, causes, peak = json.loads(subprocess.check_output(command, stdin=zeros.stdout, timeout=300))
+    assert causes == {"line_too_large": 1}
+    assert peak < 400 * MIB
+
+
 @pytest.mark.parametrize("framing", ["lines", "values"])
 def test_a_small_gzip_that_expands_to_one_line_of_gigabytes(tmp_path, framing):
     counts, causes = convert(tmp_path, bomb(tmp_path, b'{"id": 2, "name": "', b"x", 1536, b'"}'), framing)
