@@ -132,48 +132,14 @@ impl TableBuilder {
         if matched.is_none() {
             return Err(vec![misfit_reason(record, notes.misfit.take())]);
         }
-        let locator = Locator::new(record);
-        let mut kept = String::new();
+        if self.extras.undeclared == UndeclaredFields::Reject && !notes.undeclared.is_empty() {
+            return Err(undeclared_reasons(record, &notes.undeclared));
+        }
+        let kept;
         let mut extras = Vec::new();
-        match self.extras.undeclared {
-            UndeclaredFields::Reject if !notes.undeclared.is_empty() => {
-                let reasons =
-                    notes.undeclared.iter().map(|(_, member)| undeclared_reason(locator.place(*member), *member));
-                let mut bytes = 0;
-                let is_within_cap = |reason: &Reason| {
-                    let before = bytes;
-                    bytes += reason.message.len();
-                    before <= MAX_ERROR_BYTES
-                };
-                return Err(reasons.take_while(is_within_cap).collect());
-            }
-            UndeclaredFields::Keep => {
-                for (_, member) in notes.undeclared.drain(..) {
-                    // A row of a batch brings the text that was kept when its line was read.
-                    let is_kept_already = self.json_is_text && member.key() == UNDECLARED;
-                    if is_kept_already && member.kind() == Kind::Null {
-                        continue;
-                    }
-                    kept.push(if kept.is_empty() { '{' } else { ',' });
-                    if let Some(members) = member
-                        .text()
-                        .strip_prefix('{')
-                        .and_then(|text| text.strip_suffix('}'))
-                        .filter(|_| is_kept_already)
-                    {
-                        kept.push_str(members);
-                        continue;
-                    }
-                    text::push_string(&mut kept, &locator.place(member).pointer, Style::Compact);
-                    kept.push(':');
-                    text::push(&mut kept, member, Style::Compact);
-                }
-                if !kept.is_empty() {
-                    kept.push('}');
-                }
-                extras.push(if kept.is_empty() { Entry::null("") } else { Entry::string("", &kept) });
-            }
-            _ => {}
+        if self.extras.undeclared == UndeclaredFields::Keep {
+            kept = kept_text(record, std::mem::take(&mut notes.undeclared), self.json_is_text);
+            extras.push(kept.as_deref().map_or(Entry::null(""), |text| Entry::string("", text)));
         }
         if self.extras.provenance {
             extras.extend([Entry::string("", from.file), Entry::int("", from.line as i64)]);
@@ -219,9 +185,43 @@ impl TableBuilder {
     }
 }
 
-fn undeclared_reason(place: Place, member: Node) -> Reason {
-    let message = format!("The field {} is not declared, so it has no column", repr::of_str(&place.pointer));
-    Reason::of_value(Code::DoesNotFit, place, member, message)
+/// The `_undeclared` cell: a JSON object of pointers and values, or None if there are none.
+fn kept_text(record: Node, members: Undeclared, is_batch_row: bool) -> Option<String> {
+    let locator = Locator::new(record);
+    let mut kept = String::new();
+    for (_, member) in members {
+        // A row of a batch brings the text that was kept when its line was read.
+        let is_kept_already = is_batch_row && member.key() == UNDECLARED;
+        if is_kept_already && member.kind() == Kind::Null {
+            continue;
+        }
+        kept.push(if kept.is_empty() { '{' } else { ',' });
+        match member.text().strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
+            Some(earlier) if is_kept_already => kept.push_str(earlier),
+            _ => {
+                text::push_string(&mut kept, &locator.place(member).pointer, Style::Compact);
+                kept.push(':');
+                text::push(&mut kept, member, Style::Compact);
+            }
+        }
+    }
+    (!kept.is_empty()).then(|| kept + "}")
+}
+
+/// One for each member, stopping just past the cap on error text.
+fn undeclared_reasons(record: Node, members: &Undeclared) -> Vec<Reason> {
+    let locator = Locator::new(record);
+    let (mut reasons, mut bytes) = (Vec::new(), 0);
+    for &(_, member) in members {
+        if bytes > MAX_ERROR_BYTES {
+            break;
+        }
+        let place = locator.place(member);
+        let message = format!("The field {} is not declared, so it has no column", repr::of_str(&place.pointer));
+        bytes += message.len();
+        reasons.push(Reason::of_value(Code::DoesNotFit, place, member, message));
+    }
+    reasons
 }
 
 pub fn not_a_row(record: Node) -> Reason {
