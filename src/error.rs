@@ -27,7 +27,7 @@ pub enum Error {
     Cancelled,
     /// Raised by the embedding program, such as a keyboard interrupt; handed back untouched.
     #[error(transparent)]
-    Host(Box<dyn std::error::Error + Send + Sync>),
+    External(Box<dyn std::error::Error + Send + Sync>),
     #[error("internal error: {0}")]
     Internal(String),
 }

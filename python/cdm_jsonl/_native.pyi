@@ -12,8 +12,18 @@ from typing import Any, Literal, Protocol, Self, TypedDict, final, type_check_on
 
 from cdm_jsonl.options import Compression, EngineOptions, InputOptions
 
-__all__ = ["Entity", "Job", "Schema", "Source", "Stream", "__version__", "check_table_name", "digest", "infer"]
+__all__ = [
+    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "LOAD_INFO", "PRUNED", "REJECTED",
+    "Entity", "Job", "Schema", "Source", "Stream", "__version__",
+    "check_table_name", "digest", "fold_key", "infer", "merge_counts", "rejected_schema",
+]  # fmt: skip
 __version__: str
+REJECTED: str
+ERRORS: str
+PRUNED: str
+LOAD_INFO: str
+DEFAULT_MAX_LINE_BYTES: int
+COMPRESSION_SUFFIXES: tuple[str, ...]
 
 @type_check_only
 class ArrowSchema(Protocol):
@@ -62,6 +72,8 @@ class CauseCounts(TypedDict):
     lines: int
     files: int
     sample: str | None  # the first value as Python's repr, or the text of an unparsed line; at most 200 bytes
+    sample_keys: list[str]  # the first 20 keys of that value, if it is an object with the wrong keys
+    suggests_values_framing: bool  # the first line looks like a part of an array or of pretty-printed JSON
     message: str  # the first message, in Python's wording; at most 500 bytes
     source_file: str
     line_no: int | None
@@ -159,7 +171,7 @@ class Stream:
 
     def close(self) -> None: ...
     @property
-    def outcome(self) -> Outcome | None:
+    def counts(self) -> Outcome | None:
         """None until the stream has ended."""
 
 @final
@@ -225,6 +237,13 @@ def infer(
 
 def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:
     """The hex digest of a source's stored bytes. OSError if it cannot be read."""
+
+def merge_counts(shares: Sequence[Outcome]) -> Outcome:
+    """The counts of runs over consecutive files, as if one run had read them all."""
+
+def rejected_schema() -> ArrowSchema: ...
+def fold_key(key: str) -> str:
+    """The form in which `match_keys="loose"` compares keys."""
 
 def check_table_name(name: str) -> None:
     """ValueError unless `name` is a plain name that no side table has."""

@@ -4,12 +4,14 @@ import json
 from collections.abc import Collection
 from typing import Literal, TypedDict
 
+from cdm_jsonl import _native
+
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "none"]
 Framing = Literal["lines", "values"]
 MatchKeys = Literal["exact", "loose"]
 UndeclaredFields = Literal["drop", "keep", "reject"]
 
-DEFAULT_MAX_LINE_BYTES = 256 * 1024 * 1024
+DEFAULT_MAX_LINE_BYTES = _native.DEFAULT_MAX_LINE_BYTES
 
 
 class InputOptions(TypedDict, total=False):

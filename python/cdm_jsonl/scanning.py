@@ -36,7 +36,7 @@ class Chunks:
             stream = self._plan.job.stream(self._plan.inputs.take(), keep_rows=self._keep_rows, progress=self.progress)
             with closing(stream):
                 yield from stream
-                self.outcome = cast("Outcome", stream.outcome)
+                self.outcome = cast("Outcome", stream.counts)
 
     def loaders(self) -> dict[str, TableLoader]:
         """The side tables went by with the chunks. To show them as empty would be untrue."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cdm_jsonl._native import fold_key
 from cdm_jsonl.pointers import escape
 from cdm_jsonl.wording import describe_cause, excerpt, expected_value, option, path_excerpt, plural, printable
 
@@ -69,7 +69,7 @@ class Summary:
 
     def _advice(self, result: Result, flags: bool) -> Iterator[str]:
         for cause in result.causes:
-            if _suggests_other_framing(cause):
+            if cause["suggests_values_framing"]:
                 yield (
                     "Some input is a JSON array, pretty-printed, or has several objects on a line: "
                     f"{option('framing', 'values', as_flag=flags)} loads it."
@@ -84,9 +84,9 @@ class Summary:
         near_misses = [(field.pointer, field.suggestion) for field in self.undeclared] + [
             (pointer, suggest_field(pointer, result.schemas.get(cause["table_name"])))
             for cause, _ in self.shares
-            for pointer in _keys_in_sample(cause)
+            for pointer in (f"{cause['path']}/{escape(key)}" for key in cause["sample_keys"])
         ]
-        if any(near and near != pointer and _loose(near) == _loose(pointer) for pointer, near in near_misses):
+        if any(near and near != pointer and fold_key(near) == fold_key(pointer) for pointer, near in near_misses):
             yield f"{option('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
 
     def text(self) -> str:
@@ -125,30 +125,6 @@ def percent(fraction: float) -> str:
     return "<1%" if fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 
-def _suggests_other_framing(cause: CauseCounts) -> bool:
-    sample = cause["sample"] or ""
-    if cause["code"] == "malformed_json":
-        opens_a_value = re.fullmatch(r"\[?\s*\{?|\[\s*\{.*\},", sample) is not None
-        # The sample may end before the second object starts.
-        extra_at = re.fullmatch(r"Extra data: .* \(char (\d+)\)", cause["message"])
-        more_follow = (
-            extra_at is not None and sample[:1] == "{" and sample[int(extra_at[1]) :][:1] in {"", ",", "{", "…"}
-        )
-        return opens_a_value or more_follow
-    return cause["path"] == "" and sample.startswith("[{")
-
-
-def _keys_in_sample(cause: CauseCounts) -> list[str]:
-    """Pointers to the keys of an object that was rejected for which keys it has."""
-    if cause["code"] != "no_declared_fields" and cause["keyword"] not in {"required", "additionalProperties"}:
-        return []
-    return [f"{cause['path']}/{key}" for key in re.findall(r"""['"]([\w-]+)['"]:""", cause["sample"] or "")]
-
-
-def _loose(key: str) -> str:
-    return re.sub(r"[-_]", "", key).lower()
-
-
 def suggest_field(pointer: str, schema: ArrowSchema | None) -> str | None:
     """The declared neighbour that an undeclared field most resembles, if any is close."""
     if schema is None:
@@ -166,6 +142,6 @@ def suggest_field(pointer: str, schema: ArrowSchema | None) -> str | None:
             node = node.item_type if pa.types.is_map(node) else getattr(node, "value_type", pa.null())
     if not pa.types.is_struct(node):
         return None
-    neighbours = {_loose(field.name): escape(field.name) for field in node}
-    closest = get_close_matches(_loose(key[:200]), neighbours, n=1, cutoff=0.8)
+    neighbours = {fold_key(field.name): escape(field.name) for field in node}
+    closest = get_close_matches(fold_key(key[:200]), neighbours, n=1, cutoff=0.8)
     return "/".join(["", *parents, neighbours[closest[0]]]) if closest else None

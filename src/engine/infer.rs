@@ -2,11 +2,11 @@
 
 use bumpalo::Bump;
 
-use super::account::Account;
+use super::counts::Counts;
 use super::job::{InputOptions, MEMORY_CHUNK_BYTES};
 use super::load::batches;
-use super::schedule::{Host, Turn, drive};
-use super::tally::Tally;
+use super::schedule::{OnProgress, WorkerContext, drive};
+use super::verdicts::Verdicts;
 use crate::error::Result;
 use crate::input::{Chunk, Source};
 use crate::json::Kind;
@@ -21,14 +21,18 @@ impl Merge for Profile {
 }
 
 /// A schema that every line holding a JSON object satisfies. Other lines count as rejected.
-pub fn infer(sources: &[Source], options: &InputOptions, host: Host) -> Result<(Tally, serde_json::Value)> {
-    let worker = |chunk: &Chunk, _: &mut Turn| {
-        let (mut account, mut profile, mut arena) = (Account::new(chunk), Profile::default(), Bump::new());
+pub fn infer(
+    sources: &[Source],
+    options: &InputOptions,
+    on_progress: OnProgress,
+) -> Result<(Counts, serde_json::Value)> {
+    let worker = |chunk: &Chunk, _: &mut WorkerContext| {
+        let (mut verdicts, mut profile, mut arena) = (Verdicts::new(chunk), Profile::default(), Bump::new());
         for batch in batches(&chunk.spans, 0, false) {
             arena.reset();
             let mut space = Workspace::new(&arena, false);
             for span in &chunk.spans[batch] {
-                let counts = account.counts(span.file);
+                let counts = verdicts.file_counts(span.file);
                 match space.parse(chunk.bytes(span), span, options.max_line_bytes) {
                     Ok(record) if record.kind() == Kind::Object => {
                         profile.add_record(record);
@@ -39,9 +43,9 @@ pub fn infer(sources: &[Source], options: &InputOptions, host: Host) -> Result<(
                 }
             }
         }
-        Ok((account.tally, profile))
+        Ok((verdicts.counts, profile))
     };
     let mut profiles = Gathered::<Profile>::default();
-    let tally = drive(sources, options.resolve(MEMORY_CHUNK_BYTES)?, host, || worker, &mut profiles)?;
-    Ok((tally, profiles.finish().into_schema()?))
+    let counts = drive(sources, options.resolve(MEMORY_CHUNK_BYTES)?, on_progress, || worker, &mut profiles)?;
+    Ok((counts, profiles.finish().into_schema()?))
 }

@@ -3,10 +3,10 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields};
-use indexmap::IndexMap;
+use arrow_schema::Fields;
 
-use super::transform::Hook;
+use super::hooks::Hook;
+use super::tables::Tables;
 use crate::columns::{Extras, UndeclaredFields};
 use crate::error::{Error, Result};
 use crate::input::{Framing, ReadOptions, Source, encoding_for};
@@ -14,7 +14,6 @@ use crate::json::pointer::Step;
 use crate::json::repr;
 use crate::output::{Rename, Table};
 use crate::record::{DEFAULT_MAX_LINE_BYTES, Rules, UniqueKey};
-use crate::reject::{ERRORS, PRUNED, REJECTED, SIDE_TABLES, errors_schema, rejected_schema};
 use crate::schema::{LayoutOptions, PruneNames, Schema};
 
 /// A chunk becomes a row group, and small row groups make a file slow to scan.
@@ -94,10 +93,8 @@ pub(super) struct Entity {
 
 pub struct Job {
     pub(super) entities: Vec<Entity>,
-    pub(super) tables: IndexMap<String, Arc<Table>>,
+    pub(super) tables: Tables,
     pub(super) input: InputOptions,
-    pub(super) extras: Extras,
-    pub(super) rename: Option<Rename>,
 }
 
 impl Job {
@@ -115,17 +112,9 @@ impl Job {
             provenance: options.provenance,
             pruned: options.prune.clone(),
         };
-        let mut tables = IndexMap::new();
-        for (name, schema) in declared {
-            check_table_name(name)?;
-            tables.insert(name.clone(), Table::new(name, schema, kept, extras.clone(), rename.as_ref())?);
-        }
-        let entities =
-            entities.into_iter().map(|spec| Entity::new(spec, &tables, options, &extras)).collect::<Result<_>>()?;
-        tables.insert(REJECTED.into(), Table::plain(REJECTED, &rejected_schema())?);
-        tables.insert(ERRORS.into(), Table::plain(ERRORS, &errors_schema())?);
-        tables.insert(PRUNED.into(), pruned_table(kept)?);
-        Ok(Self { entities, tables, input: options.input.clone(), extras, rename })
+        let tables = Tables::new(declared, kept, extras, rename)?;
+        let entities = entities.into_iter().map(|spec| Entity::new(spec, &tables, options)).collect::<Result<_>>()?;
+        Ok(Self { entities, tables, input: options.input.clone() })
     }
 
     pub(super) fn check_sources(&self, sources: &[Source]) -> Result<()> {
@@ -137,7 +126,7 @@ impl Job {
 
     /// The declared tables, then the side tables.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.tables.values()
+        self.tables.by_name.values()
     }
 
     pub fn entity_names(&self) -> impl Iterator<Item = &str> {
@@ -146,18 +135,13 @@ impl Job {
 }
 
 impl Entity {
-    fn new(
-        spec: EntitySpec,
-        tables: &IndexMap<String, Arc<Table>>,
-        options: &Options,
-        extras: &Extras,
-    ) -> Result<Self> {
+    fn new(spec: EntitySpec, tables: &Tables, options: &Options) -> Result<Self> {
         let prune = PruneNames(options.prune.clone());
         let unique_key = UniqueKey::new(&spec.unique_key);
-        let guide = spec.schema.guide();
+        let tree = spec.schema.shape_tree();
         // No record would have a misspelt key, so nothing would ever be found twice.
         for (given, path) in unique_key.iter().flat_map(UniqueKey::paths) {
-            let mut along = &guide;
+            let mut along = &tree;
             for step in path {
                 if along.lacks(step) {
                     return Err(Error::Usage(format!(
@@ -175,13 +159,13 @@ impl Entity {
             Some(Hook::Batches(_)) => {
                 let layout =
                     LayoutOptions { json_fallback: true, prune: prune.clone(), prune_invalid: options.prune_invalid };
-                Table::new(&spec.name, &spec.schema.layout(&layout)?, &Fields::empty(), extras.clone(), None)?
+                Table::new(&spec.name, &spec.schema.layout(&layout)?, &Fields::empty(), tables.extras.clone(), None)?
             }
-            _ => tables.get(&spec.name).cloned().unwrap_or_else(|| Table::of_lines(&spec.name)),
+            _ => tables.get_or_make(&spec.name, None),
         };
         let rules = Rules {
             schema: spec.schema,
-            guide,
+            tree,
             loose_keys: options.loose_keys,
             prune,
             prune_invalid: options.prune_invalid,
@@ -190,36 +174,4 @@ impl Entity {
         };
         Ok(Self { name: spec.name, rules, hook: spec.hook, table })
     }
-}
-
-fn pruned_table(kept: &Fields) -> Result<Arc<Table>> {
-    let origin = rejected_schema().fields()[..3].to_vec();
-    let before: Fields = origin.into_iter().chain(kept.iter().cloned()).collect();
-    let own = arrow_schema::Schema::new(["path", "value"].map(|name| Field::new(name, DataType::Utf8, true)).to_vec());
-    // A kept column may well be called `path` or `value`.
-    let is_taken =
-        |name: &str| rejected_schema().fields()[..3].iter().chain(own.fields()).any(|field| field.name() == name);
-    let distinct = before.iter().enumerate().map(|(index, field)| match index >= 3 && is_taken(field.name()) {
-        true => Field::clone(field).with_name(format!("kept_{}", field.name())),
-        false => Field::clone(field),
-    });
-    Table::new(PRUNED, &own, &distinct.collect(), Extras::default(), None)
-}
-
-/// A table's name becomes a folder's, so it must not be able to lead anywhere else.
-pub fn check_table_name(name: &str) -> Result<()> {
-    let problem = if SIDE_TABLES.iter().chain(&["_load_info"]).any(|reserved| name.eq_ignore_ascii_case(reserved)) {
-        "it is reserved"
-    } else if name.trim().is_empty() || name.len() > 200 {
-        "it must have from 1 to 200 bytes"
-    } else if name.starts_with('.')
-        || name.contains("..")
-        || name.contains(['/', '\\'])
-        || name.contains(char::is_control)
-    {
-        "it must be a plain name, with no separator, leading '.', '..' or control character"
-    } else {
-        return Ok(());
-    };
-    Err(Error::Usage(format!("{} cannot be a table name: {problem}", repr::of_str(name))))
 }

@@ -2,13 +2,13 @@
 
 use bumpalo::Bump;
 
-use super::account::Account;
 use super::job::{Job, MEMORY_CHUNK_BYTES};
-use super::schedule::{Host, Progress, Turn, drive};
+use super::schedule::{OnProgress, Progress, WorkerContext, drive};
+use super::verdicts::Verdicts;
 use crate::error::Result;
 use crate::input::{Chunk, Content, Framing, ReadOptions, Source};
 use crate::output::Gathered;
-use crate::record::{KeySet, Screen, Workspace, shared_keys};
+use crate::record::{Checker, KeySet, Workspace, shared_keys};
 
 pub struct Keys {
     /// For each entity, the hashes of its records' keys, in sorted runs.
@@ -19,29 +19,34 @@ pub struct Keys {
 }
 
 impl Job {
-    pub fn keys(&self, sources: &[Source], host: Host) -> Result<Keys> {
-        self.hash_keys(sources, self.input.resolve(MEMORY_CHUNK_BYTES)?, host)
+    pub fn keys(&self, sources: &[Source], on_progress: OnProgress) -> Result<Keys> {
+        self.hash_keys(sources, self.input.resolve(MEMORY_CHUNK_BYTES)?, on_progress)
     }
 
-    fn hash_keys(&self, sources: &[Source], reading: (ReadOptions, usize), host: Host) -> Result<Keys> {
+    fn hash_keys(&self, sources: &[Source], reading: (ReadOptions, usize), on_progress: OnProgress) -> Result<Keys> {
         self.check_sources(sources)?;
         let has_key = |(_, source): &(usize, &Source)| self.entities[source.entity].rules.unique_key.is_some();
         let keyed = sources.iter().enumerate().filter(has_key);
         let (indices, keyed): (Vec<_>, Vec<_>) = keyed.map(|(index, source)| (index, source.clone())).unzip();
-        let worker = |chunk: &Chunk, _: &mut Turn| {
+        let worker = |chunk: &Chunk, _: &mut WorkerContext| {
             let arena = Bump::new();
-            let mut screen = Screen::new(&self.entities[chunk.entity].rules, None);
+            let mut checker = Checker::new(&self.entities[chunk.entity].rules, None);
             let mut space = Workspace::new(&arena, reading.0.framing == Framing::Raw);
             let mut hashes = Vec::with_capacity(chunk.spans.len());
-            hashes.extend(chunk.spans.iter().filter_map(|span| screen.key(&mut space, chunk.bytes(span), span)));
+            hashes.extend(chunk.spans.iter().filter_map(|span| checker.key(&mut space, chunk.bytes(span), span)));
             hashes.sort_unstable();
-            Ok((Account::new(chunk).tally, vec![(chunk.entity, hashes)]))
+            Ok((Verdicts::new(chunk).counts, vec![(chunk.entity, hashes)]))
         };
         let mut runs = Gathered::default();
-        let files =
-            if keyed.is_empty() { Vec::new() } else { drive(&keyed, reading, host, || worker, &mut runs)?.files };
+        let files = if keyed.is_empty() {
+            Vec::new()
+        } else {
+            drive(&keyed, reading, on_progress, || worker, &mut runs)?.files
+        };
         let mut hashes = vec![Vec::new(); self.entities.len()];
-        runs.finish().into_iter().for_each(|(entity, run)| hashes[entity].push(run));
+        for (entity, run) in runs.finish() {
+            hashes[entity].push(run);
+        }
         let failures =
             files.into_iter().filter_map(|counts| Some((indices[counts.end.file], counts.end.error?))).collect();
         Ok(Keys { hashes, failures })
@@ -52,13 +57,15 @@ impl Job {
         &self,
         sources: &[Source],
         reading: (ReadOptions, usize),
-        host: Host,
+        on_progress: OnProgress,
     ) -> Result<(Vec<Source>, Vec<KeySet>)> {
         // Progress is of the load, which has not begun.
-        let mut waiting = |_| host(Progress::default());
+        let mut waiting = |_| on_progress(Progress::default());
         let Keys { hashes, failures } = self.hash_keys(sources, reading, &mut waiting)?;
         let mut sources = sources.to_vec();
-        failures.into_iter().for_each(|(index, error)| sources[index].content = Content::Failed(error));
+        for (index, error) in failures {
+            sources[index].content = Content::Failed(error);
+        }
         let duplicates = hashes.into_iter().map(|runs| shared_keys(runs, || waiting(Progress::default())));
         Ok((sources, duplicates.collect::<Result<_>>()?))
     }

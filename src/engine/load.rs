@@ -6,17 +6,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::{ArrayRef, Int64Array, StringArray, UInt32Array};
 use bumpalo::Bump;
 
-use super::account::{Account, Line};
+use super::counts::{Counts, add_counts};
+use super::hooks::Hook;
 use super::job::{Entity, Job};
-use super::outlet::Outlet;
-use super::schedule::Turn;
-use super::tally::{Tally, add_counts};
-use super::transform::{Held, Hook, Transformer};
+use super::schedule::WorkerContext;
+use super::transform::{PendingBatch, Transformer};
+use super::transform_output::TransformOutput;
+use super::verdicts::{Line, Verdicts};
 use crate::columns::Provenance;
 use crate::error::Result;
 use crate::input::{Chunk, Source, Span};
-use crate::output::{Batch, Encoders, Encoding, Piece, Rows, Table};
-use crate::record::{KeySet, Screen, Verdict, Workspace, shown_text};
+use crate::output::{Batch, Encoders, Encoding, Rows, Table, TableChunk};
+use crate::record::{Checker, KeySet, Verdict, Workspace, shown_text};
 use crate::reject::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables};
 
 /// Bounds the nulls that a batch of sparse rows is padded with.
@@ -33,14 +34,14 @@ pub(super) struct Load<'j> {
     /// If not, rows are built for their verdicts alone.
     pub keep_rows: bool,
     /// Only ever locked by the calling thread.
-    pub outlet: Mutex<Outlet<'j>>,
+    pub transform_output: Mutex<TransformOutput<'j>>,
 }
 
 struct Loader<'e, 'j> {
     load: &'e Load<'j>,
     arena: Bump,
     /// For the entity of the last chunk.
-    current: Option<(usize, Screen<'j>, Option<Rows>)>,
+    current: Option<(usize, Checker<'j>, Option<Rows>)>,
 }
 
 /// The ranges of spans that make up a chunk's batches.
@@ -63,25 +64,26 @@ pub(super) fn batches(spans: &[Span], columns: usize, by_file: bool) -> impl Ite
 }
 
 impl<'e, 'j> Loader<'e, 'j> {
-    fn load(&mut self, chunk: &Chunk, turn: &mut Turn<'_, 'e>) -> Result<(Tally, Vec<Piece>)> {
+    fn load(&mut self, chunk: &Chunk, context: &mut WorkerContext<'_, 'e>) -> Result<(Counts, Vec<TableChunk>)> {
         let load = self.load;
         let entity = &load.job.entities[chunk.entity];
         self.current.take_if(|(index, ..)| *index != chunk.entity);
-        let (_, screen, rows) = self.current.get_or_insert_with(|| {
-            (chunk.entity, Screen::new(&entity.rules, load.duplicates.get(chunk.entity)), load.rows_for(entity))
+        let (_, checker, rows) = self.current.get_or_insert_with(|| {
+            (chunk.entity, Checker::new(&entity.rules, load.duplicates.get(chunk.entity)), load.rows_for(entity))
         });
         let is_transformed = matches!(entity.hook, Some(Hook::Records(_) | Hook::Batches(_)));
         let wants_lines = is_transformed || chunk.kept.is_some();
-        let mut out = ChunkOutput { load, chunk, account: Account::new(chunk), encoders: Encoders::new(load.encoding) };
-        let mut held = Vec::new();
+        let mut out =
+            ChunkOutput { load, chunk, verdicts: Verdicts::new(chunk), encoders: Encoders::new(load.encoding) };
+        let mut pending = Vec::new();
         for batch in batches(&chunk.spans, entity.table.leaves, matches!(entity.hook, Some(Hook::Batches(_)))) {
-            turn.signals.check()?;
+            context.signals.check()?;
             self.arena.reset();
             let mut space = Workspace::new(&self.arena, false);
             let mut lines = Vec::new();
             for (index, span) in batch.clone().zip(&chunk.spans[batch.clone()]) {
                 let line = Line::of(index, span);
-                let verdict = match (screen.judge(&mut space, chunk.bytes(span), span), rows.as_mut()) {
+                let verdict = match (checker.judge(&mut space, chunk.bytes(span), span), rows.as_mut()) {
                     (Verdict::Valid(record), Some(rows)) => rows
                         .add(record, Provenance { file: &load.sources[span.file as usize].name, line: span.line })
                         .map(|()| true),
@@ -89,32 +91,32 @@ impl<'e, 'j> Loader<'e, 'j> {
                     (Verdict::Filtered, _) => Ok(false),
                     (Verdict::Rejected(reasons), _) => Err(reasons),
                     (Verdict::Blank, _) => {
-                        out.account.counts(span.file).blank += 1;
+                        out.verdicts.file_counts(span.file).blank += 1;
                         continue;
                     }
                 };
                 match verdict {
                     Ok(is_kept) => {
-                        let counts = out.account.counts(span.file);
+                        let counts = out.verdicts.file_counts(span.file);
                         counts.filtered += u64::from(!is_kept);
                         counts.loaded += u64::from(is_kept && !is_transformed);
                         if is_kept && wants_lines {
                             lines.push(line);
                         }
-                        space.for_each_removal(|removal| out.account.removals.push((line, removal)));
+                        space.for_each_removal(|removal| out.verdicts.removals.push((line, removal)));
                     }
                     Err(reasons) => {
                         // Rejecting can be slow, as when a pattern backtracks.
-                        turn.signals.check()?;
-                        out.account.reject(line, reasons);
-                        if !is_transformed && out.account.waiting_bytes > MAX_WAITING_ERROR_BYTES {
+                        context.signals.check()?;
+                        out.verdicts.reject(line, reasons);
+                        if !is_transformed && out.verdicts.waiting_bytes > MAX_WAITING_ERROR_BYTES {
                             out.write_side_tables(span.file)?;
                         }
                     }
                 }
             }
             match rows {
-                Some(rows) if is_transformed => held.extend(rows.take()?.map(|batch| Held { batch, lines })),
+                Some(rows) if is_transformed => pending.extend(rows.take()?.map(|batch| PendingBatch { batch, lines })),
                 Some(rows) if load.keep_rows => out.write_rows(rows, &lines)?,
                 Some(rows) => rows.truncate(0),
                 None => {}
@@ -123,18 +125,20 @@ impl<'e, 'j> Loader<'e, 'j> {
                 out.write_side_tables(chunk.spans[batch.end - 1].file)?;
             }
         }
-        rows.iter_mut().for_each(|rows| out.account.count_undeclared(rows));
-        if !held.is_empty() {
-            out.transform(entity, held, turn)?;
+        if let Some(rows) = rows {
+            out.verdicts.count_undeclared(rows);
+        }
+        if !pending.is_empty() {
+            out.transform(entity, pending, context)?;
         }
         out.finish()
     }
 }
 
 impl Load<'_> {
-    pub fn worker<'e>(&'e self) -> impl FnMut(&Chunk, &mut Turn<'_, 'e>) -> Result<(Tally, Vec<Piece>)> {
+    pub fn worker<'e>(&'e self) -> impl FnMut(&Chunk, &mut WorkerContext<'_, 'e>) -> Result<(Counts, Vec<TableChunk>)> {
         let mut loader = Loader { load: self, arena: Bump::new(), current: None };
-        move |chunk, turn| loader.load(chunk, turn)
+        move |chunk, context| loader.load(chunk, context)
     }
 
     fn rows_for(&self, entity: &Entity) -> Option<Rows> {
@@ -149,7 +153,7 @@ impl Load<'_> {
 struct ChunkOutput<'c, 'e, 'j> {
     load: &'e Load<'j>,
     chunk: &'c Chunk,
-    account: Account,
+    verdicts: Verdicts,
     encoders: Encoders,
 }
 
@@ -180,23 +184,33 @@ impl<'e, 'j> ChunkOutput<'_, 'e, 'j> {
         )?)
     }
 
-    fn transform(&mut self, entity: &'j Entity, held: Vec<Held>, turn: &mut Turn<'_, 'e>) -> Result<()> {
-        let (load, mut account) = (self.load, std::mem::take(&mut self.account));
-        let batches;
-        (self.account, batches) = turn.on_calling_thread(move || {
-            let mut outlet = load.outlet.lock().unwrap_or_else(PoisonError::into_inner);
-            let batches =
-                Transformer { entity, sources: load.sources, outlet: &mut outlet, account: &mut account }.run(held)?;
-            Ok((account, batches))
+    fn transform(
+        &mut self,
+        entity: &'j Entity,
+        pending: Vec<PendingBatch>,
+        context: &mut WorkerContext<'_, 'e>,
+    ) -> Result<()> {
+        let load = self.load;
+        let mut verdicts = std::mem::take(&mut self.verdicts);
+        let (verdicts, batches) = context.on_calling_thread(move || {
+            let mut output = load.transform_output.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut transformer =
+                Transformer { entity, sources: load.sources, output: &mut output, verdicts: &mut verdicts };
+            let batches = transformer.run(pending)?;
+            Ok((verdicts, batches))
         })?;
-        batches.into_iter().try_for_each(|(table, batch)| self.encoders.write(&table, batch))
+        self.verdicts = verdicts;
+        for (table, batch) in batches {
+            self.encoders.write(&table, batch)?;
+        }
+        Ok(())
     }
 
     /// Writes the waiting rejections, up to those of `last_file`, and the waiting removals.
     fn write_side_tables(&mut self, last_file: u32) -> Result<()> {
         let (chunk, Load { job, sources, .. }) = (self.chunk, self.load);
         let entity = job.entities[chunk.entity].name.as_str();
-        let mut rejections = self.account.take_rejections(last_file).into_iter().peekable();
+        let mut rejections = self.verdicts.take_rejections(last_file).into_iter().peekable();
         while rejections.peek().is_some() {
             let mut tables = RejectedTables::default();
             while let Some(mut rejection) = rejections.next_if(|_| tables.size() < MAX_WAITING_ERROR_BYTES) {
@@ -211,13 +225,13 @@ impl<'e, 'j> ChunkOutput<'_, 'e, 'j> {
                     raw: raw.flatten(),
                 };
                 tables.push(row, &rejection.reasons);
-                self.account.count_causes(chunk.entity, rejection, row.raw_record);
+                self.verdicts.count_causes(chunk.entity, rejection, row.raw_record);
             }
             for (name, batch) in [REJECTED, ERRORS].into_iter().zip(tables.finish()?) {
-                self.write_columns(&job.tables[name], batch.columns().to_vec())?;
+                self.write_columns(&job.tables.by_name[name], batch.columns().to_vec())?;
             }
         }
-        let removals = std::mem::take(&mut self.account.removals);
+        let removals = std::mem::take(&mut self.verdicts.removals);
         if removals.is_empty() {
             return Ok(());
         }
@@ -230,13 +244,16 @@ impl<'e, 'j> ChunkOutput<'_, 'e, 'j> {
         columns.extend(self.kept_columns(lines())?);
         columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.path))));
         columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.value))));
-        self.write_columns(&job.tables[PRUNED], columns)
+        self.write_columns(&job.tables.by_name[PRUNED], columns)
     }
 
-    fn finish(mut self) -> Result<(Tally, Vec<Piece>)> {
+    fn finish(mut self) -> Result<(Counts, Vec<TableChunk>)> {
         self.write_side_tables(u32::MAX)?;
-        let (mut tally, pieces) = (self.account.tally, self.encoders.finish()?);
-        add_counts(&mut tally.row_counts, pieces.iter().map(|piece| (piece.table.name.clone(), piece.rows)));
-        Ok((tally, pieces))
+        let (mut counts, table_chunks) = (self.verdicts.counts, self.encoders.finish()?);
+        add_counts(
+            &mut counts.row_counts,
+            table_chunks.iter().map(|table_chunk| (table_chunk.table.name.clone(), table_chunk.rows)),
+        );
+        Ok((counts, table_chunks))
     }
 }

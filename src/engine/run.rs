@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use super::counts::Counts;
 use super::job::{FILE_CHUNK_BYTES, Job, MEMORY_CHUNK_BYTES};
 use super::load::Load;
-use super::outlet::Outlet;
-use super::schedule::{Host, drive};
-use super::tally::Tally;
+use super::schedule::{OnProgress, drive};
+use super::transform_output::TransformOutput;
 use crate::error::Result;
 use crate::input::{ReadOptions, Source};
-use crate::output::{Codec, Encoding, Part, PartWriter, Piece, Sink};
+use crate::output::{Codec, Encoding, Part, PartWriter, Sink, TableChunk};
 use crate::record::KeySet;
 
 pub struct WriteOptions<'a> {
@@ -30,31 +30,36 @@ impl Job {
         &self,
         sources: &[Source],
         keep_rows: bool,
-        host: Host,
-        sink: &mut dyn Sink<Vec<Piece>>,
-    ) -> Result<Tally> {
+        on_progress: OnProgress,
+        sink: &mut dyn Sink<Vec<TableChunk>>,
+    ) -> Result<Counts> {
         let reading = self.input.resolve(MEMORY_CHUNK_BYTES)?;
-        let (sources, duplicates) = self.find_duplicates(sources, reading, host)?;
-        self.load(&sources, reading, &duplicates, (Encoding::Arrow, keep_rows), host, sink)
+        let (sources, duplicates) = self.find_duplicates(sources, reading, on_progress)?;
+        self.load(&sources, reading, &duplicates, (Encoding::Arrow, keep_rows), on_progress, sink)
     }
 
     /// Loads into synced part files.
-    pub fn write(&self, sources: &[Source], options: WriteOptions, host: Host) -> Result<(Tally, Vec<Part>)> {
+    pub fn write(
+        &self,
+        sources: &[Source],
+        options: WriteOptions,
+        on_progress: OnProgress,
+    ) -> Result<(Counts, Vec<Part>)> {
         let (sources, duplicates) = match options.duplicates {
             Some(duplicates) => (sources.to_vec(), duplicates),
-            None => self.find_duplicates(sources, self.input.resolve(MEMORY_CHUNK_BYTES)?, host)?,
+            None => self.find_duplicates(sources, self.input.resolve(MEMORY_CHUNK_BYTES)?, on_progress)?,
         };
         let (reading, threads) = self.input.resolve(FILE_CHUNK_BYTES)?;
         let reading = (ReadOptions { hash: options.hash_sources, ..reading }, threads);
         let mut parts = PartWriter::new(options.directory, options.codec, options.max_part_bytes);
-        let tally =
-            self.load(&sources, reading, &duplicates, (Encoding::Files(options.codec), true), host, &mut parts)?;
+        let counts =
+            self.load(&sources, reading, &duplicates, (Encoding::Files(options.codec), true), on_progress, &mut parts)?;
         for table in self.tables().filter(|table| options.always.contains(&table.name)) {
             if !parts.has_parts(&table.name) {
                 parts.open(table)?;
             }
         }
-        Ok((tally, parts.finish()?))
+        Ok((counts, parts.finish()?))
     }
 
     fn load(
@@ -63,11 +68,12 @@ impl Job {
         reading: (ReadOptions, usize),
         duplicates: &[KeySet],
         (encoding, keep_rows): (Encoding, bool),
-        host: Host,
-        sink: &mut dyn Sink<Vec<Piece>>,
-    ) -> Result<Tally> {
+        on_progress: OnProgress,
+        sink: &mut dyn Sink<Vec<TableChunk>>,
+    ) -> Result<Counts> {
         self.check_sources(sources)?;
-        let load = Load { job: self, sources, duplicates, encoding, keep_rows, outlet: Mutex::new(Outlet::new(self)) };
-        drive(sources, reading, host, || load.worker(), sink)
+        let transform_output = Mutex::new(TransformOutput::new(&self.tables));
+        let load = Load { job: self, sources, duplicates, encoding, keep_rows, transform_output };
+        drive(sources, reading, on_progress, || load.worker(), sink)
     }
 }

@@ -6,44 +6,19 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use bumpalo::Bump;
 
-use super::account::{Account, Line, Rejection};
+use super::hooks::{BatchTransform, Hook, RecordTransform};
 use super::job::Entity;
-use super::outlet::{Outlet, Refusal, Yield};
+use super::transform_output::{CallOutput, TransformError, TransformOutput};
+use super::verdicts::{Line, Rejection, Verdicts};
 use crate::columns::Provenance;
 use crate::error::{Error, Result};
 use crate::input::Source;
-use crate::json::{Node, Parser};
+use crate::json::Parser;
 use crate::output::{Batch, Table};
 use crate::reject::{Code, Reason};
 
-/// The outer error stops the run; the inner one rejects the line.
-pub type Applied = Result<Result<(), Refusal>>;
-
-pub trait RecordTransform: Send + Sync {
-    /// Calls `work`, which applies this to many records, so that an interpreter is entered only once.
-    fn enter(&self, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<()>;
-
-    fn apply(&self, record: Node, outlet: &mut Outlet) -> Applied;
-}
-
-pub trait BatchTransform: Send + Sync {
-    fn apply(&self, batch: RecordBatch, outlet: &mut Outlet) -> Applied;
-}
-
-pub trait RecordCheck: Send + Sync {
-    /// For each record, as JSON text, what is wrong with it.
-    fn check(&self, records: &[String]) -> Result<Vec<Option<String>>>;
-}
-
-#[derive(Clone)]
-pub enum Hook {
-    Records(Arc<dyn RecordTransform>),
-    Batches(Arc<dyn BatchTransform>),
-    Check(Arc<dyn RecordCheck>),
-}
-
-/// Valid records from one batch of lines, waiting for their turn.
-pub(super) struct Held {
+/// Valid records from one batch of lines, waiting for the calling thread.
+pub(super) struct PendingBatch {
     pub batch: Batch,
     pub lines: Vec<Line>,
 }
@@ -51,14 +26,14 @@ pub(super) struct Held {
 pub(super) struct Transformer<'t, 'j> {
     pub entity: &'j Entity,
     pub sources: &'j [Source],
-    pub outlet: &'t mut Outlet<'j>,
-    pub account: &'t mut Account,
+    pub output: &'t mut TransformOutput<'j>,
+    pub verdicts: &'t mut Verdicts,
 }
 
 impl Transformer<'_, '_> {
-    pub fn run(&mut self, held: Vec<Held>) -> Result<Vec<(Arc<Table>, Batch)>> {
-        let mut output = Vec::new();
-        for Held { batch, lines } in held {
+    pub fn run(&mut self, pending: Vec<PendingBatch>) -> Result<Vec<(Arc<Table>, Batch)>> {
+        let mut batches = Vec::new();
+        for PendingBatch { batch, lines } in pending {
             match (&self.entity.hook, batch) {
                 (Some(Hook::Records(transform)), Batch::Lines { text, .. }) => {
                     transform.enter(&mut || self.apply_to_records(transform.as_ref(), &text, &lines))?;
@@ -69,9 +44,9 @@ impl Transformer<'_, '_> {
                 }
                 _ => return Err(Error::Internal("records were held in the wrong form".into())),
             }
-            output.extend(self.outlet.take(self.account)?);
+            batches.extend(self.output.take(self.verdicts)?);
         }
-        Ok(output)
+        Ok(batches)
     }
 
     fn apply_to_records(&mut self, transform: &dyn RecordTransform, text: &str, lines: &[Line]) -> Result<()> {
@@ -79,12 +54,13 @@ impl Transformer<'_, '_> {
         let mut parser = Parser::new(&arena);
         let mut start = 0;
         for (end, &line) in memchr::memchr_iter(b'\n', text.as_bytes()).zip(lines) {
-            let record = &text[std::mem::replace(&mut start, end + 1)..end];
+            let record = &text[start..end];
+            start = end + 1;
             parser.parse(record).map_err(|_| Error::Internal("a held record does not parse".into()))?;
-            self.outlet.begin(false, Provenance { file: &self.sources[line.file as usize].name, line: line.number });
-            match transform.apply(parser.root(), self.outlet)? {
+            self.output.begin(false, Provenance { file: &self.sources[line.file as usize].name, line: line.number });
+            match transform.apply(parser.root(), self.output)? {
                 Ok(()) => self.commit(&[line])?,
-                Err(refusal) => self.refuse(line, refusal),
+                Err(error) => self.reject(line, error),
             }
         }
         Ok(())
@@ -98,12 +74,12 @@ impl Transformer<'_, '_> {
         lines: &[Line],
         rows: Range<usize>,
     ) -> Result<()> {
-        self.outlet.begin(true, Provenance::default());
-        match transform.apply(batch.slice(rows.start, rows.len()), self.outlet)? {
+        self.output.begin(true, Provenance::default());
+        match transform.apply(batch.slice(rows.start, rows.len()), self.output)? {
             Ok(()) => self.commit(&lines[rows])?,
-            Err(refusal) if rows.len() == 1 => self.refuse(lines[rows.start], refusal),
+            Err(error) if rows.len() == 1 => self.reject(lines[rows.start], error),
             Err(_) => {
-                self.outlet.abort();
+                self.output.abort();
                 let middle = rows.start.midpoint(rows.end);
                 self.apply_to_batch(transform, batch, lines, rows.start..middle)?;
                 self.apply_to_batch(transform, batch, lines, middle..rows.end)?;
@@ -112,18 +88,18 @@ impl Transformer<'_, '_> {
         Ok(())
     }
 
-    /// Books the lines of one call, which all come from one file.
+    /// Counts the lines of one call, which all come from one file.
     fn commit(&mut self, lines: &[Line]) -> Result<()> {
-        let Yield { rows, rejected } = self.outlet.commit(&self.entity.name)?;
+        let CallOutput { rows, rejected } = self.output.commit(&self.entity.name)?;
         let loaded = rows.min(lines.len());
         let set_aside = rejected.len().min(lines.len() - loaded);
-        let counts = self.account.counts(lines[0].file);
+        let counts = self.verdicts.file_counts(lines[0].file);
         counts.loaded += loaded as u64;
         counts.rejected += set_aside as u64;
         counts.filtered += (lines.len() - loaded - set_aside) as u64;
         let is_line = matches!(self.entity.hook, Some(Hook::Records(_)));
         for (given, reason) in rejected {
-            self.account.set_aside(Rejection {
+            self.verdicts.set_aside(Rejection {
                 line: lines[0],
                 is_line,
                 reasons: vec![reason],
@@ -133,15 +109,15 @@ impl Transformer<'_, '_> {
         Ok(())
     }
 
-    fn refuse(&mut self, line: Line, refusal: Refusal) {
-        self.outlet.abort();
-        let reasons = match refusal {
-            Refusal::Misfit(reasons) => reasons,
-            Refusal::Failed(message) => {
-                self.account.tally.transform_failures += 1;
+    fn reject(&mut self, line: Line, error: TransformError) {
+        self.output.abort();
+        let reasons = match error {
+            TransformError::Misfit(reasons) => reasons,
+            TransformError::Failed(message) => {
+                self.verdicts.counts.transform_failures += 1;
                 vec![Reason::of_record(Code::Transform, message)]
             }
         };
-        self.account.reject(line, reasons);
+        self.verdicts.reject(line, reasons);
     }
 }

@@ -13,6 +13,14 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// Enough to see a tar header's magic.
 const HEAD_BYTES: u64 = 265;
 
+/// Compression is recognised by content. A name only hints at a file's size, or that it repeats another.
+pub const COMPRESSION_SUFFIXES: [&str; 7] = [".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz"];
+
+pub fn has_compression_suffix(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    COMPRESSION_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+}
+
 /// Takes WHATWG labels, and Python's spellings of them.
 pub fn encoding_for(name: &str) -> Result<&'static Encoding> {
     let dashed = name.to_lowercase().replace('_', "-").replace("-sig", "");

@@ -1,124 +1,17 @@
 //! Reads a run of files into chunks.
-//!
-//! A chunk holds whole files, or a part of one file and nothing else. So a file that fails either
-//! never leaves its chunk, or can be taken back by dropping whole chunks.
 
 use std::io::{self, Read};
 use std::ops::Range;
 
-use arrow_array::RecordBatch;
-use encoding_rs::Encoding;
-
+use super::chunk::{BLOCK_BYTES, Chunk, Extent, FileEnd, Position, ReadOptions};
 use super::decode::{Bytes, decoded};
 use super::rows::RowReader;
-use super::source::{Algorithm, Content, SharedReceipt, Signals, Source};
+use super::source::{Algorithm, Content, SharedDigest, Signals, Source};
 use super::split::{Framing, Span, Splitter};
 use crate::error::Result;
 
-/// Small enough to stay in cache between the read, the hash and the split.
-const BLOCK_BYTES: usize = 128 << 10;
-/// Bounds the memory that very short lines take.
-const MAX_SPANS: usize = 400_000;
-
-#[derive(Clone, Copy)]
-pub struct ReadOptions {
-    pub framing: Framing,
-    pub encoding: Option<&'static Encoding>,
-    pub max_line_bytes: usize,
-    pub chunk_bytes: usize,
-    pub hash: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Extent {
-    #[default]
-    WholeFiles,
-    FileStart,
-    FileMiddle,
-    FileEnd,
-    /// The file that earlier chunks came from has failed: take them back.
-    FileFailed,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct FileEnd {
-    pub file: usize,
-    pub size: u64,
-    pub hash: Option<String>,
-    pub error: Option<String>,
-}
-
-/// Each worker reuses one.
-#[derive(Default)]
-pub struct Chunk {
-    /// Stays at full length, so that it is zeroed only once; `filled` bytes are in use.
-    buffer: Vec<u8>,
-    filled: usize,
-    pub spans: Vec<Span>,
-    pub entity: usize,
-    pub extent: Extent,
-    /// The files that end, or fail, in this chunk.
-    pub ends: Vec<FileEnd>,
-    /// For a table source: its other columns, a row for each span.
-    pub kept: Option<RecordBatch>,
-}
-
-impl Chunk {
-    #[inline]
-    pub fn bytes(&self, span: &Span) -> &[u8] {
-        &self.buffer[span.start as usize..span.end as usize]
-    }
-
-    fn clear(&mut self, options: &ReadOptions) {
-        if self.buffer.len() > ordinary_size(options) {
-            self.buffer = Vec::new();
-        }
-        (self.filled, self.extent, self.kept) = (0, Extent::WholeFiles, None);
-        self.spans.clear();
-        self.ends.clear();
-    }
-
-    /// The next `length` bytes of the buffer.
-    fn room(&mut self, length: usize, options: &ReadOptions) -> io::Result<&mut [u8]> {
-        let needed = self.filled + length;
-        if needed > self.buffer.capacity() {
-            // Reserved memory costs nothing until it is used, and growing by steps would copy a long line each time.
-            let ordinary = ordinary_size(options);
-            let capacity = if needed <= ordinary { ordinary } else { needed.max(ordinary + options.max_line_bytes) };
-            self.buffer.try_reserve_exact(capacity - self.buffer.len())?;
-        }
-        if needed > self.buffer.len() {
-            self.buffer.resize(needed, 0);
-        }
-        Ok(&mut self.buffer[self.filled..needed])
-    }
-
-    /// Appends bytes, and returns where they start.
-    pub(super) fn push(&mut self, bytes: &[u8], options: &ReadOptions) -> io::Result<usize> {
-        self.room(bytes.len(), options)?.copy_from_slice(bytes);
-        self.filled += bytes.len();
-        Ok(self.filled - bytes.len())
-    }
-
-    /// Whether what was added since `from` makes a full chunk.
-    pub(super) fn is_full(&self, from: Position, options: &ReadOptions) -> bool {
-        let spans = self.spans.len() - from.spans;
-        spans > 0 && (self.filled - from.bytes >= options.chunk_bytes || spans >= MAX_SPANS)
-    }
-}
-
-fn ordinary_size(options: &ReadOptions) -> usize {
-    2 * (options.chunk_bytes + 2 * BLOCK_BYTES) + (1 << 20)
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Position {
-    bytes: usize,
-    spans: usize,
-}
-
 enum Open<'s> {
-    Text { text: Bytes<'s>, receipt: SharedReceipt, splitter: Splitter },
+    Text { text: Bytes<'s>, digest: SharedDigest, splitter: Splitter },
     Rows(RowReader),
 }
 
@@ -162,7 +55,8 @@ impl<'s> Reader<'s> {
                 }
                 Ok(Some(end)) => (end, Extent::FileEnd),
                 Err(error) => {
-                    (chunk.filled, chunk.kept) = (from.bytes, None);
+                    chunk.filled = from.bytes;
+                    chunk.kept = None;
                     chunk.spans.truncate(from.spans);
                     (FileEnd { file, error: Some(self.describe(&error)), ..FileEnd::default() }, Extent::FileFailed)
                 }
@@ -185,8 +79,8 @@ impl<'s> Reader<'s> {
     fn pause(&mut self, chunk: &mut Chunk, from: Position) {
         let is_alone = chunk.ends.is_empty();
         if is_alone {
-            chunk.extent =
-                if std::mem::replace(&mut self.is_continued, true) { Extent::FileMiddle } else { Extent::FileStart };
+            chunk.extent = if self.is_continued { Extent::FileMiddle } else { Extent::FileStart };
+            self.is_continued = true;
         }
         if let Some(Open::Text { splitter, .. }) = &mut self.open {
             let cut = if is_alone { Position { bytes: splitter.start, spans: chunk.spans.len() } } else { from };
@@ -205,18 +99,18 @@ impl<'s> Reader<'s> {
             Some(open) => open,
             unopened => unopened.insert(open_source(&self.sources[file], file, chunk.filled, options, self.signals)?),
         };
-        let (text, receipt, splitter) = match open {
+        let (text, digest, splitter) = match open {
             Open::Rows(rows) => {
                 return Ok(rows.read(chunk, options, self.signals)?.then(|| FileEnd { file, ..FileEnd::default() }));
             }
-            Open::Text { text, receipt, splitter } => (text, receipt, splitter),
+            Open::Text { text, digest, splitter } => (text, digest, splitter),
         };
         while !chunk.is_full(from, options) {
             self.signals.check().map_err(io::Error::other)?;
             let length = text.read(chunk.room(BLOCK_BYTES.min(options.chunk_bytes), options)?)?;
             if length == 0 {
                 splitter.finish(&mut chunk.spans)?;
-                let (size, hash) = receipt.finish();
+                let (size, hash) = digest.finish();
                 return Ok(Some(FileEnd { file, size, hash, error: None }));
             }
             chunk.filled = splitter.scan(&chunk.buffer[..chunk.filled + length], &mut chunk.spans);
@@ -251,8 +145,8 @@ fn open_source<'s>(
     if let Content::Rows(open) = &source.content {
         return Ok(Open::Rows(RowReader::new(open()?, file)));
     }
-    let (stored, receipt) = source.open(options.hash.then_some(Algorithm::Xxh3), signals)?;
+    let (stored, digest) = source.open(options.hash.then_some(Algorithm::Xxh3), signals)?;
     let text: Bytes =
         if options.framing == Framing::Raw { Box::new(stored) } else { decoded(Box::new(stored), options.encoding)? };
-    Ok(Open::Text { text, receipt, splitter: Splitter::new(options.framing, options.max_line_bytes, file, start) })
+    Ok(Open::Text { text, digest, splitter: Splitter::new(options.framing, options.max_line_bytes, file, start) })
 }

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 
-use super::reader::{Chunk, Position, ReadOptions};
+use super::chunk::{Chunk, Position, ReadOptions};
 use super::source::{Batches, Signals};
 use super::split::Span;
 

@@ -71,12 +71,12 @@ impl Source {
         })
     }
 
-    /// The stored bytes, and a receipt that is complete once they have all been read.
+    /// The stored bytes, and a digest that is complete once they have all been read.
     pub(super) fn open<'s>(
         &self,
         hash: Option<Algorithm>,
         signals: &'s Signals,
-    ) -> io::Result<(Stored<'s>, SharedReceipt)> {
+    ) -> io::Result<(Stored<'s>, SharedDigest)> {
         let inner: Box<dyn Read + Send + 's> = match &self.content {
             Content::Path(path) if path.metadata()?.is_file() => Box::new(File::open(path)?),
             Content::Path(path) => {
@@ -91,8 +91,8 @@ impl Source {
             Algorithm::Md5 => Hasher::Md5(Md5::new()),
             Algorithm::Xxh3 => Hasher::Xxh3(Box::default()),
         });
-        let receipt = SharedReceipt(Arc::new(Mutex::new((0, hasher))));
-        Ok((Stored { inner, receipt: receipt.clone(), signals }, receipt))
+        let digest = SharedDigest(Arc::new(Mutex::new((0, hasher))));
+        Ok((Stored { inner, digest: digest.clone(), signals }, digest))
     }
 }
 
@@ -109,9 +109,9 @@ enum Hasher {
 
 /// Shared because decompressors own the reader beneath them.
 #[derive(Clone)]
-pub(super) struct SharedReceipt(Arc<Mutex<(u64, Option<Hasher>)>>);
+pub(super) struct SharedDigest(Arc<Mutex<(u64, Option<Hasher>)>>);
 
-impl SharedReceipt {
+impl SharedDigest {
     /// The size, and the hex digest if one was asked for.
     pub fn finish(&self) -> (u64, Option<String>) {
         let (size, hasher) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -125,7 +125,7 @@ impl SharedReceipt {
 
 pub(super) struct Stored<'s> {
     inner: Box<dyn Read + Send + 's>,
-    receipt: SharedReceipt,
+    digest: SharedDigest,
     signals: &'s Signals,
 }
 
@@ -134,7 +134,7 @@ impl Read for Stored<'_> {
         self.signals.check().map_err(io::Error::other)?;
         let length = read_uninterrupted(&mut self.inner, buffer)?;
         self.signals.count_bytes(length);
-        let (size, hasher) = &mut *self.receipt.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (size, hasher) = &mut *self.digest.0.lock().unwrap_or_else(PoisonError::into_inner);
         *size += length as u64;
         match hasher {
             Some(Hasher::Md5(md5)) => md5.update(&buffer[..length]),
@@ -161,12 +161,12 @@ pub fn digest(
     mut poll: impl FnMut() -> crate::Result<()>,
 ) -> crate::Result<String> {
     let signals = Signals::default();
-    let (stored, receipt) = source.open(Some(algorithm), &signals)?;
+    let (stored, digest) = source.open(Some(algorithm), &signals)?;
     let mut stored = io::BufReader::with_capacity(1 << 17, stored);
     while io::copy(&mut stored.by_ref().take(1 << 24), &mut io::sink())? > 0 {
         poll()?;
     }
-    Ok(receipt.finish().1.unwrap_or_default())
+    Ok(digest.finish().1.unwrap_or_default())
 }
 
 /// Reads a stream on a thread of its own, so that waiting overlaps the work and a stalled stream

@@ -17,5 +17,5 @@ pub use equality::fingerprint;
 pub use instance::TapeJson;
 pub use keys::KeyIndex;
 pub use number::exact_decimal;
-pub use parser::{Fault, FaultKind, MAX_DEPTH, Parser};
+pub use parser::{EXTRA_DATA, Fault, FaultKind, MAX_DEPTH, Parser};
 pub use tape::{Entry, Kind, Mark, Node, same_key};

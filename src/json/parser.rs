@@ -8,6 +8,8 @@ use super::stops::Stops;
 use super::tape::{Entry, Kind, Node, same_key};
 
 pub const MAX_DEPTH: usize = 200;
+/// The syntax error for text after a whole value.
+pub const EXTRA_DATA: &str = "Extra data";
 const MAX_INTEGER_DIGITS: usize = 4300;
 /// Past this many members, repeated keys are found with a hash set.
 const SMALL_OBJECT: usize = 64;
@@ -84,7 +86,7 @@ impl<'a> Parser<'a> {
         } else if let Ok(end) = self.value(text, next_token(bytes, 0), "", 0) {
             let (end, _) = next_token(bytes, end);
             if end < bytes.len() {
-                self.syntax("Extra data", end);
+                self.syntax(EXTRA_DATA, end);
             }
         }
         self.fault.take().map_or(Ok(()), Err)

@@ -1,4 +1,4 @@
-//! A worker's output for one chunk: one piece for each table that got rows.
+//! A worker's output for one chunk: one table chunk for each table that got rows.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub enum Payload {
     GzipMember(Vec<u8>),
 }
 
-pub struct Piece {
+pub struct TableChunk {
     pub table: Arc<Table>,
     pub rows: u64,
     pub payload: Payload,
@@ -81,14 +81,14 @@ impl Encoders {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Vec<Piece>> {
+    pub fn finish(self) -> Result<Vec<TableChunk>> {
         let finish = |(table, rows, encoder)| {
             let payload = match encoder {
                 Encoder::Arrow(batches) => Payload::Batches(batches),
                 Encoder::Parquet(group) => Payload::RowGroup(group.finish()?),
                 Encoder::Gzip(member) => Payload::GzipMember(member.finish()?),
             };
-            Ok(Piece { table, rows, payload })
+            Ok(TableChunk { table, rows, payload })
         };
         self.open.into_values().map(finish).collect()
     }

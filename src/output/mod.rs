@@ -8,7 +8,7 @@ mod quarantine;
 mod sink;
 mod table;
 
-pub use encode::{Encoders, Encoding, Payload, Piece};
+pub use encode::{Encoders, Encoding, Payload, TableChunk};
 pub use parquet::Codec;
 pub use parts::{Part, PartWriter};
 pub use quarantine::{Quarantine, Split, Staged};

@@ -1,4 +1,4 @@
-//! Writes each table's pieces to part files in a scratch folder.
+//! Writes each table's table chunks to part files in a scratch folder.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::encode::{Payload, Piece};
+use super::encode::{Payload, TableChunk};
 use super::parquet::{Codec, ParquetFile};
 use super::sink::Sink;
 use super::table::Table;
@@ -28,7 +28,7 @@ impl Part {
 /// How far a part has got.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Progress {
-    pieces: usize,
+    table_chunks: usize,
     rows: u64,
     bytes: u64,
 }
@@ -104,7 +104,7 @@ impl PartWriter {
     fn extend(
         &mut self,
         table: &Arc<Table>,
-        pieces: usize,
+        table_chunks: usize,
         rows: u64,
         write: impl FnOnce(&mut Writer) -> Result<()>,
     ) -> Result<()> {
@@ -119,26 +119,26 @@ impl PartWriter {
             Writer::Lines(file) => (&*file, file.metadata()?.len()),
         };
         start_writeback(file);
-        *progress = Progress { pieces: progress.pieces + pieces, rows: progress.rows + rows, bytes };
+        *progress = Progress { table_chunks: progress.table_chunks + table_chunks, rows: progress.rows + rows, bytes };
         if bytes >= self.max_part_bytes {
             state.close()?;
         }
         Ok(())
     }
 
-    /// A Parquet writer cannot go back, so the part is written again without its last pieces.
+    /// A Parquet writer cannot go back, so the part is written again without its last table chunks.
     fn shorten(&mut self, part: Part, to: Progress) -> Result<()> {
-        self.extend(&part.table, to.pieces, to.rows, |writer| match writer {
-            Writer::Parquet(parquet) => parquet.append_from(&part.path, to.pieces),
+        self.extend(&part.table, to.table_chunks, to.rows, |writer| match writer {
+            Writer::Parquet(parquet) => parquet.append_from(&part.path, to.table_chunks),
             Writer::Lines(file) => Ok(io::copy(&mut File::open(&part.path)?.take(to.bytes), file).map(drop)?),
         })?;
         Ok(fs::remove_file(&part.path)?)
     }
 }
 
-impl Sink<Vec<Piece>> for PartWriter {
-    fn write(&mut self, pieces: Vec<Piece>) -> Result<()> {
-        pieces.into_iter().try_for_each(|Piece { table, rows, payload }| {
+impl Sink<Vec<TableChunk>> for PartWriter {
+    fn write(&mut self, table_chunks: Vec<TableChunk>) -> Result<()> {
+        table_chunks.into_iter().try_for_each(|TableChunk { table, rows, payload }| {
             self.extend(&table, 1, rows, |writer| match (writer, payload) {
                 (Writer::Parquet(file), Payload::RowGroup(columns)) => file.append(columns),
                 (Writer::Lines(file), Payload::GzipMember(bytes)) => Ok(file.write_all(&bytes)?),

@@ -126,9 +126,9 @@ impl Rows {
     pub fn add(&mut self, record: Node, provenance: Provenance) -> Result<(), Vec<Reason>> {
         let undeclared = self.append(record, provenance)?;
         if let Some(builder) = self.builder() {
-            undeclared
-                .into_iter()
-                .for_each(|(record_type, member)| builder.count_undeclared(record_type, member.key()));
+            for (record_type, member) in undeclared {
+                builder.count_undeclared(record_type, member.key());
+            }
         }
         Ok(())
     }

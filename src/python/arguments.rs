@@ -31,6 +31,7 @@ pub fn choice<T: Copy>(name: &str, value: &Bound<PyAny>, choices: &[(&str, T)]) 
     })
 }
 
+/// Takes the engine's options from among all of a run's. `options.py` has refused the unknown ones.
 pub fn options(given: &Bound<PyDict>) -> PyResult<Options> {
     let mut options = Options::default();
     for (name, value) in given.iter().filter(|(_, value)| !value.is_none()) {
@@ -58,7 +59,7 @@ pub fn options(given: &Bound<PyDict>) -> PyResult<Options> {
             "prune" => options.prune = value.extract::<Names>()?.0,
             "prune_invalid" => options.prune_invalid = value.extract()?,
             "provenance" => options.provenance = value.extract()?,
-            _ => return Err(PyTypeError::new_err(format!("unexpected option {name:?}"))),
+            _ => {}
         }
     }
     Ok(options)

@@ -11,8 +11,8 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyMapping, PySequence, PyString};
 use pyo3_arrow::{PyRecordBatch, PyTable};
 
-use super::values::{Keys, Taper};
-use crate::engine::{Applied, BatchTransform, Outlet, RecordCheck, RecordTransform, Refusal};
+use super::values::{Keys, TapeWriter};
+use crate::engine::{Applied, BatchTransform, RecordCheck, RecordTransform, TransformError, TransformOutput};
 use crate::json::{Kind, Node, Parser, repr};
 use crate::reject::{Code, Reason};
 use crate::{Error, Result};
@@ -24,25 +24,25 @@ pub struct PythonHook {
 }
 
 /// Why a call gave nothing.
-enum Trouble {
+enum CallError {
     Raised(PyErr),
-    Refused(Refusal),
+    Refused(TransformError),
 }
 
-impl From<PyErr> for Trouble {
+impl From<PyErr> for CallError {
     fn from(error: PyErr) -> Self {
         Self::Raised(error)
     }
 }
 
-impl From<Refusal> for Trouble {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
+impl From<TransformError> for CallError {
+    fn from(error: TransformError) -> Self {
+        Self::Refused(error)
     }
 }
 
-fn bad_shape(problem: impl Into<String>) -> Trouble {
-    Refusal::Failed(problem.into()).into()
+fn bad_shape(problem: impl Into<String>) -> CallError {
+    TransformError::Failed(problem.into()).into()
 }
 
 /// The text of an exception that is the record's fault. Ctrl-C, `SystemExit` and lack of memory stop the run.
@@ -70,19 +70,19 @@ impl PythonHook {
 
     fn transform(
         &self,
-        outlet: &mut Outlet,
+        output: &mut TransformOutput,
         argument: impl for<'py> FnOnce(Python<'py>, &mut Keys) -> PyResult<Bound<'py, PyAny>>,
     ) -> Applied {
         Python::attach(|py| {
             let outcome = self.with_scratch(|keys, arena| {
                 let returned = self.function.bind(py).call1((argument(py, keys)?,))?;
-                route(&returned, &mut Taper::new(arena), outlet)
+                route(&returned, &mut TapeWriter::new(arena), output)
             });
             Ok(match outcome {
                 Ok(()) => Ok(()),
-                Err(Trouble::Refused(refusal)) => Err(refusal),
-                Err(Trouble::Raised(error)) => {
-                    Err(Refusal::Failed(format!("The transform raised {}", blamed_on_record(py, error)?)))
+                Err(CallError::Refused(error)) => Err(error),
+                Err(CallError::Raised(error)) => {
+                    Err(TransformError::Failed(format!("The transform raised {}", blamed_on_record(py, error)?)))
                 }
             })
         })
@@ -90,7 +90,7 @@ impl PythonHook {
 }
 
 /// Sends each table's rows on.
-fn route(returned: &Bound<PyAny>, taper: &mut Taper, outlet: &mut Outlet) -> Result<(), Trouble> {
+fn route(returned: &Bound<PyAny>, writer: &mut TapeWriter, output: &mut TransformOutput) -> Result<(), CallError> {
     let copy;
     let tables = match (returned.cast_exact::<PyDict>(), returned) {
         (Ok(dict), _) => dict,
@@ -113,7 +113,7 @@ fn route(returned: &Bound<PyAny>, taper: &mut Taper, outlet: &mut Outlet) -> Res
             Ok(list) => list,
             Err(arrow) if arrow.hasattr("__arrow_c_stream__")? => {
                 let (batches, schema) = arrow.extract::<PyTable>()?.into_inner();
-                if outlet.offer(table, &batches)? {
+                if output.offer(table, &batches)? {
                     continue;
                 }
                 batch_rows(arrow.py(), batches, schema)?
@@ -123,21 +123,22 @@ fn route(returned: &Bound<PyAny>, taper: &mut Taper, outlet: &mut Outlet) -> Res
         };
         for row in rows {
             let py = row.py();
-            let row = taper.read(&row).map_err(|error| match error.is_instance_of::<PyException>(py) {
-                true => Refusal::Misfit(vec![Reason::of_record(Code::DoesNotFit, error.value(py).to_string())]).into(),
-                false => Trouble::Raised(error),
+            let row = writer.read(&row).map_err(|error| match error.is_instance_of::<PyException>(py) {
+                true => TransformError::Misfit(vec![Reason::of_record(Code::DoesNotFit, error.value(py).to_string())])
+                    .into(),
+                false => CallError::Raised(error),
             })?;
             if row.kind() != Kind::Object || row.count() == 0 {
                 return Err(bad_rows("non-empty dicts"));
             }
-            outlet.push(table, row)?;
+            output.push(table, row)?;
         }
     }
     Ok(())
 }
 
 /// The rows of batches whose types are not their table's, for the builders to convert one by one.
-fn batch_rows(py: Python<'_>, batches: Vec<RecordBatch>, schema: SchemaRef) -> Result<Bound<'_, PyList>, Trouble> {
+fn batch_rows(py: Python<'_>, batches: Vec<RecordBatch>, schema: SchemaRef) -> Result<Bound<'_, PyList>, CallError> {
     let mut names = HashSet::new();
     if let Some(field) = schema.fields().iter().find(|field| !names.insert(field.name())) {
         return Err(bad_shape(format!("The batch has two columns named {}", repr::of_str(field.name()))));
@@ -156,14 +157,14 @@ impl RecordTransform for PythonHook {
         Python::attach(|py| py.check_signals().map_err(Error::from).and_then(|()| work()))
     }
 
-    fn apply(&self, record: Node, outlet: &mut Outlet) -> Applied {
-        self.transform(outlet, |py, keys| keys.convert(py, record))
+    fn apply(&self, record: Node, output: &mut TransformOutput) -> Applied {
+        self.transform(output, |py, keys| keys.convert(py, record))
     }
 }
 
 impl BatchTransform for PythonHook {
-    fn apply(&self, batch: RecordBatch, outlet: &mut Outlet) -> Applied {
-        self.transform(outlet, |py, _| PyRecordBatch::new(batch).into_pyarrow(py))
+    fn apply(&self, batch: RecordBatch, output: &mut TransformOutput) -> Applied {
+        self.transform(output, |py, _| PyRecordBatch::new(batch).into_pyarrow(py))
     }
 }
 

@@ -9,13 +9,14 @@ use pyo3::types::{PyBytes, PyDict, PyList, PyMapping};
 use pyo3_arrow::PySchema;
 
 use super::arguments::{self, Names, poll};
+use super::arrow_table::ArrowTable;
+use super::counts::CountsDict;
 use super::hooks::PythonHook;
-use super::outcome::{ArrowTable, dict, outcome};
 use super::source::{Source, unwrapped};
 use super::stream::Stream;
-use crate::engine::{self, EntitySpec, Hook, Tally, WriteOptions};
+use crate::engine::{self, EntitySpec, Hook, WriteOptions};
 use crate::input;
-use crate::output::{Gathered, Piece, Rename};
+use crate::output::{Gathered, Rename, TableChunk};
 use crate::record::KeySet;
 use crate::reject::SIDE_TABLES;
 use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOptions};
@@ -24,6 +25,15 @@ use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOption
 const MAX_PART_BYTES: u64 = 128 << 20;
 
 type Dict<'py> = Bound<'py, PyDict>;
+
+/// A dict with these keys, whose values may differ in type.
+macro_rules! dict {
+    ($py:expr, $($key:literal: $value:expr),+ $(,)?) => {{
+        let dict = PyDict::new($py);
+        $(dict.set_item(pyo3::intern!($py, $key), $value)?;)+
+        dict
+    }};
+}
 
 #[pyclass(frozen, module = "cdm_jsonl._native")]
 pub struct Schema(Arc<schema::Schema>);
@@ -94,15 +104,6 @@ impl Entity {
 #[pyclass(frozen, module = "cdm_jsonl._native")]
 pub struct Job(Arc<engine::Job>);
 
-pub fn job_outcome<'py>(
-    py: Python<'py>,
-    job: &engine::Job,
-    tally: &Tally,
-    sources: &[input::Source],
-) -> PyResult<Dict<'py>> {
-    outcome(py, tally, sources, &job.entity_names().collect::<Vec<_>>())
-}
-
 #[pymethods]
 impl Job {
     #[new]
@@ -139,20 +140,21 @@ impl Job {
         sources: Vec<Bound<Source>>,
         keep_rows: bool,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<(Dict<'py>, Dict<'py>)> {
+    ) -> PyResult<(CountsDict, Dict<'py>)> {
         let sources = unwrapped(&sources);
-        let mut pieces = Gathered::<Vec<Piece>>::default();
-        let tally =
-            py.detach(|| self.0.read(&sources, keep_rows, &mut |done| poll(progress.as_ref(), done), &mut pieces))?;
-        let (mut pieces, tables) = (pieces.finish(), PyDict::new(py));
+        let mut table_chunks = Gathered::<Vec<TableChunk>>::default();
+        let counts = py.detach(|| {
+            self.0.read(&sources, keep_rows, &mut |done| poll(progress.as_ref(), done), &mut table_chunks)
+        })?;
+        let (mut table_chunks, tables) = (table_chunks.finish(), PyDict::new(py));
         for table in self.0.tables().filter(|table| keep_rows || SIDE_TABLES.contains(&table.name.as_str())) {
-            let batches = pieces
-                .extract_if(.., |piece| piece.table.name == table.name)
+            let batches = table_chunks
+                .extract_if(.., |table_chunk| table_chunk.table.name == table.name)
                 .flat_map(ArrowTable::batches_of)
                 .collect();
             tables.set_item(&table.name, ArrowTable { schema: table.schema.clone(), batches })?;
         }
-        Ok((job_outcome(py, &self.0, &tally, &sources)?, tables))
+        Ok((CountsDict::new(&counts, &sources, self.0.entity_names()), tables))
     }
 
     #[pyo3(signature = (sources, *, keep_rows=true, progress=None))]
@@ -176,7 +178,7 @@ impl Job {
         hash_sources: bool,
         duplicates: Option<Vec<Bound<PyBytes>>>,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<(Dict<'py>, Bound<'py, PyList>)> {
+    ) -> PyResult<(CountsDict, Bound<'py, PyList>)> {
         let sources = unwrapped(&sources);
         let key_set = |hashes: &Bound<PyBytes>| {
             hashes.as_bytes().as_chunks().0.iter().copied().map(u128::from_be_bytes).collect::<KeySet>()
@@ -189,14 +191,14 @@ impl Job {
             hash_sources,
             duplicates: duplicates.map(|entities| entities.iter().map(key_set).collect()),
         };
-        let (tally, parts) =
+        let (counts, parts) =
             py.detach(|| self.0.write(&sources, options, &mut |done| poll(progress.as_ref(), done)))?;
         let listed = PyList::empty(py);
         for part in parts {
             let format = part.table.file_format();
             listed.append(dict!(py, "table": &part.table.name, "path": part.path.as_os_str(), "format": format, "rows": part.rows()))?;
         }
-        Ok((job_outcome(py, &self.0, &tally, &sources)?, listed))
+        Ok((CountsDict::new(&counts, &sources, self.0.entity_names()), listed))
     }
 
     fn keys<'py>(&self, py: Python<'py>, sources: Vec<Bound<Source>>) -> PyResult<Dict<'py>> {
@@ -215,33 +217,29 @@ impl Job {
         accepted: PathBuf,
         quarantine: PathBuf,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<(Dict<'py>, Dict<'py>)> {
+    ) -> PyResult<(CountsDict, Dict<'py>)> {
         let name = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let sources = [input::Source { name, entity: 0, content: input::Content::Path(source), size: None }];
-        let (tally, staged) =
+        let (counts, staged) =
             py.detach(|| self.0.stage(&sources[0], &accepted, &quarantine, &mut |done| poll(progress.as_ref(), done)))?;
         let staged = dict!(py,
             "accepted_sha256": staged.accepted_sha256, "quarantine_sha256": staged.quarantine_sha256,
             "quarantined_lines": staged.quarantined_lines,
         );
-        Ok((job_outcome(py, &self.0, &tally, &sources)?, staged))
+        Ok((CountsDict::new(&counts, &sources, self.0.entity_names()), staged))
     }
 }
 
 #[pyfunction]
 #[pyo3(signature = (sources, options, *, progress=None))]
-pub fn infer<'py>(
-    py: Python<'py>,
+pub fn infer(
+    py: Python,
     sources: Vec<Bound<Source>>,
     options: &Dict,
     progress: Option<Py<PyAny>>,
-) -> PyResult<(Dict<'py>, String)> {
+) -> PyResult<(CountsDict, String)> {
     let (sources, options) = (unwrapped(&sources), arguments::options(options)?.input);
-    let (tally, schema) = py.detach(|| engine::infer(&sources, &options, &mut |done| poll(progress.as_ref(), done)))?;
-    Ok((outcome(py, &tally, &sources, &[])?, schema.to_string()))
-}
-
-#[pyfunction]
-pub fn check_table_name(name: &str) -> PyResult<()> {
-    Ok(engine::check_table_name(name)?)
+    let (counts, schema) =
+        py.detach(|| engine::infer(&sources, &options, &mut |done| poll(progress.as_ref(), done)))?;
+    Ok((CountsDict::new(&counts, &sources, []), schema.to_string()))
 }

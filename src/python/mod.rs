@@ -2,9 +2,11 @@
 //! the engine and converts the result.
 
 mod arguments;
+mod arrow_table;
+mod counts;
 mod hooks;
 mod job;
-mod outcome;
+mod names;
 mod source;
 mod stream;
 mod values;
@@ -32,7 +34,7 @@ impl From<Error> for PyErr {
             Error::Layout(message) => UnsupportedJsonlArrowSchemaError::new_err(message),
             Error::Usage(message) => PyValueError::new_err(message),
             Error::Io(error) => error.into(),
-            Error::Host(error) => {
+            Error::External(error) => {
                 error.downcast().map_or_else(|other| PyRuntimeError::new_err(other.to_string()), |error| *error)
             }
             other => PyRuntimeError::new_err(other.to_string()),
@@ -42,7 +44,7 @@ impl From<Error> for PyErr {
 
 impl From<PyErr> for Error {
     fn from(error: PyErr) -> Self {
-        Self::Host(Box::new(error))
+        Self::External(Box::new(error))
     }
 }
 
@@ -55,6 +57,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<source::Source>()?;
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(job::infer, module)?)?;
-    module.add_function(wrap_pyfunction!(job::check_table_name, module)?)?;
-    module.add_function(wrap_pyfunction!(source::digest, module)?)
+    module.add_function(wrap_pyfunction!(counts::merge_counts, module)?)?;
+    module.add_function(wrap_pyfunction!(source::digest, module)?)?;
+    names::add_to(module)
 }

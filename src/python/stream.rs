@@ -9,26 +9,26 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::arguments::poll;
-use super::job::job_outcome;
-use super::outcome::ArrowTable;
-use crate::engine::{Job, POLL_INTERVAL, Progress, Tally};
+use super::arrow_table::ArrowTable;
+use super::counts::CountsDict;
+use crate::engine::{Counts, Job, POLL_INTERVAL, Progress};
 use crate::input::Source;
-use crate::output::{Piece, Sink};
+use crate::output::{Sink, TableChunk};
 use crate::{Error, Result};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Sink<Vec<Piece>> for SyncSender<Vec<Piece>> {
-    fn write(&mut self, pieces: Vec<Piece>) -> Result<()> {
-        if pieces.is_empty() { Ok(()) } else { self.send(pieces).map_err(|_| Error::Cancelled) }
+impl Sink<Vec<TableChunk>> for SyncSender<Vec<TableChunk>> {
+    fn write(&mut self, table_chunks: Vec<TableChunk>) -> Result<()> {
+        if table_chunks.is_empty() { Ok(()) } else { self.send(table_chunks).map_err(|_| Error::Cancelled) }
     }
 }
 
 struct Running {
-    chunks: Receiver<Vec<Piece>>,
-    thread: JoinHandle<Result<Tally>>,
+    chunks: Receiver<Vec<TableChunk>>,
+    thread: JoinHandle<Result<Counts>>,
     polled: Instant,
 }
 
@@ -41,7 +41,7 @@ pub struct Stream {
     /// None once the stream is closed, which stops the engine.
     progress: Arc<Mutex<Option<Progress>>>,
     on_progress: Option<Py<PyAny>>,
-    tally: std::sync::OnceLock<Tally>,
+    counts: std::sync::OnceLock<Counts>,
 }
 
 impl Stream {
@@ -56,14 +56,21 @@ impl Stream {
         let shared = (job.clone(), sources.clone(), progress.clone());
         let thread = std::thread::Builder::new().name("cdm-jsonl-stream".into()).spawn(move || {
             let (job, sources, progress) = shared;
-            let mut host = |done| locked(&progress).as_mut().map(|progress| *progress = done).ok_or(Error::Cancelled);
-            job.read(&sources, keep_rows, &mut host, &mut sender)
+            let mut on_progress = |done| {
+                let mut latest = locked(&progress);
+                if latest.is_none() {
+                    return Err(Error::Cancelled);
+                }
+                *latest = Some(done);
+                Ok(())
+            };
+            job.read(&sources, keep_rows, &mut on_progress, &mut sender)
         })?;
         let running = Mutex::new(Some(Running { chunks, thread, polled: Instant::now() }));
-        Ok(Self { job, sources, running, progress, on_progress, tally: std::sync::OnceLock::new() })
+        Ok(Self { job, sources, running, progress, on_progress, counts: std::sync::OnceLock::new() })
     }
 
-    fn next_chunk(&self) -> Result<Option<Vec<Piece>>> {
+    fn next_chunk(&self) -> Result<Option<Vec<TableChunk>>> {
         let mut guard = locked(&self.running);
         while let Some(running) = guard.as_mut() {
             if running.polled.elapsed() >= POLL_INTERVAL {
@@ -72,14 +79,15 @@ impl Stream {
                 poll(self.on_progress.as_ref(), done)?;
             }
             match running.chunks.recv_timeout(POLL_INTERVAL) {
-                Ok(pieces) => return Ok(Some(pieces)),
+                Ok(table_chunks) => return Ok(Some(table_chunks)),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
         if let Some(running) = guard.take() {
-            let tally = running.thread.join().map_err(|_| Error::Internal("the stream's thread panicked".into()))??;
-            self.tally.get_or_init(|| tally);
+            let counts =
+                running.thread.join().map_err(|_| Error::Internal("the stream's thread panicked".into()))??;
+            self.counts.get_or_init(|| counts);
         }
         Ok(None)
     }
@@ -92,15 +100,15 @@ impl Stream {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let Some(pieces) = py.detach(|| self.next_chunk())? else {
+        let Some(table_chunks) = py.detach(|| self.next_chunk())? else {
             return Ok(None);
         };
         let tables = PyDict::new(py);
-        for piece in pieces {
-            let table = piece.table.clone();
+        for table_chunk in table_chunks {
+            let table = table_chunk.table.clone();
             tables.set_item(
                 &table.name,
-                ArrowTable { schema: table.schema.clone(), batches: ArrowTable::batches_of(piece) },
+                ArrowTable { schema: table.schema.clone(), batches: ArrowTable::batches_of(table_chunk) },
             )?;
         }
         Ok(Some(tables))
@@ -118,8 +126,9 @@ impl Stream {
     }
 
     #[getter]
-    fn outcome<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        self.tally.get().map(|tally| job_outcome(py, &self.job, tally, &self.sources)).transpose()
+    fn counts(&self) -> Option<CountsDict> {
+        let counts = self.counts.get()?;
+        Some(CountsDict::new(counts, &self.sources, self.job.entity_names()))
     }
 }
 

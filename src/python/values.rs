@@ -52,12 +52,12 @@ impl Keys {
 }
 
 /// Puts Python values on a tape. Dates, times and decimals become the text that their columns read.
-pub struct Taper<'a> {
+pub struct TapeWriter<'a> {
     pub tape: Vec<Entry<'a>>,
     arena: &'a Bump,
 }
 
-impl<'a> Taper<'a> {
+impl<'a> TapeWriter<'a> {
     pub fn new(arena: &'a Bump) -> Self {
         Self { tape: Vec::with_capacity(20), arena }
     }

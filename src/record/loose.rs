@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::json::{Entry, KeyIndex, Kind};
-use crate::schema::{FixedGuide, Guide, Inside};
+use crate::schema::{FieldTrees, Members, ShapeTree};
 
 /// One per thread, since it learns the order of keys.
 pub enum LooseKeys<'p> {
@@ -14,7 +14,7 @@ pub enum LooseKeys<'p> {
 }
 
 pub struct LooseRecord<'p> {
-    guide: &'p FixedGuide,
+    tree: &'p FieldTrees,
     keys: KeyIndex,
     fields: Vec<LooseKeys<'p>>,
     /// None where two declared names fold alike, so that neither is guessed.
@@ -25,7 +25,8 @@ pub struct LooseRecord<'p> {
     objects: u64,
 }
 
-fn fold(name: &str, out: &mut Vec<u8>) {
+/// Writes the form in which loose keys are compared.
+pub fn fold_key(name: &str, out: &mut Vec<u8>) {
     out.clear();
     let kept = |byte: &u8| !matches!(byte, b'_' | b'-');
     if name.is_ascii() {
@@ -36,12 +37,12 @@ fn fold(name: &str, out: &mut Vec<u8>) {
 }
 
 impl<'p> LooseKeys<'p> {
-    pub fn new(guide: &'p Guide) -> Self {
-        match (&guide.object, &guide.array) {
-            _ if guide.is_text => Self::None,
-            (Inside::Fixed(record), _) => Self::Record(Box::new(LooseRecord::new(record))),
-            (Inside::Each(each), _) | (_, Inside::Each(each)) => Self::Each(Box::new(Self::new(each))),
-            (_, Inside::Fixed(tuple)) => Self::Tuple(tuple.fields.iter().map(Self::new).collect()),
+    pub fn new(tree: &'p ShapeTree) -> Self {
+        match (&tree.object, &tree.array) {
+            _ if tree.is_text => Self::None,
+            (Members::Fixed(record), _) => Self::Record(Box::new(LooseRecord::new(record))),
+            (Members::Each(each), _) | (_, Members::Each(each)) => Self::Each(Box::new(Self::new(each))),
+            (_, Members::Fixed(tuple)) => Self::Tuple(tuple.fields.iter().map(Self::new).collect()),
             _ => Self::None,
         }
     }
@@ -75,21 +76,21 @@ impl<'p> LooseKeys<'p> {
 }
 
 impl<'p> LooseRecord<'p> {
-    fn new(guide: &'p FixedGuide) -> Self {
+    fn new(tree: &'p FieldTrees) -> Self {
         let mut folded = HashMap::default();
-        for index in 0..guide.fields.len() {
+        for index in 0..tree.fields.len() {
             let mut name = Vec::new();
-            fold(guide.keys.name(index), &mut name);
+            fold_key(tree.keys.name(index), &mut name);
             folded.entry(name).and_modify(|taken| *taken = None).or_insert(Some(index));
         }
-        let fields = guide.fields.iter().map(LooseKeys::new).collect();
+        let fields = tree.fields.iter().map(LooseKeys::new).collect();
         Self {
-            guide,
-            keys: guide.keys.clone(),
+            tree,
+            keys: tree.keys.clone(),
             fields,
             folded,
             scratch: Vec::new(),
-            seen_in: vec![0; guide.fields.len()],
+            seen_in: vec![0; tree.fields.len()],
             objects: 0,
         }
     }
@@ -104,8 +105,10 @@ impl<'p> LooseRecord<'p> {
             let entry = &mut tape[member];
             let size = entry.size();
             let field = self.keys.next(&mut cursor, entry.key).or_else(|| {
-                fold(entry.key, &mut self.scratch);
-                (*self.folded.get(&self.scratch)?).inspect(|field| entry.key = self.guide.keys.name(*field))
+                fold_key(entry.key, &mut self.scratch);
+                let field = self.folded.get(&self.scratch).copied().flatten()?;
+                entry.key = self.tree.keys.name(field);
+                Some(field)
             });
             if let Some(field) = field {
                 if std::mem::replace(&mut self.seen_in[field], self.objects) == self.objects {

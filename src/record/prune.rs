@@ -1,12 +1,12 @@
 //! Copies a record without its broken parts.
 //!
-//! A broken value dooms the record that it is a field of, and that one its own, up to the nearest
+//! A broken value breaks the record that it is a field of, and that one its own, up to the nearest
 //! array element or map entry, which is removed. The original tape is left as it was.
 
 use crate::json::pointer::{Locator, Step};
 use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, Mark, Node};
-use crate::schema::{Guide, PruneNames};
+use crate::schema::{PruneNames, ShapeTree};
 
 /// One row of `_pruned`.
 pub struct Removal {
@@ -16,11 +16,11 @@ pub struct Removal {
 }
 
 #[derive(PartialEq, Eq)]
-enum Fate {
+enum PruneResult {
     Kept,
     /// An array or map that lost all it had.
     Emptied,
-    Doomed,
+    Broken,
 }
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Pruned<'a> {
     holds_emptied: bool,
 }
 
-struct Job<'t, 'a> {
+struct PruneInput<'t, 'a> {
     original: &'t [Entry<'a>],
     names: &'t PruneNames,
     /// Sorted places of the values that failed validation.
@@ -46,11 +46,11 @@ impl<'a> Pruned<'a> {
     }
 
     /// Returns false if the cascade takes the whole record.
-    pub fn copy(&mut self, original: &[Entry<'a>], guide: &Guide, names: &PruneNames, invalid: &[usize]) -> bool {
+    pub fn copy(&mut self, original: &[Entry<'a>], tree: &ShapeTree, names: &PruneNames, invalid: &[usize]) -> bool {
         self.truncate(0);
         self.forget();
         self.holds_emptied = false;
-        if self.value(&Job { original, names, invalid }, 0, guide, "") != Fate::Kept {
+        if self.value(&PruneInput { original, names, invalid }, 0, tree, "") != PruneResult::Kept {
             self.removed = vec![0];
             return false;
         }
@@ -100,33 +100,36 @@ impl<'a> Pruned<'a> {
     }
 
     /// `holder` names the field that has this value, directly or in a list or map.
-    fn value(&mut self, job: &Job<'_, 'a>, at: usize, guide: &Guide, holder: &str) -> Fate {
-        let node = Node::new(&job.original[at..]);
-        if job.invalid.binary_search(&at).is_ok() || (guide.declares_object && job.names.has_scalar(holder, node)) {
-            return Fate::Doomed;
+    fn value(&mut self, input: &PruneInput<'_, 'a>, at: usize, tree: &ShapeTree, holder: &str) -> PruneResult {
+        let node = Node::new(&input.original[at..]);
+        if input.invalid.binary_search(&at).is_ok() || (tree.declares_object && input.names.has_scalar(holder, node)) {
+            return PruneResult::Broken;
         }
         let copy = self.tape.len();
-        self.tape.push(job.original[at]);
+        self.tape.push(input.original[at]);
         self.origins.push(at);
         if !node.is_container() {
-            return Fate::Kept;
+            return PruneResult::Kept;
         }
         let is_object = node.kind() == Kind::Object;
-        let is_record = guide.has_fields(node.kind());
+        let is_record = tree.has_fields(node.kind());
         let (mut child_at, mut kept) = (at + 1, 0);
         for (index, child) in node.children().enumerate() {
-            if is_object && is_record && child.kind() != Kind::Null && job.names.has_field(child.key()) {
-                return Fate::Doomed;
+            if is_object && is_record && child.kind() != Kind::Null && input.names.has_field(child.key()) {
+                return PruneResult::Broken;
             }
             let (tape_length, removed_length) = (self.tape.len(), self.removed.len());
             let holder = if is_object && is_record { child.key() } else { holder };
             let step = if is_object { Step::Key(child.key()) } else { Step::Index(index) };
-            match self.value(job, child_at, guide.child(step), holder) {
-                Fate::Kept => kept += 1,
-                Fate::Doomed if is_record => return Fate::Doomed,
-                Fate::Emptied if is_record => (kept, self.holds_emptied) = (kept + 1, true),
-                Fate::Emptied => self.truncate(tape_length),
-                Fate::Doomed => {
+            match self.value(input, child_at, tree.child(step), holder) {
+                PruneResult::Kept => kept += 1,
+                PruneResult::Broken if is_record => return PruneResult::Broken,
+                PruneResult::Emptied if is_record => {
+                    kept += 1;
+                    self.holds_emptied = true;
+                }
+                PruneResult::Emptied => self.truncate(tape_length),
+                PruneResult::Broken => {
                     // The whole element is reported, and that covers what was removed inside it.
                     self.truncate(tape_length);
                     self.removed.truncate(removed_length);
@@ -137,9 +140,9 @@ impl<'a> Pruned<'a> {
         }
         Entry::close(&mut self.tape, copy, kept);
         if kept > 0 || node.count() == 0 {
-            return Fate::Kept;
+            return PruneResult::Kept;
         }
         self.tape[copy].mark = Mark::Emptied;
-        Fate::Emptied
+        PruneResult::Emptied
     }
 }

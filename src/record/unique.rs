@@ -16,12 +16,17 @@ pub struct UniqueKey {
 impl UniqueKey {
     /// A field is a top-level name, or a JSON pointer.
     pub fn new(fields: &[String]) -> Option<Self> {
-        let tokens = |field: &String| match field.starts_with('/') {
-            true => pointer::tokens(field).map(String::from).collect(),
-            false => vec![field.clone()],
+        if fields.is_empty() {
+            return None;
+        }
+        let steps = |field: &String| {
+            if field.starts_with('/') {
+                pointer::tokens(field).map(String::from).collect()
+            } else {
+                vec![field.clone()]
+            }
         };
-        (!fields.is_empty())
-            .then(|| Self { fields: fields.iter().map(|field| (field.clone(), tokens(field))).collect() })
+        Some(Self { fields: fields.iter().map(|field| (field.clone(), steps(field))).collect() })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &(String, Vec<String>)> {
@@ -34,9 +39,12 @@ impl UniqueKey {
         if record.kind() != Kind::Object {
             return None;
         }
-        self.fields
-            .iter()
-            .try_fold(None, |hash, (_, path)| Some(Some(fingerprint(pointer::resolve(record, path)?, hash))))?
+        let mut hash = None;
+        for (_, path) in &self.fields {
+            let value = pointer::resolve(record, path)?;
+            hash = Some(fingerprint(value, hash));
+        }
+        hash
     }
 
     pub fn reason(&self, record: Node) -> Reason {

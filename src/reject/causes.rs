@@ -1,24 +1,45 @@
 //! Errors grouped by what went wrong, for summaries.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::reason::{Code, Reason, SAMPLE_BYTES};
+use super::reason::{Reason, SAMPLE_BYTES};
 
 /// Keys made of data can give every error a path of its own. Past this many, paths are lumped as `*`.
 const MAX_CAUSES: usize = 1000;
 const MESSAGE_BYTES: usize = 500;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A code or a keyword. It is owned only in counts that came from another process.
+pub type Label = Cow<'static, str>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CauseKey {
     pub entity: usize,
-    pub code: Code,
+    pub code: Label,
     pub path: String,
-    pub keyword: Option<&'static str>,
+    pub keyword: Option<Label>,
     /// Tells `required` errors apart: each missing name is a cause of its own.
     missing: Option<Arc<str>>,
+}
+
+impl CauseKey {
+    pub fn new(entity: usize, code: Label, path: String, keyword: Option<Label>, expected: Option<&Arc<str>>) -> Self {
+        let missing = if keyword.as_deref() == Some("required") { expected.cloned() } else { None };
+        Self { entity, code, path, keyword, missing }
+    }
+}
+
+/// The first error of a cause.
+#[derive(Clone, Debug)]
+pub struct Example {
+    pub expected: Option<Arc<str>>,
+    pub sample: Option<String>,
+    pub sample_keys: Vec<String>,
+    pub suggests_values_framing: bool,
+    pub message: String,
 }
 
 #[derive(Clone, Debug)]
@@ -26,13 +47,17 @@ pub struct Cause {
     pub count: u64,
     pub lines: u64,
     pub files: u64,
-    pub expected: Option<Arc<str>>,
-    pub sample: Option<String>,
-    pub message: String,
+    pub example: Example,
     /// The source and line where it was first seen.
     pub first: (usize, Option<u64>),
     last_file: usize,
     last_rejection: u64,
+}
+
+impl Cause {
+    pub fn new(example: Example, first: (usize, Option<u64>)) -> Self {
+        Self { count: 0, lines: 0, files: 1, example, first, last_file: first.0, last_rejection: 0 }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -45,24 +70,25 @@ impl Causes {
     /// Counts one rejection. Call in input order. `text` is the sample for reasons that have none.
     pub fn add(&mut self, entity: usize, (file, line): (usize, Option<u64>), text: Option<&str>, reasons: Vec<Reason>) {
         self.rejections += 1;
-        for Reason { code, message, focus, .. } in reasons {
-            let missing = focus.expected.clone().filter(|_| focus.keyword == Some("required"));
-            let key = self.within_limit(CauseKey { entity, code, path: focus.path, keyword: focus.keyword, missing });
-            let cause = self.groups.entry(key).or_insert_with(|| Cause {
-                count: 0,
-                lines: 0,
-                files: 1,
-                expected: focus.expected,
-                sample: focus.sample.as_deref().or(text).map(|sample| shortened(sample, SAMPLE_BYTES)),
-                message: shortened(focus.message.as_ref().unwrap_or(&message), MESSAGE_BYTES),
-                first: (file, line),
-                last_file: file,
-                last_rejection: 0,
+        for Reason { code, message, cause_detail: detail, .. } in reasons {
+            let keyword = detail.keyword.map(Label::from);
+            let key = CauseKey::new(entity, code.name().into(), detail.path, keyword, detail.expected.as_ref());
+            let key = self.within_limit(key);
+            let cause = self.groups.entry(key).or_insert_with(|| {
+                let example = Example {
+                    expected: detail.expected,
+                    sample: detail.sample.as_deref().or(text).map(|sample| shortened(sample, SAMPLE_BYTES)),
+                    sample_keys: detail.sample_keys,
+                    suggests_values_framing: detail.suggests_values_framing,
+                    message: shortened(detail.message.as_ref().unwrap_or(&message), MESSAGE_BYTES),
+                };
+                Cause::new(example, (file, line))
             });
             cause.count += 1;
             cause.lines += u64::from(line.is_some() && cause.last_rejection != self.rejections);
             cause.files += u64::from(cause.last_file != file);
-            (cause.last_file, cause.last_rejection) = (file, self.rejections);
+            cause.last_file = file;
+            cause.last_rejection = self.rejections;
         }
     }
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::json::pointer::Place;
-use crate::json::{Fault, FaultKind, MAX_DEPTH, Node, repr};
+use crate::json::{EXTRA_DATA, Fault, FaultKind, Kind, MAX_DEPTH, Node, repr};
 
 /// The most error text that one line gets.
 pub const MAX_ERROR_BYTES: usize = 1 << 20;
 pub const SAMPLE_BYTES: usize = 200;
+const SAMPLE_KEYS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Code {
@@ -52,14 +53,38 @@ impl Code {
 
 /// What a summary says of an error. For `anyOf` and `oneOf`, it is the closest branch's error.
 #[derive(Clone, Debug, Default)]
-pub struct Focus {
+pub struct CauseDetail {
     pub path: String,
     pub keyword: Option<&'static str>,
     /// The keyword's value, as JSON.
     pub expected: Option<Arc<str>>,
     pub sample: Option<String>,
+    /// The first keys of an object that was rejected for which keys it has.
+    pub sample_keys: Vec<String>,
+    /// Whether the line looks like a part of a file that `framing="values"` would read.
+    pub suggests_values_framing: bool,
     /// The branch's message, where it differs from the reason's.
     pub message: Option<String>,
+}
+
+impl CauseDetail {
+    pub fn of_value(code: Code, path: String, keyword: Option<&'static str>, value: Node) -> Self {
+        let mut sample_keys = Vec::new();
+        if code == Code::NoDeclaredFields || matches!(keyword, Some("required" | "additionalProperties")) {
+            let keys = value.children().take(SAMPLE_KEYS).map(|member| member.key());
+            sample_keys.extend(keys.filter(|key| key.len() <= SAMPLE_BYTES).map(String::from));
+        }
+        let is_array_of_records =
+            value.kind() == Kind::Array && value.children().next().is_some_and(|item| item.kind() == Kind::Object);
+        Self {
+            suggests_values_framing: path.is_empty() && is_array_of_records,
+            path,
+            keyword,
+            sample: Some(repr::of(value, SAMPLE_BYTES)),
+            sample_keys,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -69,13 +94,13 @@ pub struct Reason {
     pub pointer: Option<String>,
     pub keyword: Option<&'static str>,
     pub message: String,
-    pub focus: Focus,
+    pub cause_detail: CauseDetail,
 }
 
 impl Reason {
     /// A reason that concerns a line's text, or a whole file.
     pub fn unread(code: Code, message: String) -> Self {
-        Self { code, pointer: None, keyword: None, message, focus: Focus::default() }
+        Self { code, pointer: None, keyword: None, message, cause_detail: CauseDetail::default() }
     }
 
     /// A reason that concerns a record as a whole.
@@ -84,8 +109,8 @@ impl Reason {
     }
 
     pub fn of_value(code: Code, place: Place, value: Node, message: String) -> Self {
-        let focus = Focus { path: place.path, sample: Some(repr::of(value, SAMPLE_BYTES)), ..Focus::default() };
-        Self { code, pointer: Some(place.pointer), keyword: None, message, focus }
+        let cause_detail = CauseDetail::of_value(code, place.path, None, value);
+        Self { code, pointer: Some(place.pointer), keyword: None, message, cause_detail }
     }
 
     pub fn repeated_key(root: Node, member: Node) -> Self {
@@ -103,7 +128,12 @@ impl Reason {
     pub fn of_fault<'a>(fault: Fault, text: &str, root: impl FnOnce() -> Node<'a>) -> Self {
         let Some(entry) = fault.entry else {
             return match fault.kind {
-                FaultKind::Syntax(words) => Self::unread(Code::MalformedJson, with_position(words, text, fault.offset)),
+                FaultKind::Syntax(words) => {
+                    let mut reason = Self::unread(Code::MalformedJson, with_position(words, text, fault.offset));
+                    let extra_data = text.get(fault.offset..).filter(|_| words == EXTRA_DATA);
+                    reason.cause_detail.suggests_values_framing = is_part_of_values(text, extra_data);
+                    reason
+                }
                 FaultKind::TooManyDigits(digits) => Self::unread(
                     Code::MalformedJson,
                     format!(
@@ -131,6 +161,18 @@ impl Reason {
         let place = Place::of(root, value);
         let message = with_position(&format!("{words} at {}", repr::of_str(&place.pointer)), text, fault.offset);
         Self::of_value(code, place, value, message)
+    }
+}
+
+/// Whether a malformed line starts an array or a pretty-printed object, or holds an object and then more.
+fn is_part_of_values(line: &str, extra_data: Option<&str>) -> bool {
+    if let Some(extra_data) = extra_data {
+        return line.starts_with('{') && extra_data.starts_with([',', '{']);
+    }
+    match line.strip_prefix('[').map(str::trim_start) {
+        Some("" | "{") => true,
+        Some(item) => item.starts_with('{') && item.ends_with("},"),
+        None => line == "{",
     }
 }
 

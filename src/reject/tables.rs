@@ -15,10 +15,15 @@ pub const ERRORS: &str = "_errors";
 pub const PRUNED: &str = "_pruned";
 pub const SIDE_TABLES: [&str; 3] = [REJECTED, ERRORS, PRUNED];
 
+/// The columns that every side table starts with.
+pub fn origin_fields() -> [Field; 3] {
+    [("table_name", DataType::Utf8), ("source_file", DataType::Utf8), ("line_no", DataType::Int64)]
+        .map(|(name, data_type)| Field::new(name, data_type, true))
+}
+
 fn with_origin(columns: &[(&str, DataType)]) -> SchemaRef {
-    let origin = [("table_name", DataType::Utf8), ("source_file", DataType::Utf8), ("line_no", DataType::Int64)];
-    let fields = origin.iter().chain(columns).map(|(name, data_type)| Field::new(*name, data_type.clone(), true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    let own = columns.iter().map(|(name, data_type)| Field::new(*name, data_type.clone(), true));
+    Arc::new(Schema::new(origin_fields().into_iter().chain(own).collect::<Vec<_>>()))
 }
 
 pub fn rejected_schema() -> SchemaRef {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as ErrorKind;
 
-use super::messages::{Site, keyword, message};
+use super::messages::{SchemaLocation, keyword, message};
 use super::validator::Schema;
 use crate::json::pointer::Locator;
 use crate::json::{Entry, MAX_ERRORS, Mark, Node, repr, within_error_budget};
@@ -34,12 +34,12 @@ impl<'a> Violation<'a> {
 /// One per thread: it remembers each place in the schema that has had an error.
 pub struct Explainer<'s> {
     schema: &'s Schema,
-    sites: HashMap<String, Rc<Site<'s>>>,
+    locations: HashMap<String, Rc<SchemaLocation<'s>>>,
 }
 
 impl<'s> Explainer<'s> {
     pub fn new(schema: &'s Schema) -> Self {
-        Self { schema, sites: HashMap::default() }
+        Self { schema, locations: HashMap::default() }
     }
 
     /// Everything wrong with a record that is not valid. A container
@@ -76,38 +76,39 @@ impl<'s> Explainer<'s> {
                 });
                 continue;
             }
-            let site = self.site(error);
+            let location = self.location(error);
             let violation = |value, keyword, message| Violation {
                 value,
                 keyword,
                 message,
-                expected: site.expected.clone(),
+                expected: location.expected.clone(),
                 closest: Vec::new(),
             };
             let mut is_first_for =
                 |value: Node| grouped.insert((error.evaluation_path().clone(), record.root.offset_of(value)));
             match error.kind() {
                 // Python reports surplus items once per array, and each dependency with its trigger.
-                ErrorKind::FalseSchema if site.is_closed_items(self.schema) => {
+                ErrorKind::FalseSchema if location.is_closed_items(self.schema) => {
                     let (parent, _) = error.instance_path().as_str().rsplit_once('/').unwrap_or_default();
                     let array = record.find(parent);
                     if is_first_for(array) {
-                        violations.push(violation(array, Some("items"), site.surplus_items(array)));
+                        violations.push(violation(array, Some("items"), location.surplus_items(array)));
                     }
                 }
-                ErrorKind::Required { .. } if site.dependency_keyword().is_some() => {
+                ErrorKind::Required { .. } if location.dependency_keyword().is_some() => {
                     if is_first_for(value) {
-                        let unmet = site.unmet_dependencies(value).into_iter();
-                        violations.extend(unmet.map(|text| violation(value, site.dependency_keyword(), text)));
+                        let unmet = location.unmet_dependencies(value).into_iter();
+                        violations.extend(unmet.map(|text| violation(value, location.dependency_keyword(), text)));
                     }
                 }
                 ErrorKind::PropertyNames { error: inner } => {
                     let name = [Entry::string("", inner.instance().as_str().unwrap_or_default())];
-                    let text = message(self.schema, inner, &self.site(inner), Node::new(&name));
-                    violations.push(violation(value, keyword(inner.kind(), &self.site(inner)), text));
+                    let text = message(self.schema, inner, &self.location(inner), Node::new(&name));
+                    violations.push(violation(value, keyword(inner.kind(), &self.location(inner)), text));
                 }
                 kind => {
-                    let mut found = violation(value, keyword(kind, &site), message(self.schema, error, &site, value));
+                    let mut found =
+                        violation(value, keyword(kind, &location), message(self.schema, error, &location, value));
                     match kind {
                         ErrorKind::Required { property } => found.expected = Some(property.to_string().into()),
                         ErrorKind::AnyOf { context } | ErrorKind::OneOfNotValid { context } => {
@@ -126,12 +127,12 @@ impl<'s> Explainer<'s> {
         violations
     }
 
-    fn site(&mut self, error: &ValidationError) -> Rc<Site<'s>> {
+    fn location(&mut self, error: &ValidationError) -> Rc<SchemaLocation<'s>> {
         let uri = error.absolute_keyword_location().map_or("", |uri| uri.as_str());
-        if let Some(site) = self.sites.get(uri) {
-            return site.clone();
+        if let Some(location) = self.locations.get(uri) {
+            return location.clone();
         }
-        self.sites.entry(uri.to_owned()).or_insert(Rc::new(Site::at(self.schema, uri))).clone()
+        self.locations.entry(uri.to_owned()).or_insert(Rc::new(SchemaLocation::at(self.schema, uri))).clone()
     }
 }
 

@@ -94,7 +94,7 @@ struct Mapper<'o> {
 
 /// Where a column is: for messages, for the nesting limit and for pruning.
 #[derive(Clone, Copy)]
-struct Spot<'a> {
+struct ColumnPath<'a> {
     path: &'a str,
     depth: usize,
     /// The record field that holds it, directly or in a list or map.
@@ -107,7 +107,8 @@ impl Mapper<'_> {
         let can_be_emptied = options.prune_invalid || !options.prune.0.is_empty();
         let kept = contents.fields.iter().filter(|(name, _)| !options.prune.has_field(name));
         kept.map(|(name, shape)| {
-            let field = self.field(name, shape, Spot { path: &joined(path, name), depth: depth + 1, holder: name })?;
+            let field =
+                self.field(name, shape, ColumnPath { path: &joined(path, name), depth: depth + 1, holder: name })?;
             let is_collection = matches!(field.data_type(), DataType::List(_) | DataType::Map(..)) || is_json(&field);
             let nullable =
                 field.is_nullable() || !contents.required.contains(name) || (can_be_emptied && is_collection);
@@ -116,7 +117,7 @@ impl Mapper<'_> {
         .collect()
     }
 
-    fn field(&mut self, name: &str, shape: &Shape, spot: Spot) -> Result<Field> {
+    fn field(&mut self, name: &str, shape: &Shape, column: ColumnPath) -> Result<Field> {
         self.fields += 1;
         if self.fields > MAX_FIELDS {
             return Err(expands_too_far());
@@ -124,12 +125,13 @@ impl Mapper<'_> {
         if name.contains('\0') {
             return Err(Error::Layout(format!(
                 "The name of {} has a NUL, which Arrow does not allow.",
-                repr::of_str(spot.path)
+                repr::of_str(column.path)
             )));
         }
         let implied = shape.implied_types();
         let nullable = implied.as_ref().is_none_or(|types| types.is_empty() || types.contains(&Type::Null));
-        let (data_type, type_label) = self.data_type(shape, spot)?.unwrap_or((DataType::Utf8, Some(JSON_LABEL.into())));
+        let (data_type, type_label) =
+            self.data_type(shape, column)?.unwrap_or((DataType::Utf8, Some(JSON_LABEL.into())));
         let comment = shape.comment.as_ref().map(|comment| ("comment".to_owned(), comment.clone()));
         let metadata: HashMap<_, _> =
             comment.into_iter().chain(type_label.map(|text| (LABEL_KEY.to_owned(), text))).collect();
@@ -137,16 +139,16 @@ impl Mapper<'_> {
     }
 
     /// The column's type and label, or None for JSON text.
-    fn data_type(&mut self, shape: &Shape, spot: Spot) -> Result<Option<(DataType, Option<String>)>> {
+    fn data_type(&mut self, shape: &Shape, column: ColumnPath) -> Result<Option<(DataType, Option<String>)>> {
         let mut shape = std::borrow::Cow::Borrowed(shape);
         if let Some(types) = shape.types.as_ref().filter(|types| types.contains(&Type::Object)) {
             let kept: Vec<_> =
-                types.iter().filter(|kind| !self.options.prune.has_branch(spot.holder, kind)).cloned().collect();
+                types.iter().filter(|kind| !self.options.prune.has_branch(column.holder, kind)).cloned().collect();
             if kept.len() < types.len() {
                 shape.to_mut().types = Some(kept);
             }
         }
-        let place = repr::of_str(spot.path);
+        let place = repr::of_str(column.path);
         match (&shape.cycle, shape.incompatible_branch()) {
             (None, None) => {}
             _ if self.options.json_fallback => return Ok(None),
@@ -168,18 +170,18 @@ impl Mapper<'_> {
         if !is_array && !types.contains(&Type::Object) {
             return Ok(scalar_type(&scalars).map(|data_type| (data_type, Some(label(&scalars)))));
         }
-        if spot.depth > MAX_NESTING {
+        if column.depth > MAX_NESTING {
             return Ok(None);
         }
         let contents = if is_array { &shape.array } else { &shape.object };
-        let inner = Spot { path: &joined(spot.path, "*"), depth: spot.depth + 1, holder: spot.holder };
+        let inner = ColumnPath { path: &joined(column.path, "*"), depth: column.depth + 1, holder: column.holder };
         let nested = match (contents.form, &contents.each) {
             (Form::Uniform, Some(each)) if is_array => Some(DataType::List(self.field("item", each, inner)?.into())),
             (Form::Uniform, Some(each)) => {
                 let entry = vec![Field::new("key", DataType::Utf8, false), self.field("value", each, inner)?];
                 Some(DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false))
             }
-            (Form::Fixed, _) => record_type(self.fields(contents, spot.path, spot.depth)?, &scalars),
+            (Form::Fixed, _) => record_type(self.fields(contents, column.path, column.depth)?, &scalars),
             _ => None,
         };
         Ok(nested.map(|data_type| (data_type, None)))

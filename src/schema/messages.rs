@@ -12,7 +12,7 @@ use crate::json::{Node, TapeJson, repr};
 use crate::reject::MAX_ERROR_BYTES;
 
 /// The place in the schema where an error arose. The validator's errors leave out much that Python prints.
-pub struct Site<'s> {
+pub struct SchemaLocation<'s> {
     /// The last part of the location: a keyword, or the name of a `false` schema.
     name: String,
     value: &'s Value,
@@ -24,7 +24,7 @@ pub struct Site<'s> {
     contains: OnceCell<Option<Validator<TapeJson>>>,
 }
 
-impl<'s> Site<'s> {
+impl<'s> SchemaLocation<'s> {
     pub fn at(schema: &'s Schema, uri: &str) -> Self {
         let lookup = |uri: &str| {
             let found = schema.resolver().ok().and_then(|resolver| resolver.lookup(uri).ok());
@@ -113,7 +113,7 @@ fn sorted_reprs<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
     names.into_iter().map(repr::of_str).collect()
 }
 
-pub fn keyword(kind: &ErrorKind, site: &Site) -> Option<&'static str> {
+pub fn keyword(kind: &ErrorKind, location: &SchemaLocation) -> Option<&'static str> {
     const KEYWORDS: [&str; 30] = [
         "type",
         "required",
@@ -147,20 +147,20 @@ pub fn keyword(kind: &ErrorKind, site: &Site) -> Option<&'static str> {
         "$ref",
     ];
     let name = match kind {
-        ErrorKind::FalseSchema if site.name == "additionalProperties" => &site.name,
+        ErrorKind::FalseSchema if location.name == "additionalProperties" => &location.name,
         kind => kind.keyword(),
     };
     KEYWORDS.into_iter().find(|keyword| *keyword == name)
 }
 
-pub fn message(schema: &Schema, error: &ValidationError, site: &Site, value: Node) -> String {
+pub fn message(schema: &Schema, error: &ValidationError, location: &SchemaLocation, value: Node) -> String {
     let about = |words: &str, limit: &str| {
         let mut text = String::with_capacity(64);
         repr::push(&mut text, value, MAX_ERROR_BYTES);
         text.extend([" ", words, limit]);
         text
     };
-    let limited = |words: &str| about(words, &site.shown);
+    let limited = |words: &str| about(words, &location.shown);
     let not_contained = || match schema.draft {
         Draft::Draft6 | Draft::Draft7 => format!("None of {} are valid under the given schema", shown(value)),
         _ => about("does not contain items matching the given schema", ""),
@@ -171,7 +171,7 @@ pub fn message(schema: &Schema, error: &ValidationError, site: &Site, value: Nod
             format!("{} is a required property", repr::of_str(property.as_str().unwrap_or_default()))
         }
         ErrorKind::Enum { .. } => limited("is not one of "),
-        ErrorKind::Constant { .. } => format!("{} was expected", site.shown),
+        ErrorKind::Constant { .. } => format!("{} was expected", location.shown),
         ErrorKind::Format { .. } => limited("is not a "),
         ErrorKind::Pattern { .. } => limited("does not match "),
         ErrorKind::BacktrackLimitExceeded { .. } => limited("is past the backtracking limit of the pattern "),
@@ -198,22 +198,22 @@ pub fn message(schema: &Schema, error: &ValidationError, site: &Site, value: Nod
         ErrorKind::OneOfMultipleValid { context } => {
             let matched = context.iter().enumerate().filter(|(_, errors)| errors.is_empty());
             let mut matched: Vec<_> =
-                matched.map(|(index, _)| repr::of_value(&schema.findings.original(&site.value[index]))).collect();
+                matched.map(|(index, _)| repr::of_value(&schema.findings.original(&location.value[index]))).collect();
             let first = usize::from(!matched.is_empty());
             matched.rotate_left(first);
             about("is valid under each of ", &matched.join(", "))
         }
         ErrorKind::FalseSchema => format!("False schema does not allow {}", shown(value)),
         ErrorKind::Contains => not_contained(),
-        ErrorKind::MinContains { .. } => match site.count_contained(schema, value) {
+        ErrorKind::MinContains { .. } => match location.count_contained(schema, value) {
             0 => not_contained(),
             count => format!(
                 "Too few items match the given schema (expected at least {} but only {count} matched)",
-                site.shown
+                location.shown
             ),
         },
         ErrorKind::MaxContains { .. } => {
-            format!("Too many items match the given schema (expected at most {})", site.shown)
+            format!("Too many items match the given schema (expected at most {})", location.shown)
         }
         ErrorKind::AdditionalItems { limit } => {
             let extra = subjects(value.children().skip(*limit).map(shown).collect(), "was", "were");
@@ -221,7 +221,7 @@ pub fn message(schema: &Schema, error: &ValidationError, site: &Site, value: Nod
         }
         ErrorKind::AdditionalProperties { unexpected } => {
             let names = sorted_reprs(unexpected.iter().map(String::as_str));
-            match site.parent["patternProperties"].as_object() {
+            match location.parent["patternProperties"].as_object() {
                 Some(patterns) => {
                     let patterns = sorted_reprs(patterns.keys().map(|pattern| schema.findings.original_text(pattern)));
                     format!("{} not match any of the regexes: {}", subjects(names, "does", "do"), patterns.join(", "))
@@ -237,7 +237,7 @@ pub fn message(schema: &Schema, error: &ValidationError, site: &Site, value: Nod
             let extra = subjects(unexpected.iter().map(as_repr).collect(), "was", "were");
             format!("Unevaluated items are not allowed ({extra} unexpected)")
         }
-        ErrorKind::UnevaluatedProperties { unexpected } if site.value == &Value::Bool(false) => {
+        ErrorKind::UnevaluatedProperties { unexpected } if location.value == &Value::Bool(false) => {
             let extra = subjects(sorted_reprs(unexpected.iter().map(String::as_str)), "was", "were");
             format!("Unevaluated properties are not allowed ({extra} unexpected)")
         }

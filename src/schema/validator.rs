@@ -1,8 +1,7 @@
-//! Checks a schema document and compiles its validator.
+//! Compiles a schema's validator.
 
 use std::sync::Arc;
 
-use bumpalo::Bump;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Keyword, PatternOptions, ReferencingError, Registry, ValidationError, Validator};
 use referencing::Resolver;
@@ -10,12 +9,10 @@ use serde_json::{Value, json};
 
 use super::dialect::Dialect;
 use super::expansion::check_expansion;
-use super::explain::Explainer;
 use super::formats::FORMATS;
 use super::prepare::{Findings, Neighbours, ReadReference};
 use crate::error::{Error, Result};
-use crate::json::pointer::{Locator, Step};
-use crate::json::{Node, Parser, TapeJson, repr};
+use crate::json::{Node, TapeJson, repr};
 
 /// Errors carry their place in the schema only if the schema has a base.
 const DEFAULT_BASE: &str = "cdm-jsonl:///schema";
@@ -41,19 +38,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn new(text: &str, options: SchemaOptions) -> Result<Self> {
-        let document: Value = serde_json::from_str(text)
-            .map_err(|error| Error::InvalidSchema(format!("The schema cannot be read as JSON: {error}")))?;
-        let dialect = Dialect::of(&document, options.require_dialect)?;
-        let compiled = Self::compile(document, dialect, options);
-        // Compiling applies the standard metaschemas, so a good schema is spared a second check.
-        if compiled.is_err() || dialect.is_xsv {
-            check_against_metaschema(text, dialect)?;
-        }
-        compiled
-    }
-
-    fn compile(mut document: Value, dialect: Dialect, options: SchemaOptions) -> Result<Self> {
+    pub(super) fn compile(mut document: Value, dialect: Dialect, options: SchemaOptions) -> Result<Self> {
         if let Some(declared) = document.get_mut("$schema") {
             *declared = dialect.uri.into();
         }
@@ -151,36 +136,6 @@ impl<'i> Keyword<'i, TapeJson> for Ignored {
     fn is_valid(&self, _: Node<'i>) -> bool {
         true
     }
-}
-
-/// Fails with the first error, in python-jsonschema's words.
-fn check_against_metaschema(text: &str, dialect: Dialect) -> Result<()> {
-    // Patterns and references are judged after they have been respelled, by compiling them.
-    let ignore_formats = ["regex", "uri", "uri-reference"].map(String::from).to_vec();
-    let metaschema =
-        Schema::compile(dialect.metaschema(), dialect, SchemaOptions { ignore_formats, ..Default::default() })?;
-    let arena = Bump::new();
-    let mut parser = Parser::new(&arena);
-    if parser.parse(text).is_err() || metaschema.is_valid(parser.root()) {
-        return Ok(());
-    }
-    let root = parser.root();
-    let Some(first) = Explainer::new(&metaschema).violations(root).into_iter().next() else {
-        return Ok(());
-    };
-    let place: String = Locator::new(root)
-        .steps(first.value)
-        .map(|step| match step {
-            Step::Key(key) => format!("[{}]", repr::of_str(key)),
-            Step::Index(index) => format!("[{index}]"),
-        })
-        .collect();
-    Err(Error::InvalidSchema(format!(
-        "{}\n\nFailed validating '{}' in metaschema\n\nOn schema{place}:\n    {}",
-        first.message,
-        first.keyword.unwrap_or("false"),
-        repr::of(first.value, 1000)
-    )))
 }
 
 fn build_error(error: &ValidationError, findings: &Findings) -> Error {

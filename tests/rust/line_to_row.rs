@@ -9,7 +9,7 @@ use cdm_jsonl::columns::{Extras, Provenance, UndeclaredFields};
 use cdm_jsonl::input::Span;
 use cdm_jsonl::json::{FaultKind, Parser, text};
 use cdm_jsonl::output::{Batch, Rows, Table};
-use cdm_jsonl::record::{Rules, Screen, Verdict, Workspace};
+use cdm_jsonl::record::{Checker, Rules, Verdict, Workspace};
 use cdm_jsonl::schema::{LayoutOptions, Profile, PruneNames, Schema, SchemaOptions};
 use serde_json::{Value, json};
 
@@ -32,10 +32,10 @@ fn setup(schema: Arc<Schema>, columns: Option<Fields>, lenient: bool) -> (Rules,
     let undeclared = if lenient { UndeclaredFields::Keep } else { UndeclaredFields::Drop };
     let extras = Extras { undeclared, provenance: lenient, pruned: prune.0.clone() };
     let table = Table::new("t", &declared, &Fields::empty(), extras, None).unwrap();
-    let guide = schema.guide();
+    let tree = schema.shape_tree();
     let max_line_bytes = usize::MAX;
     (
-        Rules { schema, guide, loose_keys: lenient, prune, prune_invalid: lenient, unique_key: None, max_line_bytes },
+        Rules { schema, tree, loose_keys: lenient, prune, prune_invalid: lenient, unique_key: None, max_line_bytes },
         table,
     )
 }
@@ -91,10 +91,10 @@ pub fn check(bytes: &[u8]) -> usize {
 
 pub fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]]) -> (Option<RecordBatch>, Vec<&'b [u8]>) {
     let arena = Bump::new();
-    let (mut screen, mut space) = (Screen::new(rules, None), Workspace::new(&arena, false));
+    let (mut checker, mut space) = (Checker::new(rules, None), Workspace::new(&arena, false));
     let (mut rows, mut good) = (Rows::new(table.clone(), false), Vec::new());
     for line in lines {
-        let outcome = match screen.judge(&mut space, line, &Span::new(0, line.len() as u64, usize::MAX >> 1, 0, 1)) {
+        let outcome = match checker.judge(&mut space, line, &Span::new(0, line.len() as u64, usize::MAX >> 1, 0, 1)) {
             Verdict::Valid(record) => rows.add(record, Provenance::default()),
             Verdict::Rejected(reasons) => Err(reasons),
             Verdict::Blank | Verdict::Filtered => continue,

@@ -53,7 +53,7 @@ fn a_file_that_fails_late_leaves_no_row_in_any_part() {
             hash_sources: false,
             duplicates: None,
         };
-        let (tally, parts) = job.write(&sources, options, &mut |_| Ok(())).unwrap();
+        let (counts, parts) = job.write(&sources, options, &mut |_| Ok(())).unwrap();
 
         let mut ids = Vec::new();
         for part in parts.iter().filter(|part| part.table.name == "t") {
@@ -67,6 +67,6 @@ fn a_file_that_fails_late_leaves_no_row_in_any_part() {
         }
         assert_eq!(ids, (0..6000).collect::<Vec<_>>());
         assert_eq!(fs::read_dir(out.path()).unwrap().count(), parts.len());
-        assert_eq!(tally.files.iter().map(|file| file.loaded).collect::<Vec<_>>(), [3000, 0, 3000]);
+        assert_eq!(counts.files.iter().map(|file| file.loaded).collect::<Vec<_>>(), [3000, 0, 3000]);
     }
 }

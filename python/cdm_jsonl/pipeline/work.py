@@ -19,7 +19,7 @@ from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
 from cdm_jsonl.result import ERRORS
 
 if TYPE_CHECKING:
-    from cdm_jsonl._native import CauseCounts, Outcome, Part
+    from cdm_jsonl._native import Outcome, Part
 
 
 @dataclass
@@ -64,7 +64,7 @@ def process_files(
         duplicates=duplicates,
         progress=progress,
     )
-    work = Work(in_report_order(outcome), parts, [], [])
+    work = Work(outcome, parts, [], [])
     for (file, _, failed, substituted), counts in zip(prepared, outcome["files"], strict=True):
         if counts["error"] is not None:
             step = "File pre-processing failed for" if failed else "Failed to read"
@@ -75,26 +75,6 @@ def process_files(
             size, content_hash = file.size or 0, _hash_if_present(folder, name)
         work.sources.append(PublishedFile(file.table, folder.url(name), shown_name(name), size, content_hash))
     return work
-
-
-def in_report_order(outcome: Outcome) -> Outcome:
-    """Ties are broken by name, so that the order does not depend on how the files were shared out."""
-
-    def rank(cause: CauseCounts) -> tuple[int | str, ...]:
-        place = (cause["table_name"], cause["source_file"], cause["line_no"] or 0)
-        return (-cause["count"], *place, cause["code"], cause["path"], cause["keyword"] or "", cause["expected"] or "")
-
-    undeclared = {
-        table: dict(sorted(fields.items(), key=lambda field: (-field[1], field[0])))
-        for table, fields in sorted(outcome["undeclared"].items())
-    }
-    row_counts = dict(sorted(outcome["row_counts"].items(), key=lambda table: (table[0].startswith("_"), table[0])))
-    return {
-        **outcome,
-        "causes": sorted(outcome["causes"], key=rank),
-        "row_counts": row_counts,
-        "undeclared": undeclared,
-    }
 
 
 def _hash_if_present(folder: Folder, name: str) -> str:

@@ -1,6 +1,6 @@
 //! What became of each line of one chunk.
 
-use super::tally::{FileCounts, Tally, add_counts};
+use super::counts::{Counts, FileCounts, add_counts};
 use crate::input::{Chunk, FileEnd, Span};
 use crate::output::Rows;
 use crate::record::Removal;
@@ -38,9 +38,10 @@ pub struct Rejection {
     pub given: Option<Box<GivenRow>>,
 }
 
+/// A chunk's counts, and the rows that wait to be written to its side tables.
 #[derive(Default)]
-pub struct Account {
-    pub tally: Tally,
+pub struct Verdicts {
+    pub counts: Counts,
     first_file: usize,
     rejections: Vec<Rejection>,
     /// The size of the waiting rejections' messages.
@@ -48,40 +49,39 @@ pub struct Account {
     pub removals: Vec<(Line, Removal)>,
 }
 
-impl Account {
+impl Verdicts {
     pub fn new(chunk: &Chunk) -> Self {
-        let edges = [chunk.spans.first(), chunk.spans.last()].into_iter().flatten().map(|span| span.file as usize);
-        let files = edges.chain(chunk.ends.iter().map(|end| end.file));
-        let (first_file, end_file) = (files.clone().min().unwrap_or(0), files.max().map_or(0, |last| last + 1));
-        let mut account = Self { first_file, ..Self::default() };
-        account.tally.files.extend((first_file..end_file).map(|file| {
-            let before = |file: usize| chunk.spans.partition_point(|span| (span.file as usize) < file) as u64;
-            FileCounts {
-                lines: before(file + 1) - before(file),
-                end: FileEnd { file, ..FileEnd::default() },
-                ..FileCounts::default()
-            }
-        }));
+        // Spans are in file order, and a file with no lines shows only in `ends`.
+        let outer_spans = chunk.spans.first().into_iter().chain(chunk.spans.last());
+        let files = outer_spans.map(|span| span.file as usize).chain(chunk.ends.iter().map(|end| end.file));
+        let first_file = files.clone().min().unwrap_or(0);
+        let end_file = files.max().map_or(0, |last| last + 1);
+        let lines_before = |file: usize| chunk.spans.partition_point(|span| (span.file as usize) < file) as u64;
+
+        let mut verdicts = Self { first_file, ..Self::default() };
+        for file in first_file..end_file {
+            let lines = lines_before(file + 1) - lines_before(file);
+            let end = FileEnd { file, ..FileEnd::default() };
+            verdicts.counts.files.push(FileCounts { lines, end, ..FileCounts::default() });
+        }
         for end in &chunk.ends {
-            account.tally.files[end.file - first_file].end = end.clone();
+            verdicts.counts.files[end.file - first_file].end = end.clone();
             if let Some(error) = &end.error {
-                let (line, reasons) = (
-                    Line { file: end.file as u32, span: 0, number: 0 },
-                    vec![Reason::unread(Code::File, error.clone())],
-                );
-                account.set_aside(Rejection { line, is_line: false, reasons, given: None });
+                let line = Line { file: end.file as u32, span: 0, number: 0 };
+                let reasons = vec![Reason::unread(Code::File, error.clone())];
+                verdicts.set_aside(Rejection { line, is_line: false, reasons, given: None });
             }
         }
-        account
+        verdicts
     }
 
     #[inline]
-    pub fn counts(&mut self, file: u32) -> &mut FileCounts {
-        &mut self.tally.files[file as usize - self.first_file]
+    pub fn file_counts(&mut self, file: u32) -> &mut FileCounts {
+        &mut self.counts.files[file as usize - self.first_file]
     }
 
     pub fn reject(&mut self, line: Line, reasons: Vec<Reason>) {
-        self.counts(line.file).rejected += 1;
+        self.file_counts(line.file).rejected += 1;
         self.set_aside(Rejection { line, is_line: true, reasons, given: None });
     }
 
@@ -94,16 +94,19 @@ impl Account {
 
     pub fn count_undeclared(&mut self, rows: &mut Rows) {
         let table = rows.table.clone();
-        let counts = rows.builder().into_iter().flat_map(|builder| builder.take_undeclared());
-        add_counts(&mut self.tally.undeclared, counts.map(|(pointer, count)| ((table.name.clone(), pointer), count)));
+        let Some(builder) = rows.builder() else {
+            return;
+        };
+        let found = builder.take_undeclared().map(|(pointer, count)| ((table.name.clone(), pointer), count));
+        add_counts(&mut self.counts.undeclared, found);
     }
 
     /// The waiting rejections up to `last_file`, in input order. Removals from those lines are dropped,
     /// since the lines are set aside whole.
     pub fn take_rejections(&mut self, last_file: u32) -> Vec<Rejection> {
         self.rejections.sort_by_key(|rejection| rejection.line);
-        let later =
-            self.rejections.split_off(self.rejections.partition_point(|rejection| rejection.line.file <= last_file));
+        let count = self.rejections.partition_point(|rejection| rejection.line.file <= last_file);
+        let later = self.rejections.split_off(count);
         let taken = std::mem::replace(&mut self.rejections, later);
         let is_rejected = |line: &Line| {
             taken.binary_search_by_key(line, |rejection| rejection.line).is_ok_and(|at| taken[at].given.is_none())
@@ -116,9 +119,9 @@ impl Account {
     /// Adds a rejection to the causes. Call in input order.
     pub fn count_causes(&mut self, entity: usize, rejection: Rejection, text: Option<&str>) {
         // A line's reasons come from one check after another, so those with one code are together.
-        let codes = rejection.reasons.chunk_by(|a, b| a.code == b.code).map(|alike| (alike[0].code, 1));
-        add_counts(&mut self.tally.reason_counts, codes);
+        let codes = rejection.reasons.chunk_by(|a, b| a.code == b.code).map(|alike| (alike[0].code.name().into(), 1));
+        add_counts(&mut self.counts.reason_counts, codes);
         let place = (rejection.line.file as usize, rejection.is_line.then_some(rejection.line.number));
-        self.tally.causes.add(entity, place, text, rejection.reasons);
+        self.counts.causes.add(entity, place, text, rejection.reasons);
     }
 }

@@ -10,9 +10,9 @@ use super::prune::{Pruned, Removal};
 use super::unique::{KeySet, UniqueKey};
 use crate::input::{OVERSIZE_SAMPLE, Span};
 use crate::json::pointer::{Locator, Place};
-use crate::json::{FaultKind, Kind, Node, Parser, repr};
-use crate::reject::{Code, Focus, Reason, SAMPLE_BYTES};
-use crate::schema::{Explainer, Guide, PruneNames, Schema, Violation};
+use crate::json::{FaultKind, Kind, Node, Parser};
+use crate::reject::{CauseDetail, Code, Reason};
+use crate::schema::{Explainer, PruneNames, Schema, ShapeTree, Violation};
 
 pub const DEFAULT_MAX_LINE_BYTES: usize = 256 << 20;
 /// For a line under the default limit. The tape takes 48 bytes a value, and a line of `0,0,0` has
@@ -22,7 +22,7 @@ const MAX_VALUES: usize = 4_000_000;
 /// What one entity's records must satisfy.
 pub struct Rules {
     pub schema: Arc<Schema>,
-    pub guide: Guide,
+    pub tree: ShapeTree,
     pub loose_keys: bool,
     pub prune: PruneNames,
     pub prune_invalid: bool,
@@ -132,21 +132,21 @@ pub fn shown_text<'b>(bytes: &'b [u8], span: &Span, reasons: &[Reason]) -> (Cow<
 }
 
 /// One per thread and entity.
-pub struct Screen<'p> {
+pub struct Checker<'p> {
     rules: &'p Rules,
     duplicates: Option<&'p KeySet>,
     explainer: Explainer<'p>,
     loose_keys: Option<LooseKeys<'p>>,
 }
 
-impl<'p> Screen<'p> {
+impl<'p> Checker<'p> {
     pub fn new(rules: &'p Rules, duplicates: Option<&'p KeySet>) -> Self {
         let duplicates = duplicates.filter(|keys| !keys.is_empty());
         Self {
             rules,
             duplicates,
             explainer: Explainer::new(&rules.schema),
-            loose_keys: rules.loose_keys.then(|| LooseKeys::new(&rules.guide)),
+            loose_keys: rules.loose_keys.then(|| LooseKeys::new(&rules.tree)),
         }
     }
 
@@ -208,14 +208,14 @@ impl<'p> Screen<'p> {
     /// Prunes and validates. Returns whether anything of the record is left.
     #[inline]
     fn validate(&mut self, space: &mut Workspace) -> Result<bool, Vec<Reason>> {
-        let Rules { schema, guide, prune, .. } = self.rules;
+        let Rules { schema, tree, prune, .. } = self.rules;
         let (tape, original) = (&space.parser.tape, space.parser.root());
         if space.strict && original.kind() != Kind::Object {
             let message = "The line is valid JSON, but not an object".into();
             return Err(vec![Reason::of_value(Code::RecordMustBeObject, Place::default(), original, message)]);
         }
         let may_need_pruning = !prune.0.is_empty() && tape.iter().any(|entry| prune.may_concern(entry.key));
-        if may_need_pruning && !space.pruned.copy(tape, guide, prune, &[]) {
+        if may_need_pruning && !space.pruned.copy(tape, tree, prune, &[]) {
             return Ok(false);
         }
         if schema.is_valid(space.pruned.root().unwrap_or(original)) {
@@ -226,7 +226,7 @@ impl<'p> Screen<'p> {
 
     #[inline(never)]
     fn explain_or_repair(&mut self, space: &mut Workspace) -> Result<(), Vec<Reason>> {
-        let Rules { schema, guide, prune, prune_invalid, .. } = self.rules;
+        let Rules { schema, tree, prune, prune_invalid, .. } = self.rules;
         let original = space.parser.root();
         let violations = self.explainer.violations(space.pruned.root().unwrap_or(original));
         if violations.is_empty() {
@@ -239,14 +239,14 @@ impl<'p> Screen<'p> {
             invalid.sort_unstable();
         }
         let locator = Locator::new(original);
-        let place = |violation: &Violation| guide.place(locator.steps(original.at_offset(origin(violation))));
+        let place = |violation: &Violation| tree.place(locator.steps(original.at_offset(origin(violation))));
         let mut reasons: Vec<_> = violations
             .into_iter()
             .filter(|violation| !violation.message.is_empty())
             .map(|violation| schema_reason(violation, place))
             .collect();
         if *prune_invalid
-            && space.pruned.copy(&space.parser.tape, guide, prune, &invalid)
+            && space.pruned.copy(&space.parser.tape, tree, prune, &invalid)
             && space
                 .pruned
                 .root()
@@ -266,12 +266,17 @@ fn schema_reason(violation: Violation, place: impl Fn(&Violation) -> Place) -> R
         inner = closer;
     }
     let is_branch = !violation.closest.is_empty();
-    let focus = Focus {
-        path: if is_branch { place(inner).path } else { path },
-        keyword: inner.keyword,
+    let path = if is_branch { place(inner).path } else { path };
+    let cause_detail = CauseDetail {
         expected: inner.expected.clone(),
-        sample: Some(repr::of(inner.value, SAMPLE_BYTES)),
         message: is_branch.then(|| inner.message.clone()),
+        ..CauseDetail::of_value(Code::Schema, path, inner.keyword, inner.value)
     };
-    Reason { code: Code::Schema, pointer: Some(pointer), keyword: violation.keyword, message: violation.message, focus }
+    Reason {
+        code: Code::Schema,
+        pointer: Some(pointer),
+        keyword: violation.keyword,
+        message: violation.message,
+        cause_detail,
+    }
 }

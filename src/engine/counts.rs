@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::input::FileEnd;
 use crate::output::Merge;
-use crate::reject::{Causes, Code};
+use crate::reject::{Causes, Label};
 
 /// `lines` is counted by the reader and the rest by the verdicts, so their balance is a real check.
 #[derive(Clone, Debug, Default)]
@@ -21,13 +21,14 @@ pub struct FileCounts {
 }
 
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct Counts {
     pub files: Vec<FileCounts>,
     pub causes: Causes,
     pub row_counts: IndexMap<String, u64>,
     /// By table and pointer.
     pub undeclared: IndexMap<(String, String), u64>,
-    pub reason_counts: IndexMap<Code, u64>,
+    /// Lines for each code.
+    pub reason_counts: IndexMap<Label, u64>,
     pub transform_failures: u64,
 }
 
@@ -37,7 +38,7 @@ pub fn add_counts<K: Hash + Eq>(counts: &mut IndexMap<K, u64>, more: impl IntoIt
     }
 }
 
-impl Merge for Tally {
+impl Merge for Counts {
     fn merge(&mut self, later: Self) {
         for more in later.files {
             match self.files.last_mut() {

@@ -1,0 +1,89 @@
+//! The tables that a job writes: those it was given, the side tables, and those that a transform names.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+use indexmap::IndexMap;
+
+use crate::columns::Extras;
+use crate::error::{Error, Result};
+use crate::json::repr;
+use crate::output::{Rename, Table};
+use crate::reject::{ERRORS, PRUNED, REJECTED, SIDE_TABLES, errors_schema, origin_fields, rejected_schema};
+
+/// The dataset's log, which lies beside the tables.
+pub const LOAD_INFO: &str = "_load_info";
+
+pub(super) struct Tables {
+    /// The declared tables, then the side tables.
+    pub by_name: IndexMap<String, Arc<Table>>,
+    pub extras: Extras,
+    rename: Option<Rename>,
+}
+
+impl Tables {
+    /// `kept` are the columns that a table source passes through.
+    pub fn new(
+        declared: &[(String, SchemaRef)],
+        kept: &Fields,
+        extras: Extras,
+        rename: Option<Rename>,
+    ) -> Result<Self> {
+        let mut by_name = IndexMap::new();
+        for (name, schema) in declared {
+            check_table_name(name)?;
+            by_name.insert(name.clone(), Table::new(name, schema, kept, extras.clone(), rename.as_ref())?);
+        }
+        by_name.insert(REJECTED.into(), Table::plain(REJECTED, &rejected_schema())?);
+        by_name.insert(ERRORS.into(), Table::plain(ERRORS, &errors_schema())?);
+        by_name.insert(PRUNED.into(), pruned_table(kept)?);
+        Ok(Self { by_name, extras, rename })
+    }
+
+    /// A table with no declared schema takes its first batch's, if that can be stored. Otherwise it is JSON Lines.
+    pub fn get_or_make(&self, name: &str, first_batch: Option<&Schema>) -> Arc<Table> {
+        if let Some(table) = self.by_name.get(name) {
+            return table.clone();
+        }
+        let adopted = first_batch.and_then(|schema| self.adopt(name, schema).ok());
+        adopted.unwrap_or_else(|| Table::of_lines(name))
+    }
+
+    fn adopt(&self, name: &str, schema: &Schema) -> Result<Arc<Table>> {
+        let extras = self.extras.fields();
+        let is_extra = |field: &Field| extras.iter().any(|extra| extra.name() == field.name());
+        let own: Fields = schema.fields().iter().filter(|field| !is_extra(field)).cloned().collect();
+        Table::new(name, &Schema::new(own), &Fields::empty(), self.extras.clone(), self.rename.as_ref())
+    }
+}
+
+fn pruned_table(kept: &Fields) -> Result<Arc<Table>> {
+    let own = ["path", "value"].map(|name| Field::new(name, DataType::Utf8, true));
+    let origin = origin_fields();
+    let mut leading = origin.to_vec();
+    for field in kept {
+        // A kept column may well be called `path` or `value`.
+        let is_taken = origin.iter().chain(&own).any(|other| other.name() == field.name());
+        let name = if is_taken { format!("kept_{}", field.name()) } else { field.name().clone() };
+        leading.push(Field::clone(field).with_name(name));
+    }
+    Table::new(PRUNED, &Schema::new(own.to_vec()), &leading.into(), Extras::default(), None)
+}
+
+/// A table's name becomes a folder's, so it must not be able to lead anywhere else.
+pub fn check_table_name(name: &str) -> Result<()> {
+    let problem = if SIDE_TABLES.iter().chain(&[LOAD_INFO]).any(|reserved| name.eq_ignore_ascii_case(reserved)) {
+        "it is reserved"
+    } else if name.trim().is_empty() || name.len() > 200 {
+        "it must have from 1 to 200 bytes"
+    } else if name.starts_with('.')
+        || name.contains("..")
+        || name.contains(['/', '\\'])
+        || name.contains(char::is_control)
+    {
+        "it must be a plain name, with no separator, leading '.', '..' or control character"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Usage(format!("{} cannot be a table name: {problem}", repr::of_str(name))))
+}

@@ -1,0 +1,248 @@
+//! Takes what a transform returns. One call's rows land together or not at all.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::tables::{Tables, check_table_name};
+use super::verdicts::{GivenRow, Verdicts};
+use crate::columns::Provenance;
+use crate::error::Result;
+use crate::json::{Kind, Node, text};
+use crate::output::{Batch, Rows, Table};
+use crate::reject::{Code, REJECTED, Reason};
+
+/// Why a call's rows do not land.
+pub enum TransformError {
+    /// The transform raised, or returned the wrong shape.
+    Failed(String),
+    Misfit(Vec<Reason>),
+}
+
+struct TableOutput {
+    /// For the rows of record transforms, and of batch transforms, in which JSON columns are text already.
+    rows: [Option<Rows>; 2],
+    table: Arc<Table>,
+    /// What the current call has given.
+    pushed: usize,
+    offered: Vec<Vec<ArrayRef>>,
+    undeclared: Vec<(usize, Box<str>)>,
+}
+
+impl TableOutput {
+    /// Keeps what the current call gave, and returns the number of its rows.
+    fn commit(&mut self, is_batch: bool, finished: &mut Vec<(Arc<Table>, Batch)>) -> Result<usize> {
+        let mut count = std::mem::take(&mut self.pushed);
+        if let Some(rows) = &mut self.rows[usize::from(is_batch)] {
+            if let Some(builder) = rows.builder() {
+                for (record_type, key) in self.undeclared.drain(..) {
+                    builder.count_undeclared(record_type, &key);
+                }
+            }
+            // The next call may offer a batch, which must come after these rows.
+            if is_batch && let Some(batch) = rows.take()? {
+                finished.push((self.table.clone(), batch));
+            }
+        }
+        for columns in self.offered.drain(..) {
+            count += columns[0].len();
+            finished.push((self.table.clone(), Batch::Columns(columns)));
+        }
+        Ok(count)
+    }
+
+    fn abort(&mut self, is_batch: bool) {
+        if let Some(rows) = &mut self.rows[usize::from(is_batch)] {
+            rows.truncate(rows.count() - self.pushed);
+        }
+        self.pushed = 0;
+        self.offered.clear();
+        self.undeclared.clear();
+    }
+}
+
+/// What one call gave.
+pub(super) struct CallOutput {
+    /// The rows for the entity's own table if it was named, or else the most that one table got.
+    pub rows: usize,
+    pub rejected: Vec<(GivenRow, Reason)>,
+}
+
+pub struct TransformOutput<'j> {
+    tables: &'j Tables,
+    outputs: IndexMap<String, TableOutput, RandomState>,
+    /// The outputs that the current call has used.
+    touched: Vec<usize>,
+    /// The tables for which it returned an empty batch.
+    given_nothing: Vec<String>,
+    rejected: Vec<(GivenRow, Reason)>,
+    is_batch: bool,
+    provenance: Provenance<'j>,
+    finished: Vec<(Arc<Table>, Batch)>,
+}
+
+impl<'j> TransformOutput<'j> {
+    pub(super) fn new(tables: &'j Tables) -> Self {
+        Self {
+            tables,
+            outputs: IndexMap::default(),
+            touched: Vec::new(),
+            given_nothing: Vec::new(),
+            rejected: Vec::new(),
+            is_batch: false,
+            provenance: Provenance::default(),
+            finished: Vec::new(),
+        }
+    }
+
+    /// Adds one row.
+    pub fn push(&mut self, table: &str, row: Node) -> Result<(), TransformError> {
+        if table == REJECTED {
+            self.rejected.push(given_row(row));
+            return Ok(());
+        }
+        let (is_batch, provenance) = (self.is_batch, self.provenance);
+        let tables = self.tables;
+        let output = self.output(table, None)?;
+        let rows = output.rows[usize::from(is_batch)].get_or_insert_with(|| Rows::new(output.table.clone(), is_batch));
+        let undeclared = rows.append(row, provenance).map_err(|reasons| misfit_in(tables, table, reasons))?;
+        output.undeclared.extend(undeclared.into_iter().map(|(record, member)| (record, member.key().into())));
+        output.pushed += 1;
+        Ok(())
+    }
+
+    /// Adds batches as they are, if their columns are the table's. If not, push their rows instead.
+    pub fn offer(&mut self, table: &str, batches: &[RecordBatch]) -> Result<bool, TransformError> {
+        let Some(first) = batches.iter().find(|batch| batch.num_rows() > 0) else {
+            self.given_nothing.push(table.to_owned());
+            return Ok(true);
+        };
+        if table == REJECTED {
+            return Ok(false);
+        }
+        let output = self.output(table, Some(first))?;
+        let conformed: Option<Vec<_>> = batches.iter().map(|batch| conformed(batch, &output.table)).collect();
+        let Some(batches) = conformed else {
+            return Ok(false);
+        };
+        output.offered.extend(batches);
+        Ok(true)
+    }
+
+    fn output(&mut self, name: &str, first_batch: Option<&RecordBatch>) -> Result<&mut TableOutput, TransformError> {
+        let index = match self.outputs.get_index_of(name) {
+            Some(index) => index,
+            None => {
+                check_table_name(name).map_err(|error| TransformError::Failed(error.to_string()))?;
+                let table = self.tables.get_or_make(name, first_batch.map(|batch| batch.schema_ref().as_ref()));
+                let output =
+                    TableOutput { rows: [None, None], table, pushed: 0, offered: Vec::new(), undeclared: Vec::new() };
+                self.outputs.insert_full(name.to_owned(), output).0
+            }
+        };
+        if !self.touched.contains(&index) {
+            self.touched.push(index);
+        }
+        Ok(&mut self.outputs[index])
+    }
+
+    pub(super) fn begin(&mut self, is_batch: bool, provenance: Provenance<'j>) {
+        self.is_batch = is_batch;
+        self.provenance = provenance;
+    }
+
+    /// Keeps what the current call gave.
+    pub(super) fn commit(&mut self, entity: &str) -> Result<CallOutput> {
+        let named_own_table = self.given_nothing.iter().any(|table| table == entity);
+        self.given_nothing.clear();
+        let mut own_rows = if named_own_table { Some(0) } else { None };
+        let mut most_rows = 0;
+        for index in self.touched.drain(..) {
+            let output = &mut self.outputs[index];
+            let rows = output.commit(self.is_batch, &mut self.finished)?;
+            most_rows = most_rows.max(rows);
+            if own_rows.is_none() && output.table.name == entity {
+                own_rows = Some(rows);
+            }
+        }
+        Ok(CallOutput { rows: own_rows.unwrap_or(most_rows), rejected: std::mem::take(&mut self.rejected) })
+    }
+
+    /// Takes back what the current call gave.
+    pub(super) fn abort(&mut self) {
+        for index in self.touched.drain(..) {
+            self.outputs[index].abort(self.is_batch);
+        }
+        self.rejected.clear();
+        self.given_nothing.clear();
+    }
+
+    /// The rows that have landed since the last call.
+    pub(super) fn take(&mut self, verdicts: &mut Verdicts) -> Result<Vec<(Arc<Table>, Batch)>> {
+        for rows in self.outputs.values_mut().flat_map(|output| &mut output.rows).flatten() {
+            self.finished.extend(rows.take()?.map(|batch| (rows.table.clone(), batch)));
+            verdicts.count_undeclared(rows);
+        }
+        Ok(std::mem::take(&mut self.finished))
+    }
+}
+
+/// Says which table a row did not fit.
+fn misfit_in(tables: &Tables, table: &str, mut reasons: Vec<Reason>) -> TransformError {
+    let is_declared = tables.by_name.contains_key(table);
+    let advice =
+        if is_declared { "" } else { ", which has the types of its first batch; declare it in OUTPUT_SCHEMAS" };
+    for reason in &mut reasons {
+        reason.message.push_str(&format!(" (a row for the table '{table}'{advice})"));
+    }
+    TransformError::Misfit(reasons)
+}
+
+/// The batch's columns in the table's order, if each has the table's type and none is left over.
+fn conformed(batch: &RecordBatch, table: &Table) -> Option<Vec<ArrayRef>> {
+    if table.is_lines() {
+        return None;
+    }
+    let extras = table.extras.fields();
+    let mut columns = Vec::new();
+    let mut used = 0;
+    for field in table.declared.iter().map(AsRef::as_ref).chain(&extras) {
+        let column = match batch.column_by_name(field.name()) {
+            Some(given) => {
+                used += 1;
+                given.clone()
+            }
+            None => new_null_array(field.data_type(), batch.num_rows()),
+        };
+        let fits = column.data_type() == field.data_type() && (field.is_nullable() || column.logical_null_count() == 0);
+        if !fits || !has_no_stray_nulls(&column.to_data()) {
+            return None;
+        }
+        columns.push(column);
+    }
+    (used == batch.num_columns()).then_some(columns)
+}
+
+/// pyarrow lets a nested field that is not nullable hold nulls; Parquet does not.
+fn has_no_stray_nulls(data: &arrow_data::ArrayData) -> bool {
+    data.validate_nulls().is_ok() && data.child_data().iter().all(has_no_stray_nulls)
+}
+
+fn given_row(row: Node) -> (GivenRow, Reason) {
+    let member = |name| row.member(name).filter(|value| value.kind() != Kind::Null);
+    let text = |name| {
+        member(name)
+            .map(|value| if value.kind() == Kind::String { value.text().to_owned() } else { text::compact(value) })
+    };
+    let line_no = member("line_no").filter(|value| value.kind() == Kind::Int).map(|value| value.as_int() as u64);
+    let given = GivenRow {
+        table_name: text("table_name"),
+        source_file: text("source_file"),
+        line_no,
+        raw_record: text("raw_record"),
+    };
+    let message = text("error_detail").unwrap_or_else(|| "Set aside by the transform".into());
+    (given, Reason::of_record(Code::Transform, message))
+}

@@ -1,0 +1,36 @@
+//! The names, limits and rules on names that the Python package shares with the engine.
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use pyo3_arrow::PySchema;
+
+use crate::{engine, input, record, reject};
+
+pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("REJECTED", reject::REJECTED)?;
+    module.add("ERRORS", reject::ERRORS)?;
+    module.add("PRUNED", reject::PRUNED)?;
+    module.add("LOAD_INFO", engine::LOAD_INFO)?;
+    module.add("DEFAULT_MAX_LINE_BYTES", record::DEFAULT_MAX_LINE_BYTES)?;
+    module.add("COMPRESSION_SUFFIXES", PyTuple::new(module.py(), input::COMPRESSION_SUFFIXES)?)?;
+    module.add_function(wrap_pyfunction!(rejected_schema, module)?)?;
+    module.add_function(wrap_pyfunction!(check_table_name, module)?)?;
+    module.add_function(wrap_pyfunction!(fold_key, module)?)
+}
+
+#[pyfunction]
+fn rejected_schema() -> PySchema {
+    PySchema::new(reject::rejected_schema())
+}
+
+#[pyfunction]
+fn check_table_name(name: &str) -> PyResult<()> {
+    Ok(engine::check_table_name(name)?)
+}
+
+#[pyfunction]
+fn fold_key(key: &str) -> String {
+    let mut folded = Vec::new();
+    record::fold_key(key, &mut folded);
+    String::from_utf8_lossy(&folded).into_owned()
+}
