@@ -29,6 +29,7 @@ lint: build $(VENV)/.lint $(VENV)/.integration
 	cargo clippy --all-targets --all-features -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml cdm_jsonl._native
 

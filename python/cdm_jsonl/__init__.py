@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cdm_jsonl._native import __version__
-from cdm_jsonl.conversion import convert
 from cdm_jsonl.errors import (
     BatchNotReadyError,
     InvalidEntitySchemasRegistryError,
@@ -19,11 +18,12 @@ from cdm_jsonl.errors import (
     UnsupportedJsonlArrowSchemaError,
     UnsupportedJsonlSchemaDialectError,
 )
-from cdm_jsonl.reading import check, infer_schema, read
-from cdm_jsonl.result import Result
-from cdm_jsonl.scanning import Scan, scan
-from cdm_jsonl.schemas import convert_schema_to_pyarrow
-from cdm_jsonl.staging import stage_batch, verify_batch
+from cdm_jsonl.results.result import Result
+from cdm_jsonl.schema.documents import convert_schema_to_pyarrow
+from cdm_jsonl.table.conversion import convert
+from cdm_jsonl.table.reading import check, infer_schema, read
+from cdm_jsonl.table.scanning import Scan, scan
+from cdm_jsonl.table.staging import stage_batch, verify_batch
 
 if TYPE_CHECKING:
     from cdm_jsonl.pipeline import (

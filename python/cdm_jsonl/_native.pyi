@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Protocol, Self, TypedDict, final, type_check_only
 
-from cdm_jsonl.options import Compression, EngineOptions, InputOptions
+from cdm_jsonl.options import Compression, Options
 
 __all__ = [
     "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "LOAD_INFO", "PRUNED", "REJECTED",
@@ -99,7 +99,7 @@ class Staged(TypedDict):
     quarantined_lines: list[int]
 
 @type_check_only
-class Outcome(TypedDict):
+class Counts(TypedDict):
     files: list[FileCounts]
     causes: list[CauseCounts]
     row_counts: dict[str, int]  # tables that have rows, the side tables included
@@ -171,7 +171,7 @@ class Stream:
 
     def close(self) -> None: ...
     @property
-    def counts(self) -> Outcome | None:
+    def counts(self) -> Counts | None:
         """None until the stream has ended."""
 
 @final
@@ -188,7 +188,7 @@ class Job:
         cls,
         entities: Sequence[Entity],
         tables: Mapping[str, ArrowSchema],  # a type that cannot be stored is a ValueError
-        options: EngineOptions,
+        options: Options,  # it takes those that it knows, and `chunk_bytes`, for tests
         *,
         keep_columns: ArrowSchema | None = None,  # for `batches` sources; they come first in each row
         column_name: Callable[[str], str] | None = None,  # renames top-level Parquet columns; a clash is a ValueError
@@ -199,7 +199,7 @@ class Job:
 
     def collect(
         self, sources: Sequence[Source], *, keep_rows: bool = True, progress: _Progress | None = None
-    ) -> tuple[Outcome, dict[str, ArrowTable]]:
+    ) -> tuple[Counts, dict[str, ArrowTable]]:
         """Every table of `schemas`, in memory. Without `keep_rows`, the same verdicts and the side tables alone."""
 
     def stream(self, sources: Sequence[Source], *, keep_rows: bool = True, progress: _Progress | None = None) -> Stream:
@@ -216,7 +216,7 @@ class Job:
         hash_sources: bool = False,
         duplicates: Sequence[bytes] | None = None,  # per entity, the shared `keys`, in place of finding them here
         progress: _Progress | None = None,
-    ) -> tuple[Outcome, list[Part]]: ...
+    ) -> tuple[Counts, list[Part]]: ...
     def keys(self, sources: Sequence[Source]) -> Keys:
         """The first pass of `unique_key`, for a caller that compares keys across machines."""
 
@@ -227,18 +227,16 @@ class Job:
         quarantine: str | PathLike[str],
         *,
         progress: _Progress | None = None,
-    ) -> tuple[Outcome, Staged]:
+    ) -> tuple[Counts, Staged]:
         """Split a local file's raw lines, strictly, into two new synced files. The verdict is JSON Schema's alone."""
 
-def infer(
-    sources: Sequence[Source], options: InputOptions, *, progress: _Progress | None = None
-) -> tuple[Outcome, str]:
+def infer(sources: Sequence[Source], options: Options, *, progress: _Progress | None = None) -> tuple[Counts, str]:
     """A 2020-12 schema, as JSON text. Lines that are not JSON objects count as rejected, with no causes."""
 
 def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:
     """The hex digest of a source's stored bytes. OSError if it cannot be read."""
 
-def merge_counts(shares: Sequence[Outcome]) -> Outcome:
+def merge_counts(shares: Sequence[Counts]) -> Counts:
     """The counts of runs over consecutive files, as if one run had read them all."""
 
 def rejected_schema() -> ArrowSchema: ...

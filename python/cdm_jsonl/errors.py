@@ -1,5 +1,7 @@
 """The exceptions. A bad record is never one of them: it becomes a `_rejected` row."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 
@@ -45,3 +47,13 @@ class RejectedError(ValueError):
 
 class BatchNotReadyError(ValueError):
     """A staged batch that is blocked, unfinished or altered, so must not be used."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Around the imports of an optional package: if one fails, the error says what to install."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f"Install it with: pip install 'cdm_jsonl[{extra}]'"
+        raise ImportError(f"{feature} needs the extra {extra!r} ({error}). {advice}", name=error.name) from None

@@ -4,11 +4,10 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from cdm_jsonl.wording import printable
+from cdm_jsonl.results.wording import printable
 
 EXIT_ERROR, EXIT_USAGE, EXIT_INCOMPLETE = 1, 2, 3
 # As a shell reports a process that these signals ended.
@@ -41,9 +40,3 @@ def show(text: str, stream: TextIO) -> None:
 
 def show_error(message: str) -> None:
     show("\n".join(map(printable, message.rstrip().split("\n"))), sys.stderr)
-
-
-def describe_unrecognized(arguments: Iterable[str]) -> str:
-    """Names the flags alone, since the value after a misspelt one may be a secret."""
-    flags = [word.partition("=")[0] for word in arguments if word.startswith("-")]
-    return f"unrecognized arguments: {' '.join(flags) or 'a value with no flag'}. See --help."

@@ -4,12 +4,14 @@ import io
 import json
 import random
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 import cdm_jsonl as cj
+from cdm_jsonl import _native, job
 from common import jsonl
 from fronts.support import SCHEMA, ids, names_in, write
 
@@ -32,8 +34,12 @@ def test_a_record_without_the_key_shares_it_with_none_but_null_is_a_value():
         cj.read("a.jsonl", schema, unique_key=["kye"])
 
 
+def job_with_chunks_of(size, entities, tables, options, **more):
+    return _native.Job(entities, tables, options | {"chunk_bytes": size}, **more)
+
+
 @pytest.mark.parametrize("seed", range(6))
-def test_order_and_splitting_never_change_what_is_accepted(seed):
+def test_order_and_splitting_never_change_what_is_accepted(seed, monkeypatch):
     chance = random.Random(seed)
     records = [{"id": chance.randrange(600), "name": n if chance.random() < 0.2 else f"r{n}"} for n in range(400)]
     uses = Counter(record["id"] for record in records)  # an invalid record still spoils its key
@@ -43,7 +49,8 @@ def test_order_and_splitting_never_change_what_is_accepted(seed):
         cuts = [0, *sorted(chance.sample(range(len(order)), attempt * 3)), len(order)]
         for part in range(len(cuts) - 1):
             write(f"{attempt}/{part}.jsonl", *order[cuts[part] : cuts[part + 1]])
-        options = {"unique_key": ["id"], "threads": 1 + attempt, "chunk_bytes": chance.choice([64, 1000, None])}
+        options = {"unique_key": ["id"], "threads": 1 + attempt}
+        monkeypatch.setattr(job, "Job", partial(job_with_chunks_of, chance.choice([64, 1000, None])))
         for result in (
             cj.read(str(attempt), SCHEMA, **options),
             cj.convert(str(attempt), SCHEMA, "a.parquet", **options),

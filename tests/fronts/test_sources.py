@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdm_jsonl as cj
-from cdm_jsonl.storage import public_name
+from cdm_jsonl.files.urls import public_name
 from common import jsonl
 from fronts.support import SCHEMA, ids, write
 

@@ -435,7 +435,7 @@ def test_telemetry_is_turned_off_before_the_first_event_unless_asked_for(
     assert telemetry.is_telemetry_started() and anon_tracker._ANON_TRACKER_ENDPOINT is None
     calls = []
     monkeypatch.setattr(anon_tracker, "before_send", lambda event: calls.append("event"))
-    monkeypatch.setattr("cdm_jsonl.pipeline.dlt_destination.disable_anon_tracker", lambda: calls.append("off"))
+    monkeypatch.setattr("cdm_jsonl.integrations.dlt_destination.disable_anon_tracker", lambda: calls.append("off"))
     monkeypatch.delenv("RUNTIME__DLTHUB_TELEMETRY")
     if configured:
         monkeypatch.setenv("RUNTIME__DLTHUB_TELEMETRY", configured)

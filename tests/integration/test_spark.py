@@ -157,7 +157,7 @@ def test_a_task_that_dies_after_handing_in_its_parts_doubles_nothing(project, ru
     project.hooks("""
         import os
         from pyspark import TaskContext
-        from cdm_jsonl.pipeline.exchange import Exchange
+        from cdm_jsonl.spark.exchange import Exchange
 
         def arm(item, send=Exchange.send):
             def send_and_die(*arguments, **keywords):

@@ -24,7 +24,7 @@ def test_defaults_and_public_members(project):
         project.output,
         "lab",
     )
-    assert project.output.is_dir()
+    assert not project.output.exists()
     assert (settings.file_glob, settings.loader_file_format, settings.buffer_size) == ("*.jsonl*", "parquet", 100)
     assert settings.write_disposition == "incremental"
     assert settings.schema_registry.registry["events"].jsonschema == project.schemas["events"]

@@ -6,9 +6,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pyarrow.parquet as pq
 
-from cdm_jsonl.pipeline.history import History
-from cdm_jsonl.pipeline.load_plan import plan_run
+from cdm_jsonl.dataset.log import History
 from cdm_jsonl.pipeline.output_folder import join_errors
+from cdm_jsonl.pipeline.selection import select_files
 from cdm_jsonl.pipeline.work import process_files
 
 
@@ -16,13 +16,13 @@ def test_a_fresh_process_can_do_a_share_of_the_files(project):
     project.put("events/a.jsonl", 1, "{a")
     project.put("events/b.jsonl", 2, "{b")
     project.hooks("FILE_PREPROCESSORS = [lambda item: item]")
-    settings = project.settings()
-    files = plan_run(settings, History()).files
+    plan = project.settings().plan
+    files = select_files(plan, History()).files
     shares = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for number, file in enumerate(files):
             (scratch := project.root / f"share{number}").mkdir()
-            shares.append(pool.submit(process_files, settings, [file], scratch, column_name=str.upper).result())
+            shares.append(pool.submit(process_files, plan, [file], scratch, column_name=str.upper).result())
 
     parts = [part for share in pickle.loads(pickle.dumps(shares)) for part in share.parts]
     assert [pq.read_table(part["path"])["ID"].to_pylist() for part in parts if part["table"] == "events"] == [[1], [2]]

@@ -34,18 +34,11 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _dispatch(argv: Sequence[str]) -> int:
-    if argv[:1] == ["load"]:
-        from cdm_jsonl.pipeline.commands import load
-
-        return load(list(argv[1:]))
     parser = build_parser()
     if not argv:
         parser.print_help(sys.stderr)
         return terminal.EXIT_USAGE
-    known, unrecognized = parser.parse_known_args(argv)
-    if unrecognized:
-        raise ValueError(terminal.describe_unrecognized(unrecognized))
-    arguments = vars(known)
+    arguments = parser.parse(argv)
     return COMMANDS[arguments.pop("command")](**arguments)
 
 

@@ -1,13 +1,14 @@
 """`cdm-jsonl schema`: the columns that a schema gives, as a tree."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from cdm_jsonl.pointers import escape
-from cdm_jsonl.schemas import load_schema
-from cdm_jsonl.wording import excerpt, path_excerpt, plural
+from cdm_jsonl.options import Options
+from cdm_jsonl.results.wording import excerpt, path_excerpt, plural
+from cdm_jsonl.schema.documents import load_schema
+from cdm_jsonl.schema.pointers import escape
 
 _LISTED = 20
 
@@ -20,16 +21,9 @@ class _Column(NamedTuple):
     nullable: bool
 
 
-def describe_layout(
-    schema: str,
-    *,
-    depth: int | None = None,
-    json_fallback: bool = True,
-    prune: Collection[str] = (),
-    prune_invalid: bool = False,
-) -> Iterator[str]:
-    compiled = load_schema(schema).compiled
-    layout = pa.schema(compiled.layout(json_fallback=json_fallback, prune=prune, prune_invalid=prune_invalid))
+def describe_layout(schema: str, depth: int | None, options: Options) -> Iterator[str]:
+    loaded = load_schema(schema)
+    layout = pa.schema(loaded.layout(options))
     columns = list(_walk(layout, 0, ""))
     shown = [column for column in columns if depth is None or column.depth < depth]
     labels = ["  " * column.depth + excerpt(column.name) for column in shown]
@@ -44,8 +38,8 @@ def describe_layout(
         yield from (f"  {path_excerpt(pointer)}" for pointer in json_text[:_LISTED])
         if len(json_text) > _LISTED:
             yield f"  and {len(json_text) - _LISTED:,} more"
-    if compiled.unknown_formats:
-        yield f"\nUnknown formats, which are not checked: {', '.join(map(excerpt, compiled.unknown_formats))}"
+    if unknown := loaded.compiled.unknown_formats:
+        yield f"\nUnknown formats, which are not checked: {', '.join(map(excerpt, unknown))}"
 
 
 def _walk(fields: pa.Schema | pa.StructType, depth: int, parent: str) -> Iterator[_Column]:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
-from cdm_jsonl import conversion, staging
+from cdm_jsonl._native import ERRORS
 from cdm_jsonl.cli.json_text import format_json
-from cdm_jsonl.file_kinds import is_json_lines
-from cdm_jsonl.reading import CheckResult, infer_with_counts
-from cdm_jsonl.result import ERRORS, LINTOL_EXAMPLES, SIDE_TABLES, Result
-from cdm_jsonl.scanning import Chunks
-from cdm_jsonl.storage import require_local
-from cdm_jsonl.table_plan import SourceOptions, TableOptions, TablePlan
+from cdm_jsonl.files.outputs import Output
+from cdm_jsonl.files.sources import Inputs
+from cdm_jsonl.options import resolve
+from cdm_jsonl.results.data import SIDE_TABLES
+from cdm_jsonl.results.gate import has_limits
+from cdm_jsonl.results.result import LINTOL_EXAMPLES, Result
+from cdm_jsonl.results.wording import describe_error, describe_failed_file, plural
+from cdm_jsonl.table import conversion, staging
+from cdm_jsonl.table.plan import TablePlan, infer_from
+from cdm_jsonl.table.scanning import Chunks
 from cdm_jsonl.terminal import EXIT_ERROR, EXIT_INCOMPLETE
-from cdm_jsonl.wording import describe_error, describe_failed_file, plural
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import ArrowTable
@@ -27,7 +29,7 @@ _FINDING_COLUMNS = ["source_file", "line_no", "code", "pointer", "keyword", "mes
 
 
 def convert(sources: list[str], schema: str | None, output: str, lintol: str | None = None, **options: Any) -> int:
-    _check_lintol(lintol, [*sources, schema, output])
+    _guard_lintol(lintol, sources, [output])
     return _report(conversion.convert(_with_stdin(sources), schema, output, **options), lintol)
 
 
@@ -38,14 +40,14 @@ def check(
     json: bool = False,
     quiet: bool = False,
     lintol: str | None = None,
-    **options: Unpack[TableOptions],
+    **options: Any,
 ) -> int:
-    _check_lintol(lintol, [*sources, schema])
-    plan = TablePlan(_with_stdin(sources), schema, options, needs_table=False)
+    _guard_lintol(lintol, sources)
+    plan = TablePlan("check", _with_stdin(sources), schema, options)
     if lintol is not None:
         import pyarrow as pa
 
-        from cdm_jsonl.lintol import LintolReport, write_report
+        from cdm_jsonl.results.lintol import LintolReport, write_report
 
         report = LintolReport(LINTOL_EXAMPLES)
 
@@ -58,12 +60,11 @@ def check(
             if lintol is not None and name in chunk:
                 report.add(name, pa.table(chunk[name]).to_batches())
 
-    blocked_reasons = plan.gate.reasons_to_block(chunks.outcome["files"])
-    result = plan.result(CheckResult, chunks.outcome, chunks.loaders(), blocked_reasons=blocked_reasons)
+    result = chunks.result
     if lintol is not None:
         write_report(report.finish(result), lintol)
     print(result.summary(flags=True), file=sys.stderr)
-    return EXIT_ERROR if result.counts["rejected"] and not plan.gate.has_limits else result.exit_code
+    return EXIT_ERROR if result.counts["rejected"] and not has_limits(plan.options) else result.exit_code
 
 
 def _print_findings(errors: ArrowTable, *, as_json: bool) -> None:
@@ -79,18 +80,20 @@ def _print_findings(errors: ArrowTable, *, as_json: bool) -> None:
     print("\n".join(lines), flush=True)
 
 
-def infer(sources: list[str], output: str | None = None, **options: Unpack[SourceOptions]) -> int:
-    _refuse_to_overwrite(output, sources)
-    outcome, schema = infer_with_counts(_with_stdin(sources), options)
+def infer(sources: list[str], output: str | None = None, **options: Any) -> int:
+    resolved = resolve(options)
+    inputs = Inputs(_with_stdin(sources), resolved)
+    if output is not None:
+        Output.local(output).refuse_to_overwrite(inputs=inputs.paths())
+    counts, schema = infer_from(inputs, resolved)
     text = format_json(schema)
     if output is None:
         sys.stdout.buffer.write(f"{text}\n".encode())
         sys.stdout.flush()
     else:
-        Path(output).parent.mkdir(parents=True, exist_ok=True)
-        Path(output).write_text(f"{text}\n", encoding="utf-8")
+        Output.local(output).write(f"{text}\n".encode())
 
-    files = outcome["files"]
+    files = counts["files"]
     records, others = (sum(file["loaded"] for file in files), sum(file["rejected"] for file in files))
     passed_over = f"; passed over {plural(others, 'bad line')}, which 'cdm-jsonl check' explains" if others else ""
     print(f"Inferred from {plural(records, 'record')} in {plural(len(files), 'file')}{passed_over}", file=sys.stderr)
@@ -100,10 +103,10 @@ def infer(sources: list[str], output: str | None = None, **options: Unpack[Sourc
     return EXIT_INCOMPLETE if failures else 0
 
 
-def schema(schema: str, **options: Any) -> int:
+def schema(schema: str, depth: int | None = None, **options: Any) -> int:
     from cdm_jsonl.cli.column_tree import describe_layout
 
-    print("\n".join(describe_layout(schema, **options)))
+    print("\n".join(describe_layout(schema, depth, resolve(options))))
     return 0
 
 
@@ -111,7 +114,7 @@ def stage(
     source: str, schema: str, out_dir: str, record_check: str | None = None, lintol: str | None = None, **options: Any
 ) -> int:
     staged_files = [str(Path(out_dir, name)) for name in staging.STAGED_FILES]
-    _check_lintol(lintol, [source, schema, *staged_files])
+    _guard_lintol(lintol, [source], staged_files)
     function = None if record_check is None else _import_function(record_check)
     return _report(
         staging.stage_batch(_with_stdin([source])[0], schema, out_dir, record_check=function, **options), lintol
@@ -123,8 +126,14 @@ def verify(out_dir: str) -> int:
     return 0
 
 
+def load(**settings: Any) -> int:
+    from cdm_jsonl.pipeline import command
+
+    return command.load.execute(settings)
+
+
 def _import_function(reference: str) -> Callable[..., object]:
-    from cdm_jsonl.user_modules import UserModules, search_working_directory
+    from cdm_jsonl.files.user_modules import UserModules, search_working_directory
 
     module, _, name = reference.rpartition(":")
     if not module:
@@ -146,31 +155,16 @@ def _with_stdin(sources: list[str]) -> list[Any]:
     return [sys.stdin.buffer.raw if source == "-" else source for source in sources]  # type: ignore[union-attr]
 
 
-def _refuse_to_overwrite(output: str | None, others: Iterable[str | None]) -> None:
-    """Also catches a forgotten value, as in `--lintol *.jsonl`, where the shell makes the first input the output."""
-    if output is None:
-        return
-    require_local(output, "The output", "file")
-    target = os.path.realpath(output)
-    if any(other and os.path.realpath(other.partition("#")[0]) == target for other in others):
-        raise FileExistsError(f"{output} is already another file of this command, so it cannot be written")
-    if Path(target).is_dir():
-        raise IsADirectoryError(f"{output} is a folder, not a file")
-    if Path(target).is_file() and is_json_lines(Path(target).name):
-        raise FileExistsError(f"{output} looks like data, so it is not overwritten")
-
-
-def _check_lintol(lintol: str | None, others: Iterable[str | None]) -> None:
+def _guard_lintol(lintol: str | None, sources: Sequence[str], outputs: Sequence[str] = ()) -> None:
     if lintol is not None:
-        from cdm_jsonl.lintol import refuse_to_overwrite_other
+        from cdm_jsonl.results.lintol import report_output
 
-        _refuse_to_overwrite(lintol, others)
-        refuse_to_overwrite_other(lintol)
+        report_output(lintol).refuse_to_overwrite(inputs=sources, apart_from=outputs)
 
 
 def _report(result: Result, lintol: str | None) -> int:
     if lintol is not None:
-        from cdm_jsonl.lintol import write_report
+        from cdm_jsonl.results.lintol import write_report
 
         write_report(result.to_lintol(), lintol)
     print(result.summary(flags=True))
@@ -178,5 +172,5 @@ def _report(result: Result, lintol: str | None) -> int:
 
 
 COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command for command in (convert, check, infer, schema, stage, verify)
+    command.__name__: command for command in (convert, check, infer, schema, stage, verify, load)
 }

@@ -1,14 +1,15 @@
 """The pipeline: many entities' files, loaded into one dataset that survives crashes and re-runs.
 
-    settings, registries ─ load_plan (discovery, history) ─ work (pre-processors, the engine) ─ publishing ─ report
+    settings ─ plan ─ selection (discovery, the log) ─ work (pre-processors, the engine) ─ commit ─ report
 
 `runner` joins the steps. docs/pipeline.md is the manual, and docs/output.md describes what is stored.
 """
 
 import pyarrow as pa
 
-from cdm_jsonl.pipeline.commands import cli, ncbi_datasets_cli
-from cdm_jsonl.pipeline.dataset import Dataset, open_dataset
+from cdm_jsonl._native import rejected_schema
+from cdm_jsonl.dataset.reader import Dataset, open_dataset
+from cdm_jsonl.pipeline.command import cli, ncbi_datasets_cli
 from cdm_jsonl.pipeline.preprocessors import (
     FileItem,
     FilePreprocessError,
@@ -18,7 +19,7 @@ from cdm_jsonl.pipeline.preprocessors import (
 )
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import run_jsonlines_pipeline
-from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsIngestSettings, NcbiDatasetsSettings
+from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsSettings
 from cdm_jsonl.pipeline.transforms import (
     RecordTransformFn,
     batch_transform,
@@ -26,15 +27,8 @@ from cdm_jsonl.pipeline.transforms import (
     make_rejected_table_result,
 )
 
-REJECTED_PYARROW_SCHEMA = pa.schema(
-    {
-        "table_name": pa.string(),
-        "source_file": pa.string(),
-        "line_no": pa.int64(),
-        "raw_record": pa.string(),
-        "error_detail": pa.string(),
-    }
-)
+REJECTED_PYARROW_SCHEMA = pa.schema(rejected_schema())
+NcbiDatasetsIngestSettings = NcbiDatasetsSettings
 
 __all__ = [
     "REJECTED_PYARROW_SCHEMA",

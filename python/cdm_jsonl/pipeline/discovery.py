@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.file_kinds import (
-    DEFAULT_GLOB,
-    is_copy,
-    is_sidecar,
-    matches_default_glob,
-    redundant_links,
-    refuse_doubles,
-)
-from cdm_jsonl.pipeline.folders import Entry, Folder, LocalFolder, is_hidden, shown_name
+from cdm_jsonl.files.finder import Glob, find
+from cdm_jsonl.files.folders import Folder
+from cdm_jsonl.files.kinds import is_sidecar, matches_default_glob
+from cdm_jsonl.files.urls import public_name
+from cdm_jsonl.options import DEFAULT_GLOB
 
 T = TypeVar("T")
 
@@ -41,61 +35,25 @@ class Discovery:
 
 
 def discover(folder: Folder, tables: Iterable[str], file_glob: str) -> Discovery:
-    """The files to read, sorted by table and then by path."""
-    from fsspec.utils import glob_translate
-
-    name_glob = file_glob.rpartition("/")[2]
-    is_default = name_glob == DEFAULT_GLOB
-    matches = re.compile(glob_translate(file_glob), re.IGNORECASE if is_default else 0).match
-    # A glob such as `*.bak` asks for just the files that are otherwise passed over.
-    wants_sidecars, wants_copies, wants_hidden = is_sidecar(name_glob), is_copy(name_glob), is_hidden(name_glob)
-
+    """The files to read, sorted by table and then by path. ValueError if two look like the same data."""
+    glob = Glob(file_glob, ignore_case=file_glob.rpartition("/")[2] == DEFAULT_GLOB)
     found = Discovery()
     top_level = folder.entries()
-    tables = sorted(set(tables))
+    tables = sorted(tables)
     for table in tables:
-
-        def fail(name: str, error: OSError, table: str = table) -> None:
-            if not isinstance(folder, LocalFolder):
-                raise error  # a lost connection says nothing about any one file
-            if name == table or "/" in file_glob:
-                found.files.append(InputFile(table, name, error=f"Cannot list the folder: {error}"))
-
-        wanted: list[Entry] = []
-        for entry in folder.walk(table, fail):
-            name = entry.name
-            base = name.rpartition("/")[2]
-            if is_sidecar(base) and not wants_sidecars:
-                continue
-            if not matches(name, len(table) + 1):
-                if not is_hidden(base):
-                    found.missed.append(name)
-            elif is_copy(base) and not wants_copies:
-                found.copies.append(name)
-            elif is_hidden(base) and not wants_hidden:
-                found.missed.append(name)
-            else:
-                wanted.append(entry)
-
-        links = redundant_links((folder.path(entry.name), entry.inode) for entry in wanted)
-        for name, _, size, modified, _, is_pipe in wanted:
-            if links and folder.path(name) in links:
-                found.copies.append(name)
-            else:
-                found.files.append(InputFile(table, name, size, modified, "Not a regular file" if is_pipe else None))
+        files, copies, missed = find(folder.child(table), glob, shown_prefix=f"{table}/", list_all=True)
+        for entry in files:
+            name = f"{table}/{entry.name}" if entry.name else table
+            found.files.append(InputFile(table, name, entry.size, entry.modified, entry.error))
+        found.copies += [f"{table}/{entry.name}" for entry in copies]
+        found.missed += [f"{table}/{entry.name}" for entry in missed]
 
     for entry in top_level:
         misspells_a_table = entry.name not in tables and entry.name.lower() in map(str.lower, tables)
         if misspells_a_table or (matches_default_glob(entry.name) and not is_sidecar(entry.name)):
             found.missed.append(entry.name)
-    found.files.sort(key=lambda file: file[:2])
-    found.copies = sorted(map(shown_name, found.copies))
-    found.missed = sorted(map(shown_name, found.missed))
-    if is_default:
-        try:
-            refuse_doubles(shown_name(file.relative_path) for file in found.files)
-        except ValueError as error:
-            raise PipelineError(str(error)) from None
+    found.copies = sorted(map(public_name, found.copies))
+    found.missed = sorted(map(public_name, found.missed))
     return found
 
 

@@ -8,72 +8,56 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.pipeline.dataset import pinned_loader
-from cdm_jsonl.pipeline.folders import LocalFolder, open_folder
-from cdm_jsonl.pipeline.history import PublishedPart
-from cdm_jsonl.pipeline.output_names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, part_names
+from cdm_jsonl.dataset.log import PublishedPart
+from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, part_names
+from cdm_jsonl.dataset.reader import pinned_loader
+from cdm_jsonl.files.disk import make_folder
+from cdm_jsonl.files.folders import LocalFolder, open_folder
+from cdm_jsonl.files.outputs import FileKind, Output, parquet_with, refuse_overlap
+from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.report import FIRST_LINE
-from cdm_jsonl.storage import is_url, public_name
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import Part
-    from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
 
 logger = logging.getLogger(__name__)
 
-_ERRORS_COLUMNS = ["table_name", "source_file", "line_no", "code", "pointer", "keyword", "message"]
+_REPORT = FileKind("the report of a run", lambda file: file.read(len(FIRST_LINE)) == FIRST_LINE.encode())
+_ERRORS = parquet_with(
+    "the errors of a run", ["table_name", "source_file", "line_no", "code", "pointer", "keyword", "message"]
+)
 
 
 class OutputFolder:
-    def __init__(self, settings: JsonlJsonschemaIngestSettings) -> None:
-        self._settings = settings
-        self.folder = open_folder(settings.output_dir, settings.storage_options)
-        self._reports = [REPORT, f"{METADATA_FOLDER}/{REPORT}"] if settings.pipeline_dir else [REPORT]
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.folder = open_folder(plan.settings.output_dir, plan.options["storage_options"])
+        self._reports = [REPORT]
+        if plan.settings.use_output_dir_for_pipeline_metadata:
+            self._reports.append(f"{METADATA_FOLDER}/{REPORT}")
+        self.report_location = f"{self.folder.location}/{self._reports[-1]}"
 
-    def refuse_to_overwrite(self, dataset_name: str) -> None:
-        """PipelineError if the run would write among its inputs, or over a file that no run wrote."""
-        settings = self._settings
-        inputs = [_canonical(settings.input_dir, table) for table in settings.registries.entities]
-        names = [*self._reports, ERRORS_FILE, BLOCKED_FOLDER, *([] if settings.use_destination else [dataset_name])]
-        outputs = [_canonical(settings.output_dir, name) for name in names]
-        for output in [*outputs, *([f"{settings.lintol}/"] if settings.lintol else [])]:
-            for source in inputs:
-                if output.startswith(source) or source.startswith(output):
-                    raise PipelineError(
-                        f"The output {public_name(output[:-1])} and the input {public_name(source[:-1])} overlap. "
-                        "Choose an output outside the entities' folders."
-                    )
-        if settings.lintol and any(f"{settings.lintol}/".startswith(output) for output in outputs):
-            raise PipelineError(f"The Lintol report cannot go to {settings.lintol}: the run keeps its own files there.")
+    def prepare(self, dataset_name: str) -> None:
+        """Make the folder. FileExistsError if the run would write among its inputs, or over what no run wrote."""
+        settings = self._plan.settings
+        inputs = [f"{settings.input_dir}/{table}" for table in self._plan.entities]
+        files = [Output(self.folder, name, _REPORT) for name in self._reports]
+        files.append(Output(self.folder, ERRORS_FILE, _ERRORS))
+        names = [BLOCKED_FOLDER] if settings.use_destination else [BLOCKED_FOLDER, dataset_name]
+        folders = [f"{settings.output_dir}/{name}" for name in names]
+        for folder in folders:
+            refuse_overlap(folder, inputs)
+        for file in files:
+            file.refuse_to_overwrite(apart_from=inputs)
         if settings.lintol:
-            from cdm_jsonl.lintol import refuse_to_overwrite_other
+            from cdm_jsonl.results.lintol import report_output
 
-            try:
-                refuse_to_overwrite_other(settings.lintol)
-            except FileExistsError as error:
-                raise PipelineError(str(error)) from None
-        for name in [*self._reports, ERRORS_FILE]:
-            if not self._is_ours(name):
-                raise PipelineError(
-                    f"A run would overwrite {self.folder.location}/{name}, which no run wrote. "
-                    "Move it away, or choose another output_dir."
-                )
-
-    def _is_ours(self, name: str) -> bool:
-        try:
-            with self.folder.open(name) as file:
-                start = file.read(len(FIRST_LINE))
-                if name != ERRORS_FILE or not start:
-                    return start in {b"", FIRST_LINE.encode()}
-                return set(_ERRORS_COLUMNS) <= set(pq.read_schema(file).names)
-        except FileNotFoundError:
-            return True
-        except (IsADirectoryError, pa.ArrowInvalid):
-            return False
+            others = [*inputs, *folders, *(file.location for file in files)]
+            report_output(settings.lintol).refuse_to_overwrite(apart_from=others)
+        if isinstance(self.folder, LocalFolder):
+            make_folder(self.folder.root)
 
     def set_aside(self, load_id: str, parts: Sequence[Part]) -> tuple[str, list[PublishedPart]]:
         """Keep a blocked run's parts for inspection. Gives their folder and their names, within `output_dir`."""
@@ -95,7 +79,7 @@ class OutputFolder:
             else:
                 self.folder.move_in({ERRORS_FILE: errors_file})
             for name in self._reports:
-                if isinstance(self.folder, LocalFolder) and scratch and _on_one_disk(scratch, self.folder.root):
+                if isinstance(self.folder, LocalFolder) and scratch:
                     self.folder.write(name, report.encode(), via=scratch / REPORT)  # a crash leaves no stray file
                 else:
                     self.folder.write(name, report.encode())
@@ -103,14 +87,6 @@ class OutputFolder:
             logger.error("Cannot write the report in %s: %s", self.folder.location, error)
             return False
         return True
-
-
-def _on_one_disk(first: Path, second: Path) -> bool:
-    return first.stat().st_dev == second.stat().st_dev
-
-
-def _canonical(folder: Path | str, name: str) -> str:
-    return f"{public_name(str(folder))}/{name}/" if is_url(str(folder)) else f"{Path(folder, name).resolve()}/"
 
 
 def join_errors(parts: Sequence[Part], scratch: Path) -> str:

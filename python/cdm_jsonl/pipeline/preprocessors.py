@@ -14,11 +14,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, Literal
 
-from cdm_jsonl import _native
+from cdm_jsonl._native import Source, digest
+from cdm_jsonl.files.folders import Folder
+from cdm_jsonl.files.urls import local_path, public_name
 from cdm_jsonl.pipeline.discovery import InputFile
-from cdm_jsonl.pipeline.folders import Folder, shown_name
-from cdm_jsonl.pipeline.setting_values import local_path
-from cdm_jsonl.storage import public_name
 
 _DIGEST = r"([0-9a-fA-F]{32})"
 _SIDECAR_LINE = re.compile(rf"MD5\s*\(.*\)\s*=\s*{_DIGEST}|\\?{_DIGEST}(?:\s.*)?")
@@ -99,12 +98,12 @@ def _as_utc(moment: Any) -> datetime | None:
     return moment.astimezone(UTC) if isinstance(moment, datetime) else None
 
 
-def item_source(item: Any, entity: int = 0) -> _native.Source:
+def item_source(item: Any, entity: int = 0) -> Source:
     """The stored bytes of our item, or of any other that has `open`, for the engine."""
-    name = shown_name(item["relative_path"])
+    name = public_name(item["relative_path"])
     if type(item) is FileItem and "file_content" not in item and (path := local_path(item["file_url"])):
-        return _native.Source(name, entity, path=path)
-    return _native.Source(name, entity, open=lambda: item.open("rb", compression="disable"))
+        return Source(name, entity, path=path)
+    return Source(name, entity, open=lambda: item.open("rb", compression="disable"))
 
 
 def parse_md5_sidecar(content: str, source_file: str) -> str:
@@ -132,7 +131,7 @@ def validate_md5_sidecar(item: FileItem) -> FileItem:
     except (OSError, UnicodeDecodeError) as error:
         raise FilePreprocessError(f"Failed to read MD5 sidecar file for {name}: {error}") from None
     expected = parse_md5_sidecar(text, name)
-    actual = _native.digest(item_source(item), "md5")
+    actual = digest(item_source(item), "md5")
     if actual != expected:
         raise FilePreprocessError(f"MD5 mismatch for {name}: expected {expected}, got {actual}")
     return item

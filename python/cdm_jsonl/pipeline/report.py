@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from cdm_jsonl.pipeline.output_names import PIPELINE_NAME
+from cdm_jsonl.dataset.names import PIPELINE_NAME
 from cdm_jsonl.pipeline.result import PipelineResult
-from cdm_jsonl.wording import describe_cause
+from cdm_jsonl.results.wording import describe_cause
 
 FIRST_LINE = f"pipeline: {PIPELINE_NAME}\n"
 TOP_CAUSES = 20

@@ -13,32 +13,41 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cdm_jsonl._native import ERRORS
+from cdm_jsonl.dataset.commit import DatasetDestination
+from cdm_jsonl.dataset.destination import Destination, Publication, Transaction
+from cdm_jsonl.dataset.inferred_tables import convert_to_parquet
+from cdm_jsonl.dataset.log import Load
+from cdm_jsonl.dataset.reader import pinned_loader, table_loaders
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
-from cdm_jsonl.gate import Gate
-from cdm_jsonl.pipeline.dataset import pinned_loader, table_loaders
-from cdm_jsonl.pipeline.destination import Destination, Publication, Transaction
+from cdm_jsonl.files.urls import is_url
+from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile
-from cdm_jsonl.pipeline.history import Load
-from cdm_jsonl.pipeline.inferred_tables import convert_to_parquet
-from cdm_jsonl.pipeline.load_plan import LoadPlan, extend_schemas, plan_run, refuse_adding_to_keyed, refuse_other_format
 from cdm_jsonl.pipeline.output_folder import OutputFolder, join_errors
-from cdm_jsonl.pipeline.publishing import DatasetDestination
+from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.report import describe_failure, describe_run
 from cdm_jsonl.pipeline.result import PipelineResult
-from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, as_settings
+from cdm_jsonl.pipeline.selection import (
+    Selection,
+    extend_schemas,
+    refuse_adding_to_keyed,
+    refuse_other_format,
+    select_files,
+)
+from cdm_jsonl.pipeline.settings import plan_for
 from cdm_jsonl.pipeline.work import Work, process_files
-from cdm_jsonl.progress import Progress
-from cdm_jsonl.result import ERRORS, Result
-from cdm_jsonl.storage import is_url
-from cdm_jsonl.wording import plural
+from cdm_jsonl.results.data import RunData
+from cdm_jsonl.results.gate import reasons_to_block
+from cdm_jsonl.results.progress import Progress
+from cdm_jsonl.results.wording import plural
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import Part
 
 logger = logging.getLogger(__name__)
 
-Worker = Callable[[JsonlJsonschemaIngestSettings, Sequence[InputFile], Path, Callable[[str], str] | None], Work]
-"""The middle step: settings, files, a scratch folder and the destination's `column_name`."""
+Worker = Callable[[Plan, Sequence[InputFile], Path, ColumnName | None], Work]
+"""The middle step: the plan, files, a scratch folder and the destination's `column_name`."""
 
 
 class ReportedError(PipelineError):
@@ -51,57 +60,55 @@ def run_jsonlines_pipeline(settings: object) -> PipelineResult:
     `settings` is a `JsonlJsonschemaIngestSettings`, or the object of that name from `cdm_data_loaders`.
     Raises PipelineError, having published nothing, if writing fails or the dataset cannot take the files.
     """
-    return Run(as_settings(settings)).execute(_work_here)
+    return Run(plan_for(settings)).execute(_work_here)
 
 
-def _work_here(
-    settings: JsonlJsonschemaIngestSettings,
-    files: Sequence[InputFile],
-    scratch: Path,
-    column_name: Callable[[str], str] | None,
-) -> Work:
-    with Progress(sum(file.size or 0 for file in files), settings.progress) as progress:
-        return process_files(settings, files, scratch, column_name=column_name, progress=progress)
+def _work_here(plan: Plan, files: Sequence[InputFile], scratch: Path, column_name: ColumnName | None) -> Work:
+    with Progress(sum(file.size or 0 for file in files), plan.options["progress"]) as progress:
+        return process_files(plan, files, scratch, column_name=column_name, progress=progress)
 
 
-def _choose_destination(settings: JsonlJsonschemaIngestSettings) -> Destination:
-    if settings.use_destination is None:
-        return DatasetDestination(settings)
-    from cdm_jsonl.pipeline.dlt_destination import DltDestination
+def _choose_destination(plan: Plan) -> Destination:
+    if plan.settings.use_destination is None:
+        return DatasetDestination(plan.settings, plan.options)
+    from cdm_jsonl.integrations.dlt_destination import DltDestination
 
-    return DltDestination(settings)
+    destination = DltDestination(plan.settings, plan.options)
+    destination.declare(plan.new_job(destination.column_name).schemas, set(plan.entities) - set(plan.transforms))
+    return destination
 
 
-def _with_source_credentials(settings: JsonlJsonschemaIngestSettings) -> JsonlJsonschemaIngestSettings:
+def _with_source_credentials(plan: Plan) -> Plan:
     """Those who publish with dlt keep the credentials of an input URL in its configuration too."""
-    if settings.use_destination is None or settings.storage_options or not is_url(settings.input_dir):
-        return settings
-    from cdm_jsonl.pipeline.dlt_destination import source_options
+    settings = plan.settings
+    if settings.use_destination is None or plan.options["storage_options"] or not is_url(settings.input_dir):
+        return plan
+    from cdm_jsonl.integrations.dlt_destination import source_options
 
-    return settings.model_copy(update={"storage_options": source_options(settings.input_dir)})
+    return Plan(settings, plan.options | {"storage_options": source_options(settings.input_dir)})
 
 
 class Run:
-    def __init__(self, settings: JsonlJsonschemaIngestSettings) -> None:
-        self._settings = settings = _with_source_credentials(settings)
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan = _with_source_credentials(plan)
+        self._settings = plan.settings
         self._started = datetime.now(UTC)
         try:
-            self._output = OutputFolder(settings)
-            self._destination: Destination = _choose_destination(settings)
-            self._output.refuse_to_overwrite(self._destination.dataset_name)
+            self._output = OutputFolder(plan)
+            self._destination = _choose_destination(plan)
+            self._output.prepare(self._destination.dataset_name)
         except OSError as error:
             raise PipelineError(f"Cannot use the output folder: {error}") from error
 
     def execute(self, worker: Worker) -> PipelineResult:
-        settings = self._settings
         with ExitStack() as until_reported:
             try:
                 transaction = until_reported.enter_context(self._destination.begin())
-                plan = plan_run(settings, transaction.history)
-                logger.info("Loading %s into %s", plural(len(plan.files), "file"), self._destination.dataset_name)
-                work = worker(settings, plan.files, transaction.scratch, self._destination.column_name)
+                selection = select_files(self._plan, transaction.history)
+                logger.info("Loading %s into %s", plural(len(selection.files), "file"), self._destination.dataset_name)
+                work = worker(self._plan, selection.files, transaction.scratch, self._destination.column_name)
                 errors_file = join_errors([part for part in work.parts if part["table"] == ERRORS], transaction.scratch)
-                result = self._publish(transaction, plan, work, errors_file)
+                result = self._publish(transaction, selection, work, errors_file)
             except (JsonlJsonschemaError, OSError, PipelineError, ValueError) as error:
                 raise self._failure(error) from error
             # The load is committed, so nothing from here on may raise PipelineError.
@@ -115,39 +122,58 @@ class Run:
         report = describe_failure(self._destination.dataset_name, self._started, message)
         return ReportedError(message) if self._output.record(report, None) else PipelineError(message)
 
-    def _publish(self, transaction: Transaction, plan: LoadPlan, work: Work, errors_file: str) -> PipelineResult:
+    def _publish(self, transaction: Transaction, selection: Selection, work: Work, errors_file: str) -> PipelineResult:
         settings, column_name = self._settings, self._destination.column_name
-        errors = {ERRORS: pinned_loader([errors_file])} if work.outcome["row_counts"].get(ERRORS) else {}
+        errors = {ERRORS: pinned_loader([errors_file])} if work.counts["row_counts"].get(ERRORS) else {}
         parts = [part for part in work.parts if part["table"] != ERRORS]
         if settings.use_pyarrow:
-            parts = convert_to_parquet(settings, parts, transaction.scratch, transaction.stored_columns, column_name)
-        declared = {name: pa.schema(schema) for name, schema in settings.registries.job.schemas.items()}
+            parts = convert_to_parquet(
+                self._plan.options, parts, transaction.scratch, transaction.stored_columns, column_name
+            )
+        declared = {name: pa.schema(schema) for name, schema in self._plan.job.schemas.items()}
         written = _written_schemas(parts, declared if column_name is None else {})
 
-        blocked_reasons = self._reasons_to_block(plan, work)
-        verdict = Result(work.outcome, {}, declared, blocked_reasons=blocked_reasons)
+        blocked_reasons = self._reasons_to_block(selection, work)
+        verdict = RunData(
+            operation="load", engine_counts=work.counts, schemas=declared, blocked_reasons=blocked_reasons
+        )
         load = Load(verdict.status, settings.write_disposition, self._started, verdict.counts)
         if blocked_reasons:
             publication = self._set_aside(transaction, load, parts, written)
         else:
             loaded = {source.table for source in work.sources}
-            refuse_adding_to_keyed(settings, plan.history, loaded)
-            refuse_other_format(plan.history, {part["table"]: part["format"] for part in parts})
-            fingerprints = [fingerprint for table, fingerprint in plan.fingerprints.items() if table in loaded]
-            merged = extend_schemas(plan.history, written)
+            refuse_adding_to_keyed(settings, selection.history, loaded)
+            refuse_other_format(selection.history, {part["table"]: part["format"] for part in parts})
+            fingerprints = [fingerprint for table, fingerprint in selection.fingerprints.items() if table in loaded]
+            merged = extend_schemas(selection.history, written)
             load = replace(load, sources=work.sources, fingerprints=fingerprints, schemas=merged)
             publication = transaction.publish(load, parts)
 
+        load_errors = list(work.load_errors)
+        if failures := work.counts["transform_failures"]:
+            load_errors.append(f"A transform failed on {plural(failures, 'line')}: see _rejected")
+        globs = [f"{table}/{settings.file_glob}" for table in self._plan.entities]
         return PipelineResult(
-            settings,
-            plan,
-            work,
-            publication,
-            dataset_name=self._destination.dataset_name,
+            operation="load",
+            engine_counts=work.counts,
             loaders={**publication.loaders, **errors},
             schemas=written | declared,
             blocked_reasons=blocked_reasons,
+            skipped_files=selection.discovery.copies,
+            artifacts={"report": self._output.report_location, "dataset": publication.location},
             seconds=(datetime.now(UTC) - self._started).total_seconds(),
+            encoding=self._plan.options["encoding"],
+            keeps_undeclared=self._plan.options["undeclared_fields"] == "keep",
+            location=publication.location,
+            already_loaded=selection.already_loaded,
+            missed_files=selection.discovery.missed,
+            unmatched_globs=[] if selection.discovery.files else globs,
+            dataset_name=self._destination.dataset_name,
+            loads_ids=publication.load_ids,
+            load_errors=load_errors,
+            dlt_pipeline=publication.pipeline,
+            load_info=publication.load_info,
+            load_info_error=publication.load_info_error,
         )
 
     def _set_aside(
@@ -160,11 +186,11 @@ class Run:
             loaders=table_loaders(self._output.folder, kept, schemas),
         )
 
-    def _reasons_to_block(self, plan: LoadPlan, work: Work) -> list[str]:
-        settings, files = self._settings, work.outcome["files"]
-        if plan.already_loaded and not files:
+    def _reasons_to_block(self, selection: Selection, work: Work) -> list[str]:
+        settings, files = self._settings, work.counts["files"]
+        if selection.already_loaded and not files:
             return []
-        reasons = Gate(settings.max_rejected, settings.max_rejected_fraction).reasons_to_block(files)
+        reasons = reasons_to_block(files, self._plan.options)
         if settings.write_disposition == "replace" and not files:
             reasons.append("there is no input file, so replace would empty the dataset")
         elif settings.write_disposition == "replace" and work.load_errors:
@@ -174,7 +200,7 @@ class Run:
     def _write_lintol(self, result: PipelineResult) -> bool:
         if self._settings.lintol is None:
             return True
-        from cdm_jsonl.lintol import write_report
+        from cdm_jsonl.results.lintol import write_report
 
         try:
             write_report(result.to_lintol(), self._settings.lintol)

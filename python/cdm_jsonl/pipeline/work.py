@@ -10,21 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cdm_jsonl import _native
+from cdm_jsonl._native import ERRORS, Source, digest
+from cdm_jsonl.dataset.log import PublishedFile
+from cdm_jsonl.files.folders import Folder, open_folder
+from cdm_jsonl.files.urls import public_name
+from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
-from cdm_jsonl.pipeline.folders import Folder, open_folder, shown_name
-from cdm_jsonl.pipeline.history import PublishedFile
+from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.preprocessors import FileItem, FilePreprocessFn, item_source, validate_md5_sidecar
-from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings
-from cdm_jsonl.result import ERRORS
 
 if TYPE_CHECKING:
-    from cdm_jsonl._native import Outcome, Part
+    from cdm_jsonl._native import Counts, Part
 
 
 @dataclass
 class Work:
-    outcome: Outcome
+    counts: Counts
     parts: list[Part]
     """In row order within each table. `_errors` always has one."""
     sources: list[PublishedFile]
@@ -35,7 +36,7 @@ class Work:
 
 class PreparedFile(NamedTuple):
     file: InputFile
-    source: _native.Source
+    source: Source
     failed: bool = False
     """A pre-processor raised."""
     substituted: bool = False
@@ -43,53 +44,51 @@ class PreparedFile(NamedTuple):
 
 
 def process_files(
-    settings: JsonlJsonschemaIngestSettings,
+    plan: Plan,
     files: Sequence[InputFile],
     scratch: Path,
     *,
     duplicates: Sequence[bytes] | None = None,
-    column_name: Callable[[str], str] | None = None,
+    column_name: ColumnName | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Work:
     """Pre-process, validate and write `files`. `scratch` is an empty local folder, which the caller removes."""
-    folder = open_folder(settings.input_dir, settings.storage_options)
-    prepared = prepare_files(settings, folder, files)
-    job = settings.registries.new_job(column_name) if column_name else settings.registries.job
-    outcome, parts = job.write(
+    folder = open_folder(plan.settings.input_dir, plan.options["storage_options"])
+    prepared = prepare_files(plan, folder, files)
+    job = plan.new_job(column_name) if column_name else plan.job
+    counts, parts = job.write(
         [file.source for file in prepared],
         scratch,
-        compression=settings.compression,
+        compression=plan.options["compression"],
         always=[ERRORS],
         hash_sources=True,
         duplicates=duplicates,
         progress=progress,
     )
-    work = Work(outcome, parts, [], [])
-    for (file, _, failed, substituted), counts in zip(prepared, outcome["files"], strict=True):
-        if counts["error"] is not None:
+    work = Work(counts, parts, [], [])
+    for (file, _, failed, substituted), read in zip(prepared, counts["files"], strict=True):
+        if read["error"] is not None:
             step = "File pre-processing failed for" if failed else "Failed to read"
-            work.load_errors.append(f"{step} {counts['path']}: {counts['error']}")
+            work.load_errors.append(f"{step} {read['path']}: {read['error']}")
             continue
-        name, size, content_hash = file.relative_path, counts["size"], counts["hash"] or ""
+        name, size, content_hash = file.relative_path, read["size"], read["hash"] or ""
         if substituted:  # the next run will compare the file that it finds, not the substitute
             size, content_hash = file.size or 0, _hash_if_present(folder, name)
-        work.sources.append(PublishedFile(file.table, folder.url(name), shown_name(name), size, content_hash))
+        work.sources.append(PublishedFile(file.table, folder.url(name), public_name(name), size, content_hash))
     return work
 
 
 def _hash_if_present(folder: Folder, name: str) -> str:
     try:
-        return _native.digest(folder.source(name), "xxh3")
+        return digest(folder.source(name), "xxh3")
     except OSError:  # the pre-processor moved it
         return ""
 
 
-def prepare_files(
-    settings: JsonlJsonschemaIngestSettings, folder: Folder, files: Sequence[InputFile]
-) -> list[PreparedFile]:
+def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> list[PreparedFile]:
     """Run the pre-processors. A file for which one returns None is left out."""
-    entities = {name: index for index, name in enumerate(settings.registries.entities)}
-    chains = settings.registries.preprocessors
+    entities = {name: index for index, name in enumerate(plan.entities)}
+    chains = plan.preprocessors
 
     def prepare(file: InputFile) -> PreparedFile | None:
         entity = entities[file.table]
@@ -104,12 +103,12 @@ def prepare_files(
 
     # Users' own code runs on the calling thread, in order, so it need not be thread-safe.
     only_hashes = bool(chains) and all(chain == (validate_md5_sidecar,) for chain in chains.values())
-    return list(filter(None, map_on_threads(prepare, files, settings.threads if only_hashes else 1)))
+    return list(filter(None, map_on_threads(prepare, files, plan.options["threads"] if only_hashes else 1)))
 
 
-def _failed_source(folder: Folder, file: InputFile, entity: int, error: str) -> _native.Source:
+def _failed_source(folder: Folder, file: InputFile, entity: int, error: str) -> Source:
     text = folder.redact(error).encode(errors="backslashreplace").decode()
-    return _native.Source(shown_name(file.relative_path), entity, error=text)
+    return Source(public_name(file.relative_path), entity, error=text)
 
 
 def _preprocess(folder: Folder, file: InputFile, entity: int, chain: Sequence[FilePreprocessFn]) -> PreparedFile | None:

@@ -1,0 +1,56 @@
+"""Where a run's parts go: a dataset under `output_dir`, or a dlt destination."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from cdm_jsonl._native import Part
+    from cdm_jsonl.dataset.log import History, Load
+    from cdm_jsonl.results.result import TableLoader
+
+
+@dataclass(frozen=True)
+class Publication:
+    load_ids: list[str]
+    location: str
+    """Where the dataset is, for people to read. It holds no credentials."""
+    loaders: Mapping[str, TableLoader]
+    """The rows just published. They must work after the scratch folder is gone."""
+    pipeline: Any = None
+    load_info: Any = None
+    """This and `pipeline` are dlt's own objects."""
+    load_info_error: str | None = None
+    """Why the `_load_info` row is missing, for a destination where that row is not the commit."""
+
+
+class Transaction(Protocol):
+    """One run's use of a destination."""
+
+    load_id: str
+    scratch: Path
+    """An empty local folder, removed when the transaction ends."""
+    history: History
+
+    def stored_columns(self, table: str) -> pa.Schema | None:
+        """The types that a table with no schema must keep, under their stored names."""
+
+    def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
+        """Publish all the parts and the `_load_info` row, or raise. A blocked run has no parts."""
+
+
+class Destination(Protocol):
+    """Made from the settings alone. An error in making one is a mistake in them, and leaves no report."""
+
+    dataset_name: str
+    column_name: Callable[[str], str] | None
+    """How top-level columns must be renamed, if at all."""
+
+    def begin(self) -> AbstractContextManager[Transaction]:
+        """Leaving the context must not raise: by then the load may be committed."""

@@ -1,0 +1,1 @@
+"""Paths, URLs and streams: finding files, reading them, and writing them safely."""

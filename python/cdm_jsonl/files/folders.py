@@ -1,0 +1,360 @@
+"""A folder on a local disk or behind an fsspec URL, with the few operations that a run needs.
+
+Names are relative to the folder, with `/` between steps. Every failure is an OSError that is fit to show.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from cdm_jsonl._native import Source
+from cdm_jsonl.files.disk import make_folder, sync_file, sync_folder
+from cdm_jsonl.files.kinds import is_hidden
+from cdm_jsonl.files.storage import RemoteFile, Storage
+from cdm_jsonl.files.urls import is_url, public_name
+
+_NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
+_TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
+
+
+class Entry(NamedTuple):
+    name: str
+    is_folder: bool
+    size: int | None = None
+    modified: Any = None
+    """A datetime, seconds since 1970 or ISO text, as the file system gives it."""
+    inode: tuple[int, int] | None = None
+    is_link: bool = False
+    is_pipe: bool = False
+    """Or a device or a socket: reading it could wait for ever."""
+    error: str | None = None
+    """Why it counts as a failed file."""
+
+
+Enter = Callable[[Entry], bool]
+OnError = Callable[[str, OSError], None]
+
+
+class Folder(ABC):
+    fs: Any = None
+    """The fsspec file system, unless the folder is local."""
+
+    @property
+    @abstractmethod
+    def location(self) -> str:
+        """The path or URL, with no credentials."""
+
+    @abstractmethod
+    def child(self, name: str) -> Folder: ...
+
+    @abstractmethod
+    def path(self, name: str) -> str:
+        """The local path, or the path within `fs`."""
+
+    @abstractmethod
+    def url(self, name: str) -> str: ...
+
+    @abstractmethod
+    def entry(self, name: str) -> Entry:
+        """FileNotFoundError if nothing has that name."""
+
+    @abstractmethod
+    def entries(self, name: str = "") -> list[Entry]:
+        """What a subfolder holds. FileNotFoundError if there is no such folder."""
+
+    @abstractmethod
+    def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
+        """For the engine, which calls it `shown`, or else `name`."""
+
+    @abstractmethod
+    def open(self, name: str) -> Any: ...
+
+    @abstractmethod
+    def read(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def write(self, name: str, content: bytes) -> None:
+        """Readers see the old file or the new one, whole."""
+
+    @abstractmethod
+    def move_in(self, files: Mapping[str, str]) -> None:
+        """Give each name, in order, its finished local file, which may then be gone."""
+
+    @abstractmethod
+    def remove(self, names: Iterable[str]) -> None:
+        """Remove those of these files that exist."""
+
+    def redact(self, text: str) -> str:
+        return text
+
+    def walk(
+        self,
+        enter: Enter = lambda folder: not is_hidden(folder.name),
+        on_error: OnError | None = None,
+        prefix: str | None = "",
+    ) -> Iterator[Entry]:
+        """The files here and in each folder that passes `enter`. A missing folder has none.
+
+        `prefix` is a hint: the wanted names start with it and lie at any depth. None means that few are deep.
+        """
+        return self._walk("", enter, on_error, ())
+
+    def _walk(self, name: str, enter: Enter, on_error: OnError | None, above: tuple[object, ...]) -> Iterator[Entry]:
+        """`above` holds inodes: a link back to one of them would list its files again."""
+        try:
+            entries = self.entries(name)
+            if self.fs is None:
+                above = (*above, self.entry(name).inode)
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            if on_error is None or self.fs is not None:  # a lost connection says nothing about any one folder
+                raise
+            on_error(name, error)
+            return
+        for entry in entries:
+            if not entry.is_folder:
+                yield entry
+            elif enter(entry) and entry.inode not in above:
+                yield from self._walk(entry.name, enter, on_error, above)
+
+
+def open_folder(location: Path | str, storage_options: Mapping[str, Any] | None = None) -> Folder:
+    """`location` is an absolute path or a URL."""
+    if isinstance(location, str) and is_url(location):
+        storage = Storage(location, storage_options)
+        return RemoteFolder(storage, storage.root.rstrip("/"), storage.name)
+    return LocalFolder(location)
+
+
+class LocalFolder(Folder):
+    """One may be made for each of thousands of files, so it works on plain strings where it can."""
+
+    def __init__(self, root: Path | str) -> None:
+        self._root = os.fspath(root)
+
+    @cached_property
+    def root(self) -> Path:
+        return Path(self._root)
+
+    @cached_property
+    def _url(self) -> str:
+        return self.root.as_uri().removesuffix("/")
+
+    @property
+    def location(self) -> str:
+        return public_name(self._root)
+
+    def child(self, name: str) -> LocalFolder:
+        return LocalFolder(self.root / name)
+
+    def path(self, name: str) -> str:
+        return f"{self._root.rstrip('/')}/{name}"
+
+    def url(self, name: str) -> str:
+        return f"{self._url}/{quote(name, errors='surrogateescape') if _NEEDS_QUOTING.search(name) else name}"
+
+    def entry(self, name: str) -> Entry:
+        status = os.lstat(self.path(name))
+        if not stat.S_ISLNK(status.st_mode):
+            return _local_entry(name, status, is_link=False)
+        try:
+            return _local_entry(name, os.stat(self.path(name)), is_link=True)  # noqa: PTH116
+        except OSError:  # a broken link: reading it will report the reason
+            return Entry(name, False)
+
+    def entries(self, name: str = "") -> list[Entry]:
+        entries = []
+        for base in os.listdir(self.path(name)):  # noqa: PTH208
+            child = f"{name}/{base}" if name else base
+            try:
+                entries.append(self.entry(child))
+            except OSError:  # likewise
+                entries.append(Entry(child, False))
+        return entries
+
+    def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
+        return Source(shown or public_name(name), entity, path=self.path(name), size=size)
+
+    def open(self, name: str) -> Any:
+        return (self.root / name).open("rb")
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def write(self, name: str, content: bytes, *, via: Path | None = None) -> None:
+        """`via` is the temporary file. By default it is beside the target."""
+        temporary = via or self._temporary(name)
+        try:
+            temporary.write_bytes(content)
+            sync_file(temporary)
+            self.move_in({name: str(temporary)})
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def move_in(self, files: Mapping[str, str]) -> None:
+        """The one safe write: every local output is finished and synced elsewhere, and then renamed here."""
+        for name, path in files.items():
+            target = self.root / name
+            make_folder(target.parent)
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, path)  # a file that was made private stays so
+            try:
+                Path(path).replace(target)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                self._copy_in(name, Path(path))
+        for folder in {(self.root / name).parent for name in files}:
+            sync_folder(folder)
+
+    def _copy_in(self, name: str, path: Path) -> None:
+        temporary = self._temporary(name)
+        try:
+            shutil.copyfile(path, temporary)
+            sync_file(temporary)
+            shutil.copymode(path, temporary)
+            temporary.replace(self.root / name)
+        finally:
+            temporary.unlink(missing_ok=True)
+        path.unlink()
+
+    def _temporary(self, name: str) -> Path:
+        folder = (self.root / name).parent
+        make_folder(folder)
+        return folder / f".cdm-jsonl-{os.urandom(4).hex()}.tmp"
+
+    def remove(self, names: Iterable[str]) -> None:
+        names = list(names)
+        for name in names:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                (self.root / name).unlink()
+        for folder in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
+            with suppress(OSError):  # it still holds something
+                (self.root / folder).rmdir()
+
+
+def _local_entry(name: str, status: os.stat_result, is_link: bool) -> Entry:
+    is_folder = stat.S_ISDIR(status.st_mode)
+    is_pipe = not is_folder and not stat.S_ISREG(status.st_mode)
+    return Entry(name, is_folder, status.st_size, status.st_mtime, (status.st_dev, status.st_ino), is_link, is_pipe)
+
+
+class RemoteFolder(Folder):
+    def __init__(self, storage: Storage, root: str, location: str) -> None:
+        self.storage = storage
+        self.fs = storage.fs
+        self._location = location
+        self._root = root
+
+    @property
+    def location(self) -> str:
+        return self._location
+
+    def child(self, name: str) -> RemoteFolder:
+        return RemoteFolder(self.storage, self.path(name), self.url(name))
+
+    def path(self, name: str) -> str:
+        return f"{self._root.removesuffix('/')}/{name}" if name and self._root else self._root + name
+
+    def url(self, name: str) -> str:
+        return f"{self.location}/{name}"
+
+    def redact(self, text: str) -> str:
+        return self.storage.redact(text)
+
+    def entry(self, name: str) -> Entry:
+        with self.storage.redacted_errors():
+            return _remote_entry(name, self.fs.info(self.path(name)))
+
+    def entries(self, name: str = "") -> list[Entry]:
+        return self._list(name, self.fs.ls)
+
+    def walk(
+        self,
+        enter: Enter = lambda folder: not is_hidden(folder.name),
+        on_error: OnError | None = None,
+        prefix: str | None = "",
+    ) -> Iterator[Entry]:
+        # An object store lists every depth in one request. fsspec's stand-in for that would hide errors.
+        if prefix is None or "_find" not in vars(type(self.fs)):
+            return super().walk(enter, on_error)
+
+        @cache
+        def is_entered(folder: str) -> bool:
+            return not folder or (is_entered(folder.rpartition("/")[0]) and enter(Entry(folder, True)))
+
+        try:
+            entries = self._list("", lambda path, detail: self.fs.find(path, detail=detail, prefix=prefix).values())
+        except FileNotFoundError:
+            entries = []
+        return (entry for entry in entries if not entry.is_folder and is_entered(entry.name.rpartition("/")[0]))
+
+    def _list(self, name: str, request: Callable[..., Iterable[dict[str, Any]]]) -> list[Entry]:
+        path = self.path(name)
+        with self.storage.redacted_errors():
+            self.fs.invalidate_cache()  # fsspec keeps listings for the life of the process
+            listing = request(path, detail=True)
+        entries = []
+        for info in listing:
+            full, start = info["name"].strip("/"), path.strip("/")
+            # Some tools mark a folder with an empty object of the same name, and a web page may link upwards.
+            if full != start and "/../" not in full:
+                below = full[len(start) + 1 :] if full.startswith(f"{start}/") else full.rpartition("/")[2]
+                entries.append(_remote_entry(f"{name}/{below}" if name else below, info))
+        return entries
+
+    def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
+        opener = partial(RemoteFile, self.storage, self.path(name))
+        return Source(shown or public_name(name), entity, open=opener, size=size)
+
+    def open(self, name: str) -> Any:
+        return self.storage.open(self.path(name))
+
+    def read(self, name: str) -> bytes:
+        with self.storage.redacted_errors():
+            content: bytes = self.fs.cat_file(self.path(name))
+            return content
+
+    def write(self, name: str, content: bytes, *, exclusive: bool = False) -> None:
+        """With `exclusive`, FileExistsError if the name is taken."""
+        with self.storage.redacted_errors():
+            self._make_parents([name])
+            self.fs.pipe_file(self.path(name), content, mode="create" if exclusive else "overwrite")
+
+    def move_in(self, files: Mapping[str, str]) -> None:
+        """A file may also be a URL in this store, which then makes the copy itself."""
+        with self.storage.redacted_errors():
+            self._make_parents(files)
+            for name, path in files.items():
+                (self.fs.cp_file if is_url(path) else self.fs.put_file)(path, self.path(name))
+
+    def download(self, name: str, local_path: str) -> None:
+        with self.storage.redacted_errors():
+            self.fs.get_file(self.path(name), local_path)
+
+    def _make_parents(self, names: Iterable[str]) -> None:
+        for parent in {name.rpartition("/")[0] for name in names}:
+            self.fs.makedirs(self.path(parent), exist_ok=True)
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            # Not `fs.rm`, which would expand a `*` in a table's name.
+            with suppress(FileNotFoundError), self.storage.redacted_errors():
+                self.fs.rm_file(self.path(name))
+
+
+def _remote_entry(name: str, info: Mapping[str, Any]) -> Entry:
+    is_folder = info["type"] == "directory" or (info.get("name", "").endswith("/") and info.get("size") == 0)
+    return Entry(name, is_folder, info.get("size"), next((info[key] for key in _TIME_KEYS if info.get(key)), None))

@@ -1,0 +1,69 @@
+"""A column of JSON strings, in a Parquet file or an Arrow table, as a source for the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cdm_jsonl._native import Source
+from cdm_jsonl.files.locations import File
+from cdm_jsonl.files.streams import FileObject
+
+BATCH_ROWS = 8192
+
+
+class JsonColumn:
+    """Makes sources whose batches hold `column`, then `keep_columns`. The first source fixes `kept_schema`."""
+
+    def __init__(self, column: str, keep_columns: list[str]) -> None:
+        self._names = [column, *keep_columns]
+        self.kept_schema: pa.Schema | None = None
+
+    def from_arrow(self, table: Any, rereads: bool) -> Source:
+        # A reader gives its rows once. Anything else in memory becomes a table with no copy.
+        if rereads or not isinstance(table, pa.RecordBatchReader):
+            table = pa.RecordBatchReader.from_stream(table).read_all()
+        self._check(table.schema, "The table")
+        return Source(
+            "<table>",
+            batches=lambda: self._select(table.to_batches(BATCH_ROWS) if isinstance(table, pa.Table) else table),
+        )
+
+    def from_parquet(self, file: File | FileObject) -> Source:
+        def batches() -> Iterator[pa.RecordBatch]:
+            with file.reading() as stream:
+                parquet = pq.ParquetFile(stream)
+                self._check(parquet.schema_arrow, file.name)
+                yield from self._select(parquet.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(self._names))))
+
+        if self.kept_schema is None:
+            with file.reading() as stream:
+                if not stream.seekable():
+                    raise ValueError(f"Parquet cannot be read from a pipe: save {file.name} to a file")
+                try:
+                    schema = pq.read_schema(stream)
+                except pa.ArrowInvalid as error:
+                    raise ValueError(f"column needs a Parquet file, and {file.name} is not one: {error}") from None
+            self._check(schema, file.name)
+        return Source(file.name, batches=batches, size=file.size)
+
+    def _check(self, schema: pa.Schema, owner: str) -> None:
+        if missing := [name for name in self._names if name not in schema.names]:
+            raise ValueError(f"{owner} has no column {missing[0]!r}; its columns are {', '.join(schema.names)}")
+        stored = schema.field(self._names[0]).type
+        text = stored.value_type if pa.types.is_dictionary(stored) else getattr(stored, "storage_type", stored)
+        if text not in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+            raise ValueError(f"{owner}: column {self._names[0]!r} must hold JSON as strings, not {stored}")
+        kept = pa.schema(schema.field(name).with_nullable(True) for name in self._names[1:])
+        if self.kept_schema is None:
+            self.kept_schema = kept
+        elif kept != self.kept_schema:
+            raise ValueError(f"The keep_columns of {owner} have other types than those of the first file")
+
+    def _select(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            text, *kept = (batch[name] for name in self._names)
+            yield pa.record_batch([text.cast(pa.large_string()), *kept], names=self._names)

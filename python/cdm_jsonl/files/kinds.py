@@ -1,0 +1,81 @@
+"""Which files count as data, and which would only repeat it."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from cdm_jsonl._native import COMPRESSION_SUFFIXES
+from cdm_jsonl.files.urls import public_name
+
+_SIDECAR = re.compile(r"\.(md5|sha\d*|b2|b3|xxh\d*|crc(32c?)?)(sum)?$", re.IGNORECASE)
+_COPY = re.compile(r"(~|\.(bak|backup|orig|old|part|partial|tmp|temp|crdownload|sw[op]))$", re.IGNORECASE)
+
+
+def is_parquet(file_name: str) -> bool:
+    return file_name.lower().endswith(".parquet")
+
+
+def is_json_lines(file_name: str) -> bool:
+    name = file_name.lower()
+    return (matches_default_glob(name) or ".ndjson" in name) and not name.endswith((".parquet", ".json"))
+
+
+def matches_default_glob(file_name: str) -> bool:
+    """Whether `*.jsonl*` matches, ignoring case."""
+    return ".jsonl" in file_name.lower()
+
+
+def without_compression_suffix(path: str) -> str:
+    return path.rpartition(".")[0] if path.lower().endswith(COMPRESSION_SUFFIXES) else path
+
+
+def is_hidden(name: str) -> bool:
+    return name.rpartition("/")[2].startswith(".")
+
+
+def is_sidecar(file_name: str) -> bool:
+    """A checksum of another file, such as `a.jsonl.md5`."""
+    return _SIDECAR.search(file_name) is not None
+
+
+def is_copy(file_name: str) -> bool:
+    """A backup, an unfinished download, or what an editor or macOS leaves beside a file."""
+    return file_name.startswith(("._", ".#", "#")) or _COPY.search(without_compression_suffix(file_name)) is not None
+
+
+def refuse_doubles(paths: Iterable[str]) -> None:
+    """ValueError if `a.jsonl` stands beside `a.jsonl.gz`, since reading both would double the rows."""
+    seen: dict[str, str] = {}
+    for path in paths:
+        first = seen.setdefault(without_compression_suffix(path), path)
+        if first != path:
+            raise ValueError(
+                f"{public_name(first)} and {public_name(path)} look like the same data, and reading both would "
+                "double its rows. Remove one, or use a glob that matches only one."
+            )
+
+
+def redundant_links(files: Iterable[tuple[str, tuple[int, int] | None]]) -> set[str]:
+    """Of local paths with their inodes, those that lead by a symbolic link to another, as `latest.jsonl` often does.
+
+    Hard links, and links to one file elsewhere, are separate files: some stores keep equal content only once.
+    """
+    by_inode = defaultdict(list)
+    for path, inode in files:
+        if inode is not None:
+            by_inode[inode].append(path)
+    by_target = defaultdict(list)
+    for path in (path for paths in by_inode.values() if len(paths) > 1 for path in paths):
+        by_target[os.path.realpath(path)].append(path)
+    redundant = set()
+    for paths in by_target.values():
+        most_direct, *others = sorted(paths, key=_indirection)
+        if not Path(most_direct).is_symlink():
+            redundant.update(others)
+    return redundant
+
+
+def _indirection(path: str) -> tuple[bool, int, str]:
+    return Path(path).is_symlink(), sum(folder.is_symlink() for folder in Path(path).parents), path

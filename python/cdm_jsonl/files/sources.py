@@ -1,0 +1,120 @@
+"""What a single-table function reads: paths, globs, folders, URLs and file objects, as the engine's sources."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
+
+from cdm_jsonl._native import Source
+from cdm_jsonl.files.kinds import is_json_lines, is_parquet, redundant_links
+from cdm_jsonl.files.locations import File, list_files
+from cdm_jsonl.files.streams import FileObject
+from cdm_jsonl.options import Options
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SourceLike: TypeAlias = "str | os.PathLike[str] | IO[bytes] | Iterable[str | os.PathLike[str] | IO[bytes]] | pa.Table"
+
+
+class Inputs:
+    """Resolved at once, so that a source that matches nothing raises before any work is done.
+
+    With `rereads`, the sources may be read several times, so what can be read only once is spooled to disk first.
+    """
+
+    def __init__(self, source: SourceLike, options: Options, *, rereads: bool = False) -> None:
+        column, keep_columns = options["column"], list(options["keep_columns"])
+        self.skipped_files: list[str] = []
+        self.keep_columns: pa.Schema | None = None
+        self.total_bytes: int | None = None
+        self.items: list[File | FileObject] = []
+        self._spent = False
+        self._one_shot = False
+
+        if column is None and keep_columns:
+            raise ValueError("keep_columns needs column, the name of the column that holds the JSON")
+        if hasattr(source, "__arrow_c_stream__"):
+            if column is None:
+                raise ValueError("An Arrow table needs column, the name of the column that holds the JSON")
+        else:
+            self._find(source, options["storage_options"], wants_parquet=column is not None)
+
+        if column is None:
+            self.sources = [
+                item.source(rereads) if isinstance(item, FileObject) else item.source() for item in self.items
+            ]
+            sizes = [item.size for item in self.items if item.size is not None]
+            self.total_bytes = sum(sizes) if len(sizes) == len(self.items) else None
+        else:
+            from cdm_jsonl.files.json_column import JsonColumn
+
+            json_column = JsonColumn(column, keep_columns)
+            self.sources = [json_column.from_parquet(item) for item in self.items]
+            if not self.items:
+                self.sources = [json_column.from_arrow(source, rereads)]
+                self._one_shot = hasattr(source, "read_next_batch")
+            self.keep_columns = json_column.kept_schema
+
+    def _find(self, source: Any, storage_options: Mapping[str, Any] | None, wants_parquet: bool) -> None:
+        is_single = isinstance(source, str | bytes | os.PathLike) or hasattr(source, "read")
+        found: dict[object, File | FileObject] = {}
+        skipped = []
+        for item in [source] if is_single or not isinstance(source, Iterable) else source:
+            if isinstance(item, str | os.PathLike):
+                listed, passed_over = list_files(
+                    os.fspath(item), storage_options, is_parquet if wants_parquet else is_json_lines
+                )
+                skipped += passed_over
+                for file in listed:
+                    is_pipe = file.entry.is_pipe and file.entry.error is None
+                    found.setdefault(file.key, FileObject.from_pipe(file.path) if is_pipe else file)
+            elif hasattr(item, "read"):
+                found.setdefault(id(item), FileObject(item))
+            else:
+                raise TypeError(
+                    "A source is a path, a glob, a folder, a URL, a binary file object such as io.BytesIO, "
+                    f"or a list of those, not {type(item).__name__}"
+                )
+        if not found:
+            raise ValueError("The list of sources is empty")
+        files = {file.path: file for file in found.values() if isinstance(file, File)}
+        for path in sorted(redundant_links((path, file.entry.inode) for path, file in files.items())):
+            skipped.append(files[path])
+            del found[files[path].key]
+        self.items = list(_with_distinct_names(found.values()))
+        self._one_shot = any(isinstance(item, FileObject) for item in self.items)
+        self.skipped_files = [file.name for file in skipped if file.key not in found]
+        if not wants_parquet and (parquet := next((item for item in self.items if is_parquet(item.name)), None)):
+            raise ValueError(
+                f"{parquet.name} is a Parquet file: give column, the name of the column that holds the JSON"
+            )
+
+    def paths(self) -> Iterator[str]:
+        """Of the files to be read, for an output to keep clear of."""
+        return (item.path if isinstance(item, File) else item.name for item in self.items)
+
+    def refuse_if_spent(self) -> None:
+        if self._spent:
+            raise ValueError("This source is a stream that has already been read; give a path to read it again")
+
+    def take(self) -> list[Source]:
+        """The sources, for one run. A stream serves only one."""
+        self.refuse_if_spent()
+        self._spent = self._one_shot
+        return self.sources
+
+
+def _with_distinct_names(items: Iterable[File | FileObject]) -> Iterator[File | FileObject]:
+    """Two streams, or two URLs that differ only in their query, would otherwise share one `source_file`."""
+    uses = Counter[str]()
+    for item in items:
+        uses[item.name] += 1
+        if (use := uses[item.name]) > 1:
+            if isinstance(item, File):
+                item = item._replace(name=f"{item.name} ({use})")
+            else:
+                item.name += f" ({use})"
+        yield item

@@ -1,0 +1,1 @@
+"""Destinations that other packages provide. Each is imported only when a run names it."""

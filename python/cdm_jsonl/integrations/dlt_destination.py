@@ -1,0 +1,226 @@
+"""`use_destination`: the engine writes the parts, and dlt publishes them as it is configured to."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from cdm_jsonl._native import ERRORS, LOAD_INFO
+from cdm_jsonl.dataset.destination import Publication
+from cdm_jsonl.dataset.log import History, Load, PublishedPart
+from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, new_load_id, part_names
+from cdm_jsonl.dataset.reader import table_loaders
+from cdm_jsonl.errors import PipelineError, needs_extra
+from cdm_jsonl.files.folders import LocalFolder, open_folder
+from cdm_jsonl.files.urls import Redactor, is_url, public_name
+from cdm_jsonl.job import ColumnName
+from cdm_jsonl.options import Options, PipelineSettings
+
+with needs_extra("dlt", "use_destination"):
+    import dlt
+    from dlt.common import json
+    from dlt.common.configuration import ConfigFieldMissingException, resolve_configuration
+    from dlt.common.exceptions import DltException, MissingDependencyException, SignalReceivedException
+    from dlt.common.runtime.anon_tracker import disable_anon_tracker
+    from dlt.common.runtime.slack import send_slack_message
+    from dlt.common.storages import FilesystemConfiguration
+    from dlt.common.storages.fsspec_filesystem import prepare_fsspec_args
+
+    from cdm_jsonl.integrations.dlt_tables import DltTables, refuse_colliding_tables
+
+if TYPE_CHECKING:
+    from dlt.common.pipeline import LoadInfo
+
+    from cdm_jsonl._native import ArrowSchema, Part
+
+logger = logging.getLogger(__name__)
+
+
+def source_options(url: str) -> dict[str, Any]:
+    """fsspec's options for an input URL, from dlt's `sources.filesystem`."""
+    try:
+        config = resolve_configuration(FilesystemConfiguration(bucket_url=url), sections=("sources", "filesystem"))
+    except ConfigFieldMissingException:  # the file system may have its own way to find credentials
+        return {}
+    return prepare_fsspec_args(config)
+
+
+class DltDestination:
+    """One run's dlt pipeline. It is both the destination and, once begun, the transaction.
+
+    dlt works in a folder that no other run sees, and restores its state from the destination. In a shared folder, it
+    would load the package that a failed run left, in place of the next run's input.
+    """
+
+    def __init__(self, settings: PipelineSettings, options: Options) -> None:
+        self._options = options
+        self._settings = settings
+        if settings.loader_file_format == "iceberg":
+            with needs_extra("iceberg", "loader_file_format=iceberg"):
+                import_module("pyiceberg")
+        # Reading the configuration starts dlt's runtime, whose telemetry is on unless it is turned off.
+        if not dlt.config.get("runtime.dlthub_telemetry", bool):
+            disable_anon_tracker()
+
+        self._workspace = LocalFolder(Path(tempfile.mkdtemp(prefix="cdm_jsonl-")))
+        try:
+            self._configure()
+        except BaseException:
+            shutil.rmtree(self._workspace.root, ignore_errors=True)
+            raise
+        # The result's `pipeline` and `tables` need the folder for as long as someone holds them.
+        weakref.finalize(self._pipeline, shutil.rmtree, self._workspace.root, ignore_errors=True)
+
+        self.load_id = new_load_id(0)
+        self.scratch = self._workspace.root / "scratch"
+        self.history = History()
+        self.column_name: ColumnName | None = self._naming.normalize_path
+        self._declared: dict[str, pa.Schema] = {}
+
+    def declare(self, schemas: Mapping[str, ArrowSchema], other_tables: Iterable[str]) -> None:
+        """The tables that are known before any data is read. ValueError if dlt would give two of them one name."""
+        self._declared = {name: pa.schema(schema) for name, schema in schemas.items() if name != ERRORS}
+        refuse_colliding_tables(self._naming, {*self._declared, *other_tables})
+
+    def _configure(self) -> None:
+        settings = self._settings
+        try:
+            self._pipeline = dlt.pipeline(
+                pipeline_name=PIPELINE_NAME,
+                pipelines_dir=self._workspace.path("dlt"),
+                destination=settings.use_destination,
+                dataset_name=settings.dataset_name,
+                dev_mode=settings.dlt_dev_mode,
+            )
+            try:
+                client: Any = self._pipeline.destination_client()
+            finally:
+                self._pipeline.deactivate()  # or dlt would keep it, as the process's current pipeline
+        except MissingDependencyException as error:
+            raise ImportError(f"The destination {settings.use_destination} needs a package: {error}") from None
+        except (DltException, ValueError) as error:
+            reason = Redactor("").redact(str(error).strip())
+            raise ValueError(f"Invalid destination configuration for {settings.use_destination}: {reason}") from None
+        self._naming = client.schema.naming
+        # Flat, or a host's and a database's names would count as secrets for being under `credentials`.
+        options = {**client.config, "credentials": None, **(client.config.credentials or {})}
+        self._redactor = Redactor(options.get("bucket_url", ""), options)
+        has_datasets = hasattr(client.config, "normalize_dataset_name")
+        self.dataset_name: str = (
+            client.config.normalize_dataset_name(client.schema) if has_datasets else self._pipeline.dataset_name
+        )
+        place = public_name(str(client.config)).rstrip("/")
+        self._location = f"{place if is_url(place) else settings.use_destination}/{self.dataset_name}"
+
+    @contextmanager
+    def begin(self) -> Iterator[DltDestination]:
+        self.scratch.mkdir()
+        try:
+            with self._dlt_errors("dlt cannot read the destination"):
+                if self._pipeline.config.restore_from_destination and not self._settings.dlt_dev_mode:
+                    self._pipeline.sync_destination()
+            self._tables = DltTables(self._pipeline, self._settings, self.scratch)
+            for table, schema in self._declared.items():
+                self._tables.refuse_changed_types(table, schema)
+            yield self
+        except PipelineError as error:
+            self._notify(f"Pipeline failed: {error}")
+            raise
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            if self._pipeline.is_active:
+                self._pipeline.deactivate()
+
+    def stored_columns(self, table: str) -> pa.Schema | None:
+        return self._tables.stored_columns(table)
+
+    def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
+        if load.status == "blocked":
+            self._notify("Pipeline blocked")
+            return Publication([self.load_id], self._location, {}, self._pipeline)
+
+        refuse_colliding_tables(self._naming, {*self._declared, *(part["table"] for part in parts)})
+        parts = self._tables.prepare(parts)
+        named = dict(zip(part_names(self.load_id, parts), parts, strict=True))
+        folder = self._workspace.child("parts")
+        folder.move_in({name: part["path"] for name, part in named.items()})
+        kept = [PublishedPart(part["table"], name, part["rows"]) for name, part in named.items()]
+        source = self._tables.as_source(folder, kept)
+        with self._dlt_errors("dlt failed to load the tables, though some may have their new rows"):
+            load_info = self._run(source)
+
+        load_info_error = self._save_load_info(load_info)
+        self._save_state()
+        clean = load.status == "completed" and load_info_error is None
+        self._notify("Pipeline completed successfully!" if clean else "Pipeline completed with errors")
+        loaders = {
+            table: partial(_while_holding, self._pipeline, loader)
+            for table, loader in table_loaders(folder, kept, {}).items()
+        }
+        return Publication(load_info.loads_ids, self._location, loaders, self._pipeline, load_info, load_info_error)
+
+    def _run(self, data: Any) -> LoadInfo:
+        load_info = self._pipeline.run(data)
+        # dlt can be configured not to raise.
+        if failed := [job for package in load_info.load_packages for job in package.jobs["failed_jobs"]]:
+            raise PipelineError(
+                f"Load {load_info.loads_ids[0]}: " + "\n".join(str(job.failed_message) for job in failed)
+            )
+        return load_info
+
+    def _save_load_info(self, load_info: LoadInfo) -> str | None:
+        """Gives the reason if it fails. The tables are loaded by now, so that cannot fail the run."""
+        row = json.loads(json.dumps(load_info.asdict()))  # not every driver takes nested times
+        columns: Any = {name: {"data_type": "text"} for name, value in row.items() if value is None}
+        resource = dlt.resource([row], name=LOAD_INFO, columns=columns, max_table_nesting=0)
+        try:
+            with self._dlt_errors("Loading pipeline load info failed"):
+                self._run(resource)
+        except PipelineError as error:
+            logger.error("%s", error)
+            return str(error)
+        return None
+
+    def _save_state(self) -> None:
+        """A copy for people and for `dlt pipeline`. No run reads it."""
+        if not self._settings.use_output_dir_for_pipeline_metadata:
+            return
+        output = open_folder(self._settings.output_dir, self._options["storage_options"])
+        state = Path(self._pipeline.working_dir)
+        try:
+            for path in [state / "state.json", *state.glob("schemas/*.json")]:
+                output.write(f"{METADATA_FOLDER}/{PIPELINE_NAME}/{path.relative_to(state)}", path.read_bytes())
+        except OSError as error:
+            logger.warning("Cannot copy dlt's state to %s: %s", output.url(METADATA_FOLDER), error)
+
+    def _notify(self, message: str) -> None:
+        if hook := self._pipeline.config.runtime.slack_incoming_hook:
+            try:
+                send_slack_message(hook, message, is_markdown=False)
+            except OSError as error:  # its text would show the hook, which is a secret
+                logger.warning("Cannot post to Slack: %s", type(error).__name__)
+
+    @contextmanager
+    def _dlt_errors(self, context: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # dlt passes on whatever a destination's driver raises
+            if isinstance(getattr(error, "exception", error), KeyboardInterrupt | SignalReceivedException):
+                raise KeyboardInterrupt from None
+            # `from None`, because the causes may quote the credentials.
+            raise PipelineError(f"{context}: {self._redactor.describe(error)}") from None
+
+
+def _while_holding(pipeline: dlt.Pipeline, loader: Callable[[], Any]) -> Any:
+    """The parts last as long as `pipeline` does."""
+    return loader()

@@ -1,0 +1,57 @@
+"""The only place that builds the engine's jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cdm_jsonl._native import Entity as EngineEntity
+from cdm_jsonl._native import Job, Schema
+from cdm_jsonl.options import Options, RecordCheck
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import ArrowSchema
+
+ColumnName = Callable[[str], str]
+"""Renames top-level Parquet columns, for a destination that has its own convention."""
+
+
+class Entity(NamedTuple):
+    """A kind of record. Without a transform, its rows go to the table of the same name."""
+
+    name: str
+    schema: Schema
+    unique_key: Sequence[str] = ()
+    transform: Callable[[Any], object] | None = None
+    by_batch: bool = False
+    """Whether the transform is given Arrow batches, rather than records."""
+    record_check: RecordCheck | None = None
+
+
+def build_job(
+    entities: Iterable[Entity],
+    tables: Mapping[str, ArrowSchema],
+    options: Options,
+    *,
+    keep_columns: ArrowSchema | None = None,
+    column_name: ColumnName | None = None,
+) -> Job:
+    """`tables` holds the columns of each table that has them. A source names its entity by its place in `entities`."""
+    compiled = [
+        EngineEntity(
+            entity.name,
+            entity.schema,
+            unique_key=entity.unique_key,
+            transform=None if entity.by_batch else entity.transform,
+            batch_transform=entity.transform if entity.by_batch else None,
+            record_check=entity.record_check,
+        )
+        for entity in entities
+    ]
+    return Job(compiled, tables, options, keep_columns=keep_columns, column_name=column_name)
+
+
+def build_copy_job(table: str, columns: ArrowSchema, options: Options, column_name: ColumnName | None = None) -> Job:
+    """Puts any JSON object into `columns`, for lines that this package wrote itself."""
+    any_record = Entity(table, Schema('{"type": "object"}'))
+    return build_job([any_record], {table: columns}, options, column_name=column_name)

@@ -1,0 +1,121 @@
+"""What settings resolve to: the hooks loaded, the schemas compiled and the engine's job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from cdm_jsonl._native import Job
+from cdm_jsonl.errors import (
+    InvalidEntitySchemasRegistryError,
+    JsonlJsonschemaError,
+    UnresolvableJsonlSchemaRefError,
+    UnsupportedJsonlArrowSchemaError,
+)
+from cdm_jsonl.files.user_modules import UserModules, source_code
+from cdm_jsonl.job import ColumnName, Entity, build_job
+from cdm_jsonl.options import Options, PipelineSettings
+from cdm_jsonl.pipeline import registries
+from cdm_jsonl.pipeline.transforms import takes_batches, takes_records
+from cdm_jsonl.schema.documents import LoadedSchema, load_schema
+
+
+class Plan:
+    """Raises E1 to E5 for the entity schemas; ImportError, TypeError or ValueError for the hooks. It writes nothing."""
+
+    def __init__(self, settings: PipelineSettings, options: Options | None = None) -> None:
+        self.settings = settings
+        self.options = options or settings.options
+        modules = UserModules()
+        chains = registries.load_preprocessors(modules, settings.preprocessors_module)
+        self.transforms = registries.load_transforms(modules, settings.transforms_module)
+        output_schemas_module = settings.output_schemas_module if settings.use_pyarrow else None
+        self.output_schemas = registries.load_output_schemas(modules, output_schemas_module)
+        documents = registries.load_entity_documents(modules, settings.entity_schemas)
+
+        failures: dict[str, JsonlJsonschemaError] = {}
+        self.entities = self._compile(documents, failures)
+        self.shared_preprocessors = chains if isinstance(chains, tuple) else ()
+        self.preprocessors = dict.fromkeys(documents, chains) if isinstance(chains, tuple) else chains
+        named_in: dict[str, Mapping[str, object]] = {
+            "preprocessors_module": self.preprocessors,
+            "transforms_module": self.transforms,
+            "unique_keys": settings.unique_keys,
+        }
+        for setting, names in named_in.items():
+            if unknown := sorted(set(names) - set(documents)):
+                raise ValueError(f"Unknown table names in {setting}: {', '.join(unknown)}")
+
+        self.tables = (self.output_schemas | self._lay_out(failures)) if settings.use_pyarrow else {}
+        if failures:
+            raise _conversion_error(failures)
+        self.transform_sources = {
+            name: source_code(modules.load(settings.transforms_module or ""), transform)
+            for name, transform in self.transforms.items()
+        }
+        self.job = self.new_job()
+
+    def new_job(self, column_name: ColumnName | None = None) -> Job:
+        """A job whose entities are in the order of `entities`."""
+        return build_job(map(self._entity, self.entities), self.tables, self.options, column_name=column_name)
+
+    def _compile(
+        self, documents: Mapping[str, Any], failures: dict[str, JsonlJsonschemaError]
+    ) -> dict[str, LoadedSchema]:
+        entities = {}
+        for name, schema in documents.items():
+            is_model = isinstance(schema, type)  # its schema is 2020-12 but does not say so
+            try:
+                entities[name] = load_schema(schema, self.options["ignore_formats"], require_dialect=not is_model)
+            except UnresolvableJsonlSchemaRefError as error:
+                failures[name] = error
+            except JsonlJsonschemaError as error:
+                raise type(error)(f"{name}: {error}") from None
+            except (OSError, TypeError, ValueError) as error:
+                raise InvalidEntitySchemasRegistryError(f"{name}: {error}") from None
+        return entities
+
+    def _lay_out(self, failures: dict[str, JsonlJsonschemaError]) -> dict[str, pa.Schema]:
+        layouts = {}
+        for name, schema in self.entities.items():
+            given = self.output_schemas.get(name)
+            # An output schema that only repeats the entity's layout, as a preset's does, loses pruned fields with it.
+            follows_pruning = given is not None and self.options["prune"] and _is_layout_of(schema, given)
+            if (name in self.transforms or given is not None) and not follows_pruning:
+                continue
+            try:
+                layouts[name] = pa.schema(schema.layout(self.options))
+            except JsonlJsonschemaError as error:
+                failures[name] = error
+        return layouts
+
+    def _entity(self, name: str) -> Entity:
+        settings, options, transform = self.settings, self.options, self.transforms.get(name)
+        if not settings.use_pyarrow and not takes_records(transform):
+            raise ValueError(
+                f"The batch transform of {name!r} makes Arrow tables, so loader_file_format cannot be jsonl"
+            )
+        # A batch does not say which line each row came from, nor hold the fields that have no column.
+        needs_records = not settings.use_pyarrow or options["provenance"] or options["undeclared_fields"] != "drop"
+        by_batch = takes_batches(transform) and not (needs_records and takes_records(transform))
+        return Entity(name, self.entities[name].compiled, settings.unique_keys.get(name, ()), transform, by_batch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process resolves the settings for itself."""
+        return Plan, (self.settings, self.options)
+
+
+def _is_layout_of(schema: LoadedSchema, columns: pa.Schema) -> bool:
+    try:
+        return bool(columns.equals(pa.schema(schema.compiled.layout(json_fallback=False)), check_metadata=True))
+    except JsonlJsonschemaError:
+        return False
+
+
+def _conversion_error(failures: Mapping[str, JsonlJsonschemaError]) -> JsonlJsonschemaError:
+    only_references = all(isinstance(error, UnresolvableJsonlSchemaRefError) for error in failures.values())
+    kind = UnresolvableJsonlSchemaRefError if only_references else UnsupportedJsonlArrowSchemaError
+    reasons = "".join(f"{name}: {failures[name]}\n" for name in sorted(failures))
+    return kind(f"The following errors were found when converting schemas to PyArrow:\n{reasons}")

@@ -1,0 +1,96 @@
+"""What a run found, as plain data. The summary, the HTML and the Lintol report read nothing else."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import ArrowSchema, CauseCounts, Counts, FileCounts
+
+TABLE = "records"
+"""What the single-table functions call their one table."""
+SIDE_TABLES = (ERRORS, REJECTED, PRUNED)  # in the order that a Lintol report needs them
+
+Operation = Literal["read", "check", "convert", "stage", "load"]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RunData:
+    operation: Operation
+    engine_counts: Counts
+    schemas: Mapping[str, ArrowSchema]
+    """Of every table, the side tables included."""
+    blocked_reasons: Sequence[str] = field(default_factory=list)
+    skipped_files: Sequence[str] = field(default_factory=list)
+    """Files beside the data that were not read, such as backup copies."""
+    artifacts: Mapping[str, str] = field(default_factory=dict)
+    """The files that the run wrote, by name."""
+    seconds: float = 0.0
+    encoding: str | None = None
+    keeps_undeclared: bool = False
+    location: str = ""
+    """Where the tables went: the dataset, the folder of a blocked load, or that of a staged batch."""
+    already_loaded: Sequence[str] = field(default_factory=list)
+    """The files that an incremental load passed over."""
+    missed_files: Sequence[str] = field(default_factory=list)
+    """Files in an entity's folder that the glob did not match, and data outside those folders."""
+    unmatched_globs: Sequence[str] = field(default_factory=list)
+    """What a load looked for, if it found nothing at all."""
+
+    @property
+    def status(self) -> str:
+        """`completed`, `blocked`, or `completed with errors` after a failed file or transform. A batch is `ready`."""
+        if self.blocked_reasons:
+            return "blocked"
+        if self.failed_files or self.engine_counts["transform_failures"]:
+            return "completed with errors"
+        return "ready" if self.operation == "stage" else "completed"
+
+    @property
+    def exit_code(self) -> int:
+        """What a command exits with: 1 if blocked, 3 if completed with errors, else 0."""
+        return {"blocked": 1, "completed with errors": 3}.get(self.status, 0)
+
+    @property
+    def ok(self) -> bool:
+        """No line was rejected, no file failed, and the run was not blocked."""
+        return self.exit_code == 0 and not self.counts["rejected"]
+
+    @property
+    def files(self) -> list[FileCounts]:
+        """Per file, a dict of `path`, `lines`, `loaded`, `rejected`, `filtered`, `blank` and `error`."""
+        return self.engine_counts["files"]
+
+    @property
+    def failed_files(self) -> list[FileCounts]:
+        return [file for file in self.files if file["error"] is not None]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Over all files: `lines = loaded + rejected + filtered + blank`."""
+        names = ("lines", "loaded", "rejected", "filtered", "blank")
+        return {name: sum(file[name] for file in self.files) for name in names}  # type: ignore[literal-required]
+
+    @property
+    def row_counts(self) -> dict[str, int]:
+        """Rows per table, for the tables that have any."""
+        return {name: rows for name, rows in self.engine_counts["row_counts"].items() if name != ERRORS}
+
+    @property
+    def causes(self) -> list[CauseCounts]:
+        """Errors alike, most frequent first, as dicts with a `count`, a `sample` and the first place seen."""
+        return self.engine_counts["causes"]
+
+    @property
+    def undeclared_by_table(self) -> dict[str, dict[str, int]]:
+        return self.engine_counts["undeclared"]
+
+    @property
+    def undeclared(self) -> dict[str, int]:
+        """JSON pointer to count, for fields that the schema allows but gives no column."""
+        return dict(sum(map(Counter, self.undeclared_by_table.values()), Counter[str]()).most_common())

@@ -1,0 +1,184 @@
+"""What a result says about itself: counts, top causes, undeclared fields and advice. Here as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cdm_jsonl._native import PRUNED, fold_key
+from cdm_jsonl.files.kinds import matches_default_glob
+from cdm_jsonl.files.urls import public_name
+from cdm_jsonl.results.data import RunData
+from cdm_jsonl.results.wording import (
+    describe_cause,
+    excerpt,
+    expected_value,
+    first_few,
+    option,
+    path_excerpt,
+    plural,
+    printable,
+)
+from cdm_jsonl.schema.pointers import escape
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import ArrowSchema, CauseCounts
+
+TOP = 8
+BAR_WIDTH = 10
+TABLES_SHOWN = 12
+
+
+class Share(NamedTuple):
+    cause: CauseCounts
+    fraction: float
+    """Of the rejected lines and failed files. A line can have several causes, so shares may add up past 1."""
+
+
+class UndeclaredField(NamedTuple):
+    table: str
+    pointer: str
+    occurrences: int
+    suggestion: str | None
+
+
+class Summary:
+    """The content that the text and the HTML both show."""
+
+    def __init__(self, result: RunData, *, flags: bool = False) -> None:
+        self.status = result.status
+        self.counts = result.counts
+        loaded = "held back" if result.blocked_reasons else "loaded"
+        labels = {"check": ("valid", "rejected"), "stage": ("accepted", "quarantined")}
+        self._loaded_label, self._rejected_label = labels.get(result.operation, (loaded, "rejected"))
+        self.extent = f"{plural(self.counts['lines'], 'line')} in {plural(len(result.files), 'file')}"
+        self.failed_files = len(result.failed_files)
+        self.blocked_reasons = result.blocked_reasons
+        self.names_tables = len({file["table_name"] for file in result.files}) > 1
+        self.notes = [printable(note) for note in _notes(result)]
+
+        rejections = max(1, self.counts["rejected"] + self.failed_files)
+        self.shares = [
+            Share(cause, min(1.0, (cause["files"] if cause["line_no"] is None else cause["lines"]) / rejections))
+            for cause in result.causes[:TOP]
+        ]
+        self.more_causes = len(result.causes[TOP:])
+
+        fields = [(table, *field) for table, found in result.undeclared_by_table.items() for field in found.items()]
+        fields.sort(key=lambda field: -field[2])
+        self.undeclared = [
+            UndeclaredField(table, pointer, count, suggest_field(pointer, result.schemas.get(table)))
+            for table, pointer, count in fields[:TOP]
+        ]
+        self.more_undeclared = len(fields[TOP:])
+        self.undeclared_title = (
+            "Undeclared fields, kept in _undeclared" if result.keeps_undeclared else "Undeclared fields, left out"
+        )
+        # Staging is strict, and lacks the options that the advice would name.
+        self.advice = [] if result.operation == "stage" else list(dict.fromkeys(self._advice(result, flags)))
+
+    def table_label(self, table: str) -> str:
+        return f"{excerpt(table)}: " if self.names_tables else ""
+
+    def _advice(self, result: RunData, flags: bool) -> Iterator[str]:
+        for cause in result.causes:
+            if cause["suggests_values_framing"]:
+                yield (
+                    "Some input is a JSON array, pretty-printed, or has several objects on a line: "
+                    f"{option('framing', 'values', as_flag=flags)} loads it."
+                )
+            elif cause["code"] == "invalid_utf8":
+                example = option("encoding", "cp1252", as_flag=flags)
+                yield f"If the text is not UTF-8, name its encoding, as in {example}."
+        for cause, fraction in self.shares:
+            if cause["keyword"] == "format" and fraction >= 0.5 and cause["lines"] > self.counts["loaded"]:
+                switch = option("ignore_formats", [expected_value(cause)], as_flag=flags)
+                yield f"If the format is stricter than you meant, {excerpt(switch)} switches it off."
+        near_misses = [(field.pointer, field.suggestion) for field in self.undeclared]
+        for cause, _ in self.shares:
+            for key in cause["sample_keys"]:
+                pointer = f"{cause['path']}/{escape(key)}"
+                near_misses.append((pointer, suggest_field(pointer, result.schemas.get(cause["table_name"]))))
+        if any(near and near != pointer and fold_key(near) == fold_key(pointer) for pointer, near in near_misses):
+            yield f"{option('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
+
+    def text(self) -> str:
+        totals = [f"{count:,} {name}" for name, count in self.shown_counts()]
+        lines = [f"{self.status}: {self.extent}: {', '.join(totals)}"]
+        lines += [f"Blocked: {printable(reason)}" for reason in self.blocked_reasons]
+        lines += self.notes
+        if self.shares:
+            lines += ["", "Top causes"]
+        for cause, fraction in self.shares:
+            bar = ("█" * max(1, round(fraction * BAR_WIDTH))).ljust(BAR_WIDTH, "░")
+            lines.append(
+                f"  {bar} {percent(fraction):>4}  {self.table_label(cause['table_name'])}{describe_cause(cause)}"
+            )
+        if self.more_causes:
+            lines.append(f"  and {plural(self.more_causes, 'more cause')}")
+        if self.undeclared:
+            lines += ["", self.undeclared_title]
+        for table, pointer, count, suggestion in self.undeclared:
+            guess = f"; did you mean `{path_excerpt(suggestion)}`?" if suggestion else ""
+            lines.append(f"  {self.table_label(table)}`{path_excerpt(pointer)}`: {plural(count, 'time')}{guess}")
+        if self.more_undeclared:
+            lines.append(f"  and {plural(self.more_undeclared, 'more field')}")
+        if self.advice:
+            lines += ["", *self.advice]
+        return "\n".join(lines)
+
+    def shown_counts(self) -> list[tuple[str, int]]:
+        rare = {name: self.counts[name] for name in ("filtered", "blank")}
+        rare["file failed" if self.failed_files == 1 else "files failed"] = self.failed_files
+        shown = [(self._loaded_label, self.counts["loaded"]), (self._rejected_label, self.counts["rejected"])]
+        return shown + [(name, count) for name, count in rare.items() if count]
+
+
+def _notes(result: RunData) -> Iterator[str]:
+    """What was written and what was not read."""
+    if result.operation == "convert" and result.artifacts:
+        yield f"Wrote {', '.join(map(public_name, result.artifacts.values()))}"
+    if result.operation == "stage":
+        yield f"Staged in {result.location}"
+    if result.operation == "load" and result.row_counts:
+        shown = first_few([f"{excerpt(name)} {rows:,}" for name, rows in result.row_counts.items()], TABLES_SHOWN)
+        yield f"Rows {'set aside in' if result.blocked_reasons else 'written to'} {result.location}: {shown}"
+    if result.already_loaded:
+        yield f"Skipped {plural(len(result.already_loaded), 'file')} already loaded"
+    if result.unmatched_globs:
+        yield f"Nothing in the input folder matches {first_few(result.unmatched_globs, 3)}"
+    if result.missed_files:
+        missed = first_few(list(map(path_excerpt, result.missed_files)), 3)
+        yield f"Not matched by <table>/<file_glob>, so not read: {missed}"
+        if any(path.count("/") > 1 and matches_default_glob(path) for path in result.missed_files):
+            yield "The glob **/*.jsonl* includes subfolders"
+    if pruned := result.row_counts.get(PRUNED):
+        yield f"Pruned {plural(pruned, 'value')}"
+    if result.skipped_files:
+        yield f"Not read: {first_few(list(map(path_excerpt, result.skipped_files)), 3)}"
+
+
+def percent(fraction: float) -> str:
+    return "<1%" if fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
+
+
+def suggest_field(pointer: str, schema: ArrowSchema | None) -> str | None:
+    """The declared neighbour that an undeclared field most resembles, if any is close."""
+    if schema is None:
+        return None
+    from difflib import get_close_matches
+
+    import pyarrow as pa
+
+    *parents, key = pointer.split("/")[1:]
+    node: Any = pa.struct(pa.schema(schema))
+    for step in parents:
+        if pa.types.is_struct(node):
+            node = next((field.type for field in node if escape(field.name) == step), pa.null())
+        else:
+            node = node.item_type if pa.types.is_map(node) else getattr(node, "value_type", pa.null())
+    if not pa.types.is_struct(node):
+        return None
+    neighbours = {fold_key(field.name): escape(field.name) for field in node}
+    closest = get_close_matches(fold_key(key[:200]), neighbours, n=1, cutoff=0.8)
+    return "/".join(["", *parents, neighbours[closest[0]]]) if closest else None

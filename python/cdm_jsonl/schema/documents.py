@@ -1,0 +1,137 @@
+"""A schema as the user gives it, to a JSON Schema document, to the engine's compiled form."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Unpack
+
+from cdm_jsonl._native import Schema
+from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
+from cdm_jsonl.files.disk import absolute_path, user_path
+from cdm_jsonl.files.urls import is_url, public_name
+from cdm_jsonl.options import LayoutOptions, Options, resolve, takes
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pydantic
+
+    from cdm_jsonl._native import ArrowSchema
+
+SchemaLike: TypeAlias = "Mapping[str, Any] | str | os.PathLike[str] | type[pydantic.BaseModel]"
+
+
+class LoadedSchema(NamedTuple):
+    jsonschema: Any
+    """The document, as `json.loads` would give it."""
+    compiled: Schema
+    referenced: list[Any]
+    """The neighbouring files that its `$ref`s led to, in order of their URIs."""
+
+    def layout(self, options: Options) -> ArrowSchema:
+        """The table's columns. Raises E4 or E5 if it has none."""
+        given: Mapping[str, Any] = options
+        return self.compiled.layout(**{name: given[name] for name in LayoutOptions.__annotations__})
+
+
+def load_schema(
+    schema: SchemaLike, ignore_formats: Collection[str] = (), *, require_dialect: bool = False
+) -> LoadedSchema:
+    """Check and compile a dict, a JSON or YAML file, `file#/pointer` or a pydantic model. Raises E2 to E4."""
+    neighbours: dict[str, Any] = {}
+
+    def read_neighbour(uri: str) -> Any:
+        neighbours[uri] = _read_uri(uri)
+        return neighbours[uri]
+
+    path = None
+    if isinstance(schema, str | os.PathLike):
+        document, path = _read_location(os.fspath(schema))
+    elif isinstance(schema, Mapping):
+        document = dict(schema)
+    elif hasattr(schema, "model_json_schema"):
+        document = schema.model_json_schema()
+    else:
+        raise TypeError(
+            f"A schema is a dict, the path of a JSON or YAML file, or a pydantic model, not {type(schema).__name__}"
+        )
+    compiled = Schema(
+        _to_json(document),
+        require_dialect=require_dialect,
+        ignore_formats=ignore_formats,
+        base_uri=path.as_uri() if path else None,
+        read_reference=(lambda uri: _to_json(read_neighbour(uri))) if path else None,
+    )
+    return LoadedSchema(document, compiled, [neighbours[uri] for uri in sorted(neighbours)])
+
+
+@takes(LayoutOptions)
+def convert_schema_to_pyarrow(schema: SchemaLike, **options: Unpack[LayoutOptions]) -> pa.Schema:
+    """The columns that `schema` gives. Raises E4 or E5 if it has no table layout."""
+    import pyarrow as pa
+
+    return pa.schema(load_schema(schema).layout(resolve(options)))
+
+
+def schema_files(schema: SchemaLike | None) -> list[str]:
+    """The file that holds it, if any, for an output to keep clear of."""
+    if not isinstance(schema, str | os.PathLike):
+        return []
+    return [str(user_path(_split_pointer(os.fspath(schema))[0]))]
+
+
+def _split_pointer(location: str) -> tuple[str, str]:
+    if "#" not in location or Path(location).is_file():
+        return location, ""
+    file, _, pointer = location.rpartition("#")
+    return file, pointer
+
+
+def _read_location(location: str) -> tuple[Any, Path]:
+    if is_url(location):
+        raise ValueError(f"Schemas are never fetched: download {public_name(location)} and give its path")
+    if location.lstrip().startswith(('{"', "{\n", "{ ")):
+        raise ValueError("The schema is JSON text, but a string must be a path: save it to a file, or give a dict")
+    file, pointer = _split_pointer(location)
+    path = Path(absolute_path(str(user_path(file))))  # its neighbours are those of a link, not of the target
+    if not path.exists():
+        raise FileNotFoundError(f"No such schema file: {file}")
+    document = _read_file(path)
+    if not isinstance(document, dict | bool):
+        raise InvalidJsonlEntitySchemaError(f"{file} is not a JSON Schema: it holds a {type(document).__name__}")
+    if pointer or (isinstance(document, dict) and ("openapi" in document or "swagger" in document)):
+        from cdm_jsonl.schema.openapi import extract_schema
+
+        try:
+            document = extract_schema(document, path.as_uri(), pointer, _read_uri)
+        except RecursionError:
+            raise InvalidJsonlEntitySchemaError(f"{file} nests without end: use $ref, not a YAML alias") from None
+    return document, path
+
+
+def _read_uri(uri: str) -> Any:
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    return _read_file(Path(url2pathname(urlsplit(uri).path)))
+
+
+def _read_file(path: Path) -> Any:
+    content = path.read_bytes()
+    try:
+        if path.suffix.lower() in {".yaml", ".yml"}:
+            from cdm_jsonl.schema.yaml_documents import load_yaml
+
+            return load_yaml(content)
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InvalidJsonlEntitySchemaError(f"Cannot parse the schema file {path}: {error}") from None
+
+
+def _to_json(document: Any) -> str:
+    try:
+        return json.dumps(document, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidJsonlEntitySchemaError(f"The schema is not JSON: {error}") from None

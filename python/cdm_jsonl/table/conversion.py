@@ -1,0 +1,102 @@
+"""`convert`: one table to one Parquet file, with its rejects beside it."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
+from cdm_jsonl.files.disk import make_folder
+from cdm_jsonl.files.outputs import Output, parquet_with
+from cdm_jsonl.files.sources import SourceLike
+from cdm_jsonl.options import ConvertOptions, takes
+from cdm_jsonl.results.data import SIDE_TABLES, TABLE
+from cdm_jsonl.results.wording import plural
+from cdm_jsonl.schema.documents import SchemaLike, schema_files
+from cdm_jsonl.table.plan import TablePlan
+from cdm_jsonl.table.reading import TableResult
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SIDE_FILE = parquet_with("a file that convert wrote", ["table_name", "source_file", "line_no"])
+
+
+@takes(ConvertOptions)
+def convert(
+    source: SourceLike,
+    schema: SchemaLike | None = None,
+    output: str | os.PathLike[str] | None = None,
+    **options: Unpack[ConvertOptions],
+) -> TableResult:
+    """Write the good rows to the Parquet file `output`, in bounded memory. The other arguments are those of `read`.
+
+    For `out.parquet`, rejected lines go to `out.rejected.parquet`, their errors to `out.errors.parquet` and pruned
+    values to `out.pruned.parquet`. Each exists only if the latest run had rows for it.
+
+    An earlier `output` is replaced only by a finished file, and is kept if the run is blocked or an input file fails.
+    The result's `artifacts` names the files written, and its tables are read back from them when asked for.
+    """
+    import tempfile
+
+    if output is None:
+        raise TypeError('convert() needs the file to write, as in convert(source, output="out.parquet")')
+    outputs = _outputs(os.fspath(output))
+    plan = TablePlan("convert", source, schema, options)
+    for each in outputs.values():
+        each.refuse_to_overwrite(inputs=chain(plan.inputs.paths(), schema_files(schema)))
+
+    folder = outputs[TABLE].folder
+    paths = {table: Path(folder.path(each.name)) for table, each in outputs.items()}
+    make_folder(paths[TABLE].parent)
+    # Beside the output, so that publishing is a rename within one file system.
+    with tempfile.TemporaryDirectory(prefix=".cdm-jsonl-", dir=paths[TABLE].parent) as scratch:
+        with plan.progress() as progress:
+            counts, parts = plan.job.write(
+                plan.inputs.take(),
+                scratch,
+                compression=plan.options["compression"],
+                single_part=True,
+                always=[TABLE],
+                progress=progress,
+            )
+        result = plan.result(TableResult, counts, {})
+        if result.failed_files and not result.blocked_reasons and paths[TABLE].exists():
+            failed = plural(len(result.failed_files), "file")
+            result.blocked_reasons = [f"{failed} could not be read, so the earlier {paths[TABLE]} is kept"]
+        written = {part["table"]: part["path"] for part in parts}
+        if result.blocked_reasons:
+            del written[TABLE]
+        # The table goes last, so that it never stands beside an earlier run's rejects.
+        folder.remove(outputs[table].name for table in SIDE_TABLES if table not in written)
+        folder.move_in({outputs[table].name: written[table] for table in (*SIDE_TABLES, TABLE) if table in written})
+
+    result.artifacts = {table: str(path) for table, path in paths.items() if table in written}
+    result.loaders = {table: partial(_read_back, paths[table].absolute(), paths[table].stat()) for table in written}
+    return result
+
+
+def _outputs(location: str) -> dict[str, Output]:
+    output = Output.local(location)
+    path = Path(output.folder.path(output.name))
+    if location.endswith(("/", os.sep)) or location == "-" or (path.exists() and not path.is_file()):
+        raise ValueError(f"The output must be a file, such as out.parquet, not {location!r}")
+    stem = path.stem if path.suffix.lower() == ".parquet" else path.name
+    outputs = {TABLE: output}
+    for table in (REJECTED, ERRORS, PRUNED):
+        outputs[table] = Output(output.folder, f"{stem}.{table.lstrip('_')}.parquet", _SIDE_FILE)
+    return outputs
+
+
+def _read_back(path: Path, published: os.stat_result) -> pa.RecordBatchReader:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    now = path.stat()
+    if (now.st_ino, now.st_mtime_ns) != (published.st_ino, published.st_mtime_ns):
+        raise OSError(f"{path} has been replaced since this run wrote it")
+    file = pq.ParquetFile(path)
+    return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())

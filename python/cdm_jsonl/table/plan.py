@@ -1,0 +1,87 @@
+"""What a single-table function resolves its arguments to: the inputs, the schema and the job."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cdm_jsonl._native import infer
+from cdm_jsonl.errors import UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
+from cdm_jsonl.files.sources import Inputs, SourceLike
+from cdm_jsonl.job import Entity, build_job
+from cdm_jsonl.options import Options, resolve
+from cdm_jsonl.results.data import TABLE, Operation
+from cdm_jsonl.results.gate import reasons_to_block
+from cdm_jsonl.results.progress import Progress
+from cdm_jsonl.results.result import Result, TableLoader
+from cdm_jsonl.results.wording import describe_failed_file, plural
+from cdm_jsonl.schema.documents import SchemaLike, load_schema
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import Counts
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+
+def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, dict[str, Any]]:
+    """ValueError if the input has no field to make a column of."""
+    with Progress(inputs.total_bytes, options["progress"], label="inferring") as progress:
+        counts, text = infer(inputs.sources, options, progress=progress)
+    files = counts["files"]
+    if not any(file["loaded"] for file in files):
+        if failed := next((file for file in files if file["error"]), None):
+            reason = describe_failed_file(failed)
+        elif rejected := sum(file["rejected"] for file in files):
+            reason = (
+                f"no line is a JSON object, of {plural(rejected, 'line')}. For a JSON array or pretty-printed "
+                'objects, set framing to "values"; for text that is not UTF-8, set encoding'
+            )
+        else:
+            reason = "the input has no records"
+        raise ValueError(f"Cannot infer a schema: {reason}")
+    return counts, json.loads(text)
+
+
+class TablePlan:
+    """Everything checked and resolved, ready to run. Without a schema, one is inferred first."""
+
+    def __init__(
+        self, operation: Operation, source: SourceLike, schema: SchemaLike | None, given: Mapping[str, Any]
+    ) -> None:
+        self._operation = operation
+        self._started = time.monotonic()
+        self.options = options = resolve(given)
+
+        # A given schema is checked first, so that a mistake in it does not use up a stream.
+        loaded = None if schema is None else load_schema(schema, options["ignore_formats"])
+        self.inputs = Inputs(source, options, rereads=bool(options["unique_key"]) or loaded is None)
+        loaded = loaded or load_schema(infer_from(self.inputs, options)[1], options["ignore_formats"])
+
+        tables = {}
+        try:
+            tables[TABLE] = loaded.layout(options)
+        except (UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError):
+            if operation != "check":
+                raise
+        entity = Entity(TABLE, loaded.compiled, options["unique_key"])
+        self.job = build_job([entity], tables, options, keep_columns=self.inputs.keep_columns)
+
+    def progress(self) -> Progress:
+        return Progress(self.inputs.total_bytes, self.options["progress"])
+
+    def result(self, kind: type[AnyResult], counts: Counts, loaders: Mapping[str, TableLoader]) -> AnyResult:
+        """A blocked result has no table."""
+        blocked_reasons = reasons_to_block(counts["files"], self.options)
+        return kind(
+            operation=self._operation,
+            engine_counts=counts,
+            loaders={name: load for name, load in loaders.items() if name != TABLE or not blocked_reasons},
+            schemas=self.job.schemas,
+            blocked_reasons=blocked_reasons,
+            skipped_files=self.inputs.skipped_files,
+            seconds=time.monotonic() - self._started,
+            encoding=self.options["encoding"],
+            keeps_undeclared=self.options["undeclared_fields"] == "keep",
+        )

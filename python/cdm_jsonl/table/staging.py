@@ -1,0 +1,194 @@
+"""`stage_batch` and `verify_batch`: split a batch's raw lines in two, under a manifest that says if it may be used."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Unpack
+
+from cdm_jsonl._native import ERRORS, REJECTED
+from cdm_jsonl.errors import BatchNotReadyError
+from cdm_jsonl.files.disk import make_folder, sync_file, user_path
+from cdm_jsonl.files.folders import LocalFolder
+from cdm_jsonl.files.locations import File
+from cdm_jsonl.files.sources import Inputs
+from cdm_jsonl.files.streams import BLOCK_BYTES
+from cdm_jsonl.files.urls import public_name, require_local
+from cdm_jsonl.job import Entity, build_job
+from cdm_jsonl.options import StageOptions, resolve, takes
+from cdm_jsonl.results.data import TABLE
+from cdm_jsonl.results.progress import Progress
+from cdm_jsonl.results.result import Result
+from cdm_jsonl.schema.documents import SchemaLike, load_schema
+from cdm_jsonl.table.quarantine import QuarantineTable
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import Counts, Staged
+
+SOURCE, ACCEPTED, QUARANTINE, MANIFEST = "source.bin", "accepted.jsonl", "quarantine.jsonl", "manifest.json"
+STAGED_FILES = (SOURCE, ACCEPTED, QUARANTINE, MANIFEST)
+
+_BATCH_REASONS = {"empty_batch": "the batch is empty", "invalid_records": "some lines are in quarantine"}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class StagedBatch(Result):
+    """A staged batch. Its `status` is `ready` or `blocked`, as in its `manifest`."""
+
+    folder: Path
+    manifest: dict[str, Any]
+
+    @property
+    def training_file(self) -> Path | None:
+        return self.folder / ACCEPTED if self.manifest["training_file"] else None
+
+
+@takes(StageOptions)
+def stage_batch(
+    source: str | os.PathLike[str] | IO[bytes],
+    schema: SchemaLike,
+    out_dir: str | os.PathLike[str],
+    **options: Unpack[StageOptions],
+) -> StagedBatch:
+    """Write `source.bin`, `accepted.jsonl`, `quarantine.jsonl` and, last, `manifest.json` into a new folder.
+
+    The batch is ready only if it has lines and all are accepted. Staging is strict: it splits the raw bytes on LF,
+    and quarantines blank lines, NaN, repeated keys and values that are not objects.
+    `source` is one uncompressed file, and `max_line_bytes` counts a line's newline.
+    """
+    import hashlib
+    import shutil
+
+    started = time.monotonic()
+    resolved = resolve(options)
+    record_check = resolved["record_check"]
+    if record_check is not None and not callable(record_check):
+        raise TypeError(f"record_check must be a function, not {type(record_check).__name__}")
+    require_local(os.fspath(out_dir), "out_dir", "folder")
+    folder = user_path(out_dir)
+    document, compiled, referenced = load_schema(schema, resolved["ignore_formats"])
+    schema_text = "\n".join(json.dumps(each, sort_keys=True) for each in [document, *referenced])
+    job = build_job([Entity(TABLE, compiled, resolved["unique_key"], record_check=record_check)], {}, resolved)
+    inputs = Inputs(source, resolved)
+    if len(inputs.items) != 1:
+        raise ValueError(f"A batch is one file, but the source matches {len(inputs.items):,}")
+    labels = document if isinstance(document, dict) else {}
+    versions = {
+        "schema_version": resolved["schema_version"] or labels.get("$id") or labels.get("title"),
+        "schema_implementation_sha256": hashlib.sha256(schema_text.encode()).hexdigest(),
+        "rules_version": resolved["rules_version"],
+        "max_line_bytes": resolved["max_line_bytes"],
+    }
+
+    try:
+        make_folder(folder, exist_ok=False)
+    except FileExistsError:
+        raise FileExistsError(f"{folder} already exists: stage each attempt into a new folder") from None
+    try:
+        _preserve(inputs, folder / SOURCE)
+        with Progress((folder / SOURCE).stat().st_size, resolved["progress"], label="staging") as bar:
+            counts, staged = job.stage(folder / SOURCE, folder / ACCEPTED, folder / QUARANTINE, progress=bar)
+        if error := counts["files"][0]["error"]:
+            raise OSError(f"Cannot read {folder / SOURCE}: {error}")
+        # With nothing in quarantine the two files are the same bytes, which `verify_batch` confirms.
+        source_sha256 = _sha256(folder / SOURCE) if staged["quarantined_lines"] else staged["accepted_sha256"]
+        manifest = versions | _verdict(counts, staged, source_sha256)
+        _write_manifest(manifest, folder)
+    except BaseException:
+        shutil.rmtree(folder)  # made just above; a retry can then use the same name
+        raise
+
+    source_name = counts["files"][0]["path"] = inputs.items[0].name
+    for cause in counts["causes"]:
+        cause["source_file"] = source_name
+    quarantine = folder.absolute() / QUARANTINE
+    return StagedBatch(
+        operation="stage",
+        engine_counts=counts,
+        loaders={
+            table: QuarantineTable(quarantine, source_name, table, job.schemas[table]) for table in (REJECTED, ERRORS)
+        },
+        schemas=job.schemas,
+        blocked_reasons=[_BATCH_REASONS[reason] for reason in manifest["batch_reasons"]],
+        artifacts={name: str(folder / name) for name in STAGED_FILES},
+        seconds=time.monotonic() - started,
+        location=public_name(str(folder)),
+        folder=folder,
+        manifest=manifest,
+    )
+
+
+def verify_batch(out_dir: str | os.PathLike[str]) -> Path:
+    """The training file of a staged batch. Raises `BatchNotReadyError` unless it is ready and its hashes match."""
+    folder = user_path(out_dir)
+    if not folder.is_dir():
+        raise BatchNotReadyError(f"{folder} is not a folder")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        hashes = {name: manifest["files"][name] for name in (SOURCE, ACCEPTED, QUARANTINE)}
+        altered = [name for name, digest in hashes.items() if _sha256(folder / name) != digest]
+        status, reasons = manifest["status"], ", ".join(manifest["batch_reasons"])
+    except FileNotFoundError as error:
+        raise BatchNotReadyError(f"{error.filename} is missing: staging did not finish, or it was removed") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise BatchNotReadyError(f"{folder / MANIFEST} is not a batch manifest: {error!r}") from None
+    if altered:
+        raise BatchNotReadyError(f"{folder / altered[0]} has changed since it was staged: its SHA-256 differs")
+    if status != "ready":
+        raise BatchNotReadyError(f"The batch in {folder} is {status} ({reasons})")
+    if hashes[ACCEPTED] != hashes[SOURCE] or not (folder / SOURCE).stat().st_size:
+        raise BatchNotReadyError(f"{folder / MANIFEST} says ready, but the batch is empty or not wholly accepted")
+    return folder / ACCEPTED
+
+
+def _preserve(inputs: Inputs, target: Path) -> None:
+    import shutil
+
+    item = inputs.items[0]
+    if isinstance(item, File) and item.folder.fs is None and item.entry.error is None:
+        shutil.copyfile(item.path, target)
+    else:
+        with item.reading() as file, target.open("wb") as copy:
+            shutil.copyfileobj(file, copy, BLOCK_BYTES)
+    sync_file(target)
+
+
+def _verdict(counts: Counts, staged: Staged, source_sha256: str) -> dict[str, Any]:
+    lines, quarantined = counts["files"][0]["lines"], staged["quarantined_lines"]
+    reasons = ["empty_batch"] if not lines else ["invalid_records"] if quarantined else []
+    accepted_lines: list[int] = []
+    for run in _runs_between(quarantined, lines):
+        accepted_lines += run
+    return {
+        "source_sha256": source_sha256,
+        "source_lines": lines,
+        "accepted": lines - len(quarantined),
+        "quarantined": len(quarantined),
+        "accepted_source_lines": accepted_lines,
+        "status": "blocked" if reasons else "ready",
+        "training_file": None if reasons else ACCEPTED,
+        "batch_reasons": reasons,
+        "reason_counts": dict(sorted(counts["reason_counts"].items())),
+        "files": {SOURCE: source_sha256, ACCEPTED: staged["accepted_sha256"], QUARANTINE: staged["quarantine_sha256"]},
+    }
+
+
+def _runs_between(excluded: list[int], last: int) -> Iterator[range]:
+    return (range(before + 1, after) for before, after in zip([0, *excluded], [*excluded, last + 1], strict=True))
+
+
+def _write_manifest(manifest: dict[str, Any], folder: Path) -> None:
+    # One key to a line: `indent` would put each of millions of line numbers on a line of its own.
+    members = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
+    LocalFolder(folder).write(MANIFEST, f"{{\n{members}\n}}\n".encode())
+
+
+def _sha256(path: Path) -> str:
+    import hashlib
+
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
