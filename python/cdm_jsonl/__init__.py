@@ -26,24 +26,9 @@ from cdm_jsonl.table.scanning import Scan, scan
 from cdm_jsonl.table.staging import stage_batch, verify_batch
 
 if TYPE_CHECKING:
-    from cdm_jsonl.pipeline import (
-        REJECTED_PYARROW_SCHEMA,
-        Dataset,
-        FilePreprocessError,
-        FilePreprocessFn,
-        JsonlJsonschemaIngestSettings,
-        NcbiDatasetsIngestSettings,
-        NcbiDatasetsSettings,
-        PipelineResult,
-        RecordTransformFn,
-        batch_transform,
-        make_rejected_row,
-        make_rejected_table_result,
-        open_dataset,
-        run_jsonlines_pipeline,
-        validate_md5_sidecar,
-    )
+    from cdm_jsonl.pipeline import *  # noqa: F403
 
+# ruff: noqa: F405 (`__getattr__` supplies the pipeline's names)
 __all__ = [
     "REJECTED_PYARROW_SCHEMA",
     "BatchNotReadyError",

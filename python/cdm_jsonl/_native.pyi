@@ -11,11 +11,14 @@ from os import PathLike
 from typing import Any, Literal, Protocol, Self, TypedDict, final, type_check_only
 
 from cdm_jsonl.options import Compression, Options
+from cdm_jsonl.results.counts import Counts, Part
+from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
     "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "LOAD_INFO", "PRUNED", "REJECTED",
     "Entity", "Job", "Schema", "Source", "Stream", "__version__",
-    "check_table_name", "digest", "fold_key", "infer", "merge_counts", "rejected_schema",
+    "check_table_name", "digest", "fold_key", "infer", "join_pointer", "merge_counts", "side_table_schema",
+    "split_pointer",
 ]  # fmt: skip
 __version__: str
 REJECTED: str
@@ -24,12 +27,6 @@ PRUNED: str
 LOAD_INFO: str
 DEFAULT_MAX_LINE_BYTES: int
 COMPRESSION_SUFFIXES: tuple[str, ...]
-
-@type_check_only
-class ArrowSchema(Protocol):
-    """For `pa.schema(...)`."""
-
-    def __arrow_c_schema__(self) -> object: ...
 
 @type_check_only
 class ArrowTable(Protocol):
@@ -45,49 +42,6 @@ class Readable(Protocol):
     def close(self) -> None: ...
 
 @type_check_only
-class FileCounts(TypedDict):
-    """One source, in the order given. `lines = loaded + rejected + filtered + blank`."""
-
-    path: str  # the source's name
-    table_name: str
-    lines: int
-    loaded: int
-    rejected: int
-    filtered: int
-    blank: int
-    error: str | None  # why the file failed; its counts are then 0
-    size: int  # stored bytes read
-    hash: str | None  # as `digest(source, "xxh3")`; only from `Job.write(hash_sources=True)`
-
-@type_check_only
-class CauseCounts(TypedDict):
-    """Errors alike, most frequent first. A failed `anyOf` or `oneOf` counts as its closest branch's error."""
-
-    table_name: str
-    code: str
-    path: str  # a JSON pointer, with `*` for array indices
-    keyword: str | None
-    expected: str | None  # the keyword's value as JSON; for `required`, the missing name as JSON
-    count: int  # errors
-    lines: int
-    files: int
-    sample: str | None  # the first value as Python's repr, or the text of an unparsed line; at most 200 bytes
-    sample_keys: list[str]  # the first 20 keys of that value, if it is an object with the wrong keys
-    suggests_values_framing: bool  # the first line looks like a part of an array or of pretty-printed JSON
-    message: str  # the first message, in Python's wording; at most 500 bytes
-    source_file: str
-    line_no: int | None
-
-@type_check_only
-class Part(TypedDict):
-    """A finished, synced file. Within a table, parts are listed in row order."""
-
-    table: str
-    path: str
-    format: Literal["parquet", "jsonl.gz"]
-    rows: int
-
-@type_check_only
 class Keys(TypedDict):
     hashes: list[bytes]  # per entity, a 16-byte hash of each record's key, end to end
     failures: list[tuple[int, str]]  # a source's index and its error; it must not be loaded, as its keys are missing
@@ -97,15 +51,6 @@ class Staged(TypedDict):
     accepted_sha256: str
     quarantine_sha256: str
     quarantined_lines: list[int]
-
-@type_check_only
-class Counts(TypedDict):
-    files: list[FileCounts]
-    causes: list[CauseCounts]
-    row_counts: dict[str, int]  # tables that have rows, the side tables included
-    undeclared: dict[str, dict[str, int]]  # table, then pointer (`*` for array indices and map keys)
-    reason_counts: dict[str, int]  # lines per code
-    transform_failures: int  # lines on which a transform raised or returned a bad shape
 
 _Progress = Callable[[int, int], object]  # stored bytes read, lines rejected; on the calling thread, every 100 ms
 
@@ -239,7 +184,11 @@ def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:
 def merge_counts(shares: Sequence[Counts]) -> Counts:
     """The counts of runs over consecutive files, as if one run had read them all."""
 
-def rejected_schema() -> ArrowSchema: ...
+def side_table_schema(name: str) -> ArrowSchema:
+    """Of `_rejected` or `_errors`."""
+
+def join_pointer(pointer: str, key: str) -> str: ...
+def split_pointer(pointer: str) -> list[str]: ...
 def fold_key(key: str) -> str:
     """The form in which `match_keys="loose"` compares keys."""
 

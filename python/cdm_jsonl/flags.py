@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NoReturn
 
 from cdm_jsonl.options import REQUIRED, Option, as_mapping, as_names
 
-_SECTIONS = ("dataset", "input", "hooks", "records", "gate", "output", "running")
 _METAVARS = {int: "N", float: "FRACTION", bool: "BOOL"}
 
 
@@ -29,10 +29,10 @@ class Parser(argparse.ArgumentParser):
         self.add_options(options, as_settings=True)
 
     def add_options(self, options: Iterable[Option], *, as_settings: bool = False) -> None:
-        sections = {title: self.add_argument_group(title) for title in _SECTIONS}
+        section = cache(self.add_argument_group)
         for option in options:
-            add = sections[option.section].add_argument
-            flag, short_flags = flag_of(option.name), [option.short_flag] if option.short_flag else []
+            add = section(option.section).add_argument
+            flag, short_flags = flag_of(option.name), [option.short] if option.short else []
             shared: dict[str, Any] = {"action": _Store, "dest": option.name, "metavar": _metavar(option)}
             shared |= {"option": option, "takes_null": as_settings}
             if option.base_type is not bool:
@@ -94,10 +94,7 @@ def _metavar(option: Option) -> str:
 
 
 def _help(option: Option) -> str:
-    if option.default is REQUIRED:
+    default = "on" if option.default is True else option.default
+    if default is REQUIRED:
         return f"{option.help} (required)"
-    return (
-        f"{option.help} (default: {'on' if option.default is True else option.default})"
-        if option.default
-        else option.help
-    )
+    return f"{option.help} (default: {default})" if default else option.help

@@ -1,16 +1,12 @@
 """The only place that builds the engine's jobs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from cdm_jsonl._native import Entity as EngineEntity
 from cdm_jsonl._native import Job, Schema
 from cdm_jsonl.options import Options, RecordCheck
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import ArrowSchema
+from cdm_jsonl.schema.documents import ArrowSchema
 
 ColumnName = Callable[[str], str]
 """Renames top-level Parquet columns, for a destination that has its own convention."""

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from cdm_jsonl._native import DEFAULT_MAX_LINE_BYTES
@@ -19,8 +18,13 @@ DEFAULT_GLOB = "*.jsonl*"
 REQUIRED: Any = ...
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "none"]
+Disposition = Literal["incremental", "append", "replace"]
+Framing = Literal["lines", "values"]
+MatchKeys = Literal["exact", "loose"]
+Undeclared = Literal["drop", "keep", "reject"]
 RecordCheck = Callable[[dict[str, Any]], object]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Any = TypeVar("_Any")
+_ALL: dict[str, "Option"] = {}
 
 
 class FileFormat(StrEnum):
@@ -30,24 +34,23 @@ class FileFormat(StrEnum):
 
 
 class Option(NamedTuple):
-    section: str
-    """Its heading in `--help`."""
     default: Any
     help: str
     metavar: str = ""
-    short_flag: str = ""
-    shapes_rows: bool = False
-    """Whether another value could give other rows from the same file. A dataset remembers such options."""
+    short: str = ""
     gt: float | None = None
     ge: float | None = None
     le: float | None = None
+    # `section` fills in the rest.
     name: str = ""
     type: Any = None
+    section: str = ""
+    shapes_rows: bool = False
 
     @property
     def base_type(self) -> Any:
         """`int` for `int | None`, and `Mapping` for `Mapping[str, Any]`."""
-        first = get_args(self.type)[0] if isinstance(self.type, UnionType) else self.type
+        first = get_args(self.type)[0] if type(None) in get_args(self.type) else self.type
         return get_origin(first) or first
 
     @property
@@ -83,179 +86,136 @@ class Option(NamedTuple):
         return f"more than {self.gt}" if self.ge is None else f"{self.ge} or more"
 
 
+def section(title: str, *, shapes_rows: bool = False) -> Callable[[_Any], _Any]:
+    """Enters the options that a class adds. They shape rows if another value could give other rows from one file."""
+
+    def enter(group: Any) -> Any:
+        for name, annotation in get_type_hints(group, include_extras=True).items():
+            value_type, option = get_args(annotation)
+            _ALL.setdefault(name, option._replace(name=name, type=value_type, section=title, shapes_rows=shapes_rows))
+        return group
+
+    return enter
+
+
+@section("input", shapes_rows=True)
 class _LineLimit(TypedDict, total=False):
-    max_line_bytes: Annotated[
-        int, Option("input", DEFAULT_MAX_LINE_BYTES, "A longer line is rejected", gt=0, shapes_rows=True)
-    ]
+    max_line_bytes: Annotated[int, Option(DEFAULT_MAX_LINE_BYTES, "A longer line is rejected", gt=0)]
 
 
+@section("input", shapes_rows=True)
 class _Text(_LineLimit, total=False):
-    encoding: Annotated[
-        str | None, Option("input", None, "The text encoding, if not UTF-8, or UTF-16 with a BOM", shapes_rows=True)
-    ]
-    framing: Annotated[
-        Literal["lines", "values"],
-        Option(
-            "input",
-            "lines",
-            "values reads a JSON array, pretty-printed objects, or several on a line",
-            shapes_rows=True,
-        ),
-    ]
+    encoding: Annotated[str | None, Option(None, "The text encoding, if not UTF-8, or UTF-16 with a BOM")]
+    framing: Annotated[Framing, Option("lines", "values also reads JSON arrays and pretty-printed objects")]
 
 
+@section("running")
 class _Running(TypedDict, total=False):
-    storage_options: Annotated[
-        Mapping[str, Any] | None, Option("running", None, "Passed to fsspec for a URL", metavar="key=value")
-    ]
-    threads: Annotated[int | None, Option("running", None, "By default, one for each core", gt=0)]
-    progress: Annotated[
-        bool | None, Option("running", None, "Draw a bar. By default, during long work in a terminal or Jupyter")
-    ]
+    storage_options: Annotated[Mapping[str, Any] | None, Option(None, "Passed to fsspec for a URL", "key=value")]
+    threads: Annotated[int | None, Option(None, "By default, one for each core", gt=0)]
+    progress: Annotated[bool | None, Option(None, "Draw a bar. By default, during long work in a terminal or Jupyter")]
 
 
+@section("records", shapes_rows=True)
 class _Formats(TypedDict, total=False):
-    ignore_formats: Annotated[
-        Collection[str], Option("records", (), "Formats not to check, such as date-time", shapes_rows=True)
-    ]
+    ignore_formats: Annotated[Collection[str], Option((), "Formats not to check, such as date-time")]
 
 
+@section("records", shapes_rows=True)
 class LayoutOptions(TypedDict, total=False):
-    """What decides a schema's columns."""
-
-    json_fallback: Annotated[
-        bool, Option("records", True, "Store unions and cycles that have no column type as JSON text", shapes_rows=True)
-    ]
-    prune: Annotated[
-        Collection[str],
-        Option(
-            "records", (), "Remove the parts of a record that hold these fields, and keep the rest", shapes_rows=True
-        ),
-    ]
-    prune_invalid: Annotated[
-        bool, Option("records", False, "Remove the list item or map entry around each schema error", shapes_rows=True)
-    ]
+    json_fallback: Annotated[bool, Option(True, "Store unions and cycles that have no column type as JSON text")]
+    prune: Annotated[Collection[str], Option((), "Remove the parts of a record that hold these fields")]
+    prune_invalid: Annotated[bool, Option(False, "Remove the list item or map entry around each schema error")]
 
 
+@section("records", shapes_rows=True)
 class _Records(_Formats, LayoutOptions, total=False):
-    match_keys: Annotated[
-        Literal["exact", "loose"], Option("records", "exact", "loose ignores case, _ and - in keys", shapes_rows=True)
-    ]
-    undeclared_fields: Annotated[
-        Literal["drop", "keep", "reject"],
-        Option(
-            "records",
-            "drop",
-            "For fields that have no column: drop and count them, keep them in _undeclared, or reject the line",
-            shapes_rows=True,
-        ),
-    ]
-    provenance: Annotated[bool, Option("records", False, "Add _source_file and _line_no to each row", shapes_rows=True)]
+    match_keys: Annotated[MatchKeys, Option("exact", "loose ignores case, _ and - in keys")]
+    undeclared_fields: Annotated[Undeclared, Option("drop", "Count them, keep them in _undeclared, or reject the line")]
+    provenance: Annotated[bool, Option(False, "Add _source_file and _line_no to each row")]
 
 
+@section("gate")
 class _UniqueKey(TypedDict, total=False):
-    unique_key: Annotated[Sequence[str], Option("gate", (), "Reject all records that share these fields' values")]
+    unique_key: Annotated[Sequence[str], Option((), "Reject all records that share these fields' values")]
 
 
+@section("gate")
 class _Limits(TypedDict, total=False):
-    max_rejected: Annotated[int | None, Option("gate", None, "Block the run if more lines are rejected", ge=0)]
-    max_rejected_fraction: Annotated[
-        float | None, Option("gate", None, "Block the run if a larger share of the records is rejected", ge=0, le=1)
-    ]
+    max_rejected: Annotated[int | None, Option(None, "Block the run if more lines are rejected", ge=0)]
+    max_rejected_fraction: Annotated[float | None, Option(None, "Likewise, as a share of the records", ge=0, le=1)]
 
 
+@section("output")
 class _Parquet(TypedDict, total=False):
-    compression: Annotated[Compression, Option("output", "snappy", "The Parquet codec")]
+    compression: Annotated[Compression, Option("snappy", "The Parquet codec")]
 
 
+@section("input")
 class InferOptions(_Text, _Running, total=False):
-    column: Annotated[
-        str | None, Option("input", None, "The column of a Parquet file or Arrow table that holds the JSON")
-    ]
+    column: Annotated[str | None, Option(None, "The column of a Parquet file or Arrow table that holds the JSON")]
 
 
+@section("input")
 class ScanOptions(InferOptions, _Records, total=False):
-    keep_columns: Annotated[Collection[str], Option("input", (), "With column, other columns to carry along")]
+    keep_columns: Annotated[Collection[str], Option((), "With column, other columns to carry along")]
 
 
-class ReadOptions(ScanOptions, _UniqueKey, _Limits, total=False):
-    """Also those of `check`."""
+class ReadOptions(ScanOptions, _UniqueKey, _Limits, total=False): ...
 
 
 class ConvertOptions(ReadOptions, _Parquet, total=False): ...
 
 
+@section("staging")
 class StageOptions(_LineLimit, _Formats, _UniqueKey, _Running, total=False):
     record_check: Annotated[
         RecordCheck | None,
-        Option(
-            "gate",
-            None,
-            "A function that quarantines a valid record by raising, returning False or returning a message",
-            metavar="FILE.py:FUNCTION",
-        ),
+        Option(None, "Quarantines a valid record by raising, or by returning False or a message", "FILE.py:FUNCTION"),
     ]
-    schema_version: Annotated[str | None, Option("output", None, "For the manifest. By default, the $id or title")]
-    rules_version: Annotated[str, Option("output", "1", "For the manifest. Change it when record_check changes")]
+    schema_version: Annotated[str | None, Option(None, "For the manifest. By default, the schema's $id or title")]
+    rules_version: Annotated[str, Option("1", "For the manifest. Change it when record_check changes")]
 
 
 class Options(ConvertOptions, StageOptions, total=False):
     """All of the above, as `resolve` gives them."""
 
 
-class _PipelineOptions(_Text, _Records, _Limits, _Parquet, _Running, total=False):
-    """Those that the pipeline takes too."""
+class _SharedWithPipeline(_Text, _Records, _Limits, _Parquet, _Running, total=False): ...
 
 
+@section("pipeline")
 class PipelineSettings:
     """Load <input_dir>/<table>/*.jsonl* into <output_dir>/<dataset_name>/<table>/, checking every line against its
     table's JSON Schema. Bad lines go to the table _rejected.
     """
 
-    input_dir: Annotated[
-        str, Option("dataset", REQUIRED, "A folder or URL with a subfolder for each entity", "FOLDER", "-i")
-    ]
-    output_dir: Annotated[
-        Path | str, Option("dataset", REQUIRED, "A folder or URL for the dataset and the report", "FOLDER", "-o")
-    ]
-    dataset_name: Annotated[str, Option("dataset", REQUIRED, "The dataset's folder in output_dir")]
-    entity_schemas: Annotated[
-        str | dict[str, Any],
-        Option("dataset", REQUIRED, "A folder of <table>.json, or a module with ENTITY_SCHEMAS", "SCHEMAS", "-m"),
-    ]
-    file_glob: Annotated[str, Option("input", DEFAULT_GLOB, "The files to read in each entity's folder", "GLOB", "-g")]
-    preprocessors_module: Annotated[str | None, Option("hooks", None, "A module with FILE_PREPROCESSORS", "MODULE")]
-    transforms_module: Annotated[str | None, Option("hooks", None, "A module with TABLE_TRANSFORMS", "MODULE")]
-    output_schemas_module: Annotated[str | None, Option("hooks", None, "A module with OUTPUT_SCHEMAS", "MODULE")]
-    unique_keys: Annotated[
-        dict[str, list[str]],
-        Option("gate", {}, 'A unique key for each entity: events=id, or {"events": ["site", "id"]}', "table=field"),
-    ]
-    write_disposition: Annotated[
-        Literal["incremental", "append", "replace"],
-        Option("dataset", "incremental", "Add only new files, add every file, or rebuild the dataset"),
-    ]
-    loader_file_format: Annotated[
-        FileFormat,
-        Option("output", "parquet", "jsonl stores valid records whole. iceberg needs use_destination", short_flag="-f"),
-    ]
-    use_destination: Annotated[
-        str | None, Option("output", None, "A dlt destination, which then takes the tables", short_flag="-d")
-    ]
-    lintol: Annotated[Path | None, Option("output", None, "A local file for a Lintol report", "FILE")]
-    exit_zero: Annotated[bool, Option("running", False, "Exit with 0 once the report is written, whatever the status")]
-    log_config_file: Annotated[str | None, Option("running", None, "A logging dictConfig in .json or .yaml", "FILE")]
+    input_dir: Annotated[str, Option(REQUIRED, "A folder or URL with a subfolder for each entity", "FOLDER", "-i")]
+    output_dir: Annotated[Path | str, Option(REQUIRED, "A folder or URL for the dataset and report", "FOLDER", "-o")]
+    dataset_name: Annotated[str, Option(REQUIRED, "The dataset's folder in output_dir")]
+    entity_schemas: Annotated[Any, Option(REQUIRED, "A folder of schemas, or a module with ENTITY_SCHEMAS", short="-m")]
+    file_glob: Annotated[str, Option(DEFAULT_GLOB, "The files to read in each entity's folder", "GLOB", "-g")]
+    preprocessors_module: Annotated[str | None, Option(None, "A module or .py file with FILE_PREPROCESSORS")]
+    transforms_module: Annotated[str | None, Option(None, "A module or .py file with TABLE_TRANSFORMS")]
+    output_schemas_module: Annotated[str | None, Option(None, "A module or .py file with OUTPUT_SCHEMAS")]
+    unique_keys: Annotated[dict[str, list[str]], Option({}, 'By entity: a=id, or {"a": ["site", "id"]}', "table=field")]
+    write_disposition: Annotated[Disposition, Option("incremental", "Add only new files, add every file, or rebuild")]
+    loader_file_format: Annotated[FileFormat, Option("parquet", "jsonl stores valid records whole", short="-f")]
+    use_destination: Annotated[str | None, Option(None, "A dlt destination, which then takes the tables", short="-d")]
+    lintol: Annotated[Path | None, Option(None, "A local file for a Lintol report", "FILE")]
+    exit_zero: Annotated[bool, Option(False, "Exit with 0 once the report is written, whatever the status")]
+    log_config_file: Annotated[str | None, Option(None, "A logging dictConfig in .json or .yaml", "FILE")]
     use_output_dir_for_pipeline_metadata: Annotated[
-        bool, Option("output", False, "Also write the report to <output_dir>/pipeline_metadata", short_flag="-p")
+        bool, Option(False, "Also write the report to <output_dir>/pipeline_metadata", short="-p")
     ]
-    dlt_dev_mode: Annotated[bool, Option("dataset", False, "Load into a new dataset, <dataset_name>_YYYYMMDDhhmmss")]
-    buffer_size: Annotated[int, Option("running", 100, "Accepted, with no effect", gt=0)]
-    log_interval: Annotated[int, Option("running", 1000, "Accepted, with no effect", gt=0)]
+    dlt_dev_mode: Annotated[bool, Option(False, "Load into a new dataset, <dataset_name>_YYYYMMDDhhmmss")]
+    buffer_size: Annotated[int, Option(100, "Accepted, with no effect", gt=0)]
+    log_interval: Annotated[int, Option(1000, "Accepted, with no effect", gt=0)]
 
     @property
     def options(self) -> Options:
         """The settings that the single-table functions have too."""
-        return resolve({name: getattr(self, name) for name in _PipelineOptions.__annotations__})
+        return resolve({name: getattr(self, name) for name in _SharedWithPipeline.__annotations__})
 
     @property
     def use_pyarrow(self) -> bool:
@@ -263,15 +223,11 @@ class PipelineSettings:
 
 
 def options_of(group: type) -> dict[str, Option]:
-    options = {}
-    for name, annotation in get_type_hints(group, include_extras=True).items():
-        value_type, option = get_args(annotation)
-        options[name] = option._replace(name=name, type=value_type)
-    return options
+    return {name: _ALL[name] for name in group.__annotations__}
 
 
 OPTIONS = options_of(Options)
-SETTINGS = options_of(PipelineSettings) | options_of(_PipelineOptions)
+SETTINGS = options_of(PipelineSettings) | options_of(_SharedWithPipeline)
 # The pipeline's specification wants E4 and E5 for such schemas.
 SETTINGS["json_fallback"] = SETTINGS["json_fallback"]._replace(default=False)
 
@@ -281,11 +237,11 @@ def resolve(given: Mapping[str, Any]) -> Options:
     return cast(Options, {name: option.resolve(given.get(name)) for name, option in OPTIONS.items()})
 
 
-def takes(group: type, why_not: Mapping[str, str] | None = None) -> Callable[[_Function], _Function]:
+def takes(group: type, why_not: Mapping[str, str] | None = None) -> Callable[[_Any], _Any]:
     """For a function with `**options: Unpack[group]`: spell them out in its signature and help, and refuse others."""
     options = options_of(group)
 
-    def decorate(function: Callable[..., Any]) -> Any:
+    def decorate(function: Any) -> Any:
         @wraps(function)
         def checked(*arguments: Any, **keywords: Any) -> Any:
             for name in keywords.keys() - parameters.keys():
@@ -295,9 +251,8 @@ def takes(group: type, why_not: Mapping[str, str] | None = None) -> Callable[[_F
         signature = inspect.signature(function)
         parameters = {name: parameter for name, parameter in signature.parameters.items() if name != "options"}
         for name, option in options.items():
-            parameters[name] = inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=option.type
-            )
+            keyword = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY)
+            parameters[name] = keyword.replace(default=option.default, annotation=option.type)
         checked.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
         listed = "".join(f"\n    {name}: {option.help}." for name, option in options.items())
         checked.__doc__ = f"{inspect.getdoc(function)}\n\nKeyword Args:{listed}"

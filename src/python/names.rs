@@ -1,9 +1,11 @@
 //! The names, limits and rules on names that the Python package shares with the engine.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3_arrow::PySchema;
 
+use crate::json::pointer;
 use crate::{engine, input, record, reject};
 
 pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
@@ -13,19 +15,35 @@ pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("LOAD_INFO", engine::LOAD_INFO)?;
     module.add("DEFAULT_MAX_LINE_BYTES", record::DEFAULT_MAX_LINE_BYTES)?;
     module.add("COMPRESSION_SUFFIXES", PyTuple::new(module.py(), input::COMPRESSION_SUFFIXES)?)?;
-    module.add_function(wrap_pyfunction!(rejected_schema, module)?)?;
+    module.add_function(wrap_pyfunction!(side_table_schema, module)?)?;
     module.add_function(wrap_pyfunction!(check_table_name, module)?)?;
+    module.add_function(wrap_pyfunction!(join_pointer, module)?)?;
+    module.add_function(wrap_pyfunction!(split_pointer, module)?)?;
     module.add_function(wrap_pyfunction!(fold_key, module)?)
 }
 
 #[pyfunction]
-fn rejected_schema() -> PySchema {
-    PySchema::new(reject::rejected_schema())
+fn side_table_schema(name: &str) -> PyResult<PySchema> {
+    match name {
+        reject::REJECTED => Ok(PySchema::new(reject::rejected_schema())),
+        reject::ERRORS => Ok(PySchema::new(reject::errors_schema())),
+        _ => Err(PyValueError::new_err(format!("{name} has no fixed schema"))),
+    }
 }
 
 #[pyfunction]
 fn check_table_name(name: &str) -> PyResult<()> {
     Ok(engine::check_table_name(name)?)
+}
+
+#[pyfunction]
+fn join_pointer(pointer: &str, key: &str) -> String {
+    pointer::joined(pointer, key)
+}
+
+#[pyfunction]
+fn split_pointer(pointer: &str) -> Vec<String> {
+    pointer::tokens(pointer).map(String::from).collect()
 }
 
 #[pyfunction]

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from cdm_jsonl.dataset.log import History
 from cdm_jsonl.pipeline.output_folder import join_errors
-from cdm_jsonl.pipeline.selection import select_files
+from cdm_jsonl.pipeline.selection import Selection
 from cdm_jsonl.pipeline.work import process_files
 
 
@@ -17,7 +17,7 @@ def test_a_fresh_process_can_do_a_share_of_the_files(project):
     project.put("events/b.jsonl", 2, "{b")
     project.hooks("FILE_PREPROCESSORS = [lambda item: item]")
     plan = project.settings().plan
-    files = select_files(plan, History()).files
+    files = Selection(plan, History()).files
     shares = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for number, file in enumerate(files):

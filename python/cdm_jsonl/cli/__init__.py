@@ -16,8 +16,13 @@ _USER_MISTAKES = (
 
 def run(argv: Sequence[str]) -> int:
     """Run one command and return its exit code."""
+    parser = build_parser()
+    if not argv:
+        parser.print_help(sys.stderr)
+        return terminal.EXIT_USAGE
     try:
-        code = _dispatch(argv)
+        arguments = parser.parse(argv)
+        code = COMMANDS[arguments.pop("command")](**arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         terminal.silence(sys.stdout)
@@ -31,15 +36,6 @@ def run(argv: Sequence[str]) -> int:
     except OSError as error:
         return _fail(error, terminal.EXIT_ERROR)
     return code
-
-
-def _dispatch(argv: Sequence[str]) -> int:
-    parser = build_parser()
-    if not argv:
-        parser.print_help(sys.stderr)
-        return terminal.EXIT_USAGE
-    arguments = parser.parse(argv)
-    return COMMANDS[arguments.pop("command")](**arguments)
 
 
 def _fail(error: Exception, code: int) -> int:

@@ -2,18 +2,9 @@
 
 import argparse
 
+import cdm_jsonl.options as options
 from cdm_jsonl._native import __version__
 from cdm_jsonl.flags import Parser
-from cdm_jsonl.options import (
-    SETTINGS,
-    ConvertOptions,
-    InferOptions,
-    LayoutOptions,
-    PipelineSettings,
-    ReadOptions,
-    StageOptions,
-    options_of,
-)
 
 _EPILOG = """\
 examples:
@@ -43,6 +34,11 @@ def build_parser() -> Parser:
         prog = f"cdm-jsonl {name}"
         return commands.add_parser(name, prog=prog, usage=f"{prog} {usage}", help=purpose, description=description)
 
+    def add_options(subparser: Parser, group: type, *, lintol: bool = False) -> None:
+        subparser.add_options(options.options_of(group).values())
+        if lintol:
+            subparser.add_argument("--lintol", default=None, metavar="FILE", help=options.SETTINGS["lintol"].help)
+
     def add_sources(subparser: Parser, *, takes_schema: bool = True) -> None:
         subparser.add_argument("sources", nargs="+", metavar="FILE", help=_SOURCE_HELP)
         if takes_schema:
@@ -57,7 +53,7 @@ def build_parser() -> Parser:
     )
     add_sources(convert)
     convert.add_argument("-o", "--output", required=True, metavar="OUT", help="the Parquet file to write")
-    convert.add_options([*options_of(ConvertOptions).values(), SETTINGS["lintol"]])
+    add_options(convert, options.ConvertOptions, lintol=True)
 
     check = command(
         "check",
@@ -67,9 +63,9 @@ def build_parser() -> Parser:
         "if any line is bad (or, given a limit, if the limit is passed), and 3 if a file was unreadable.",
     )
     add_sources(check)
-    check.add_argument("--json", action="store_true", help="print each finding as a JSON object on a line of its own")
-    check.add_argument("-q", "--quiet", action="store_true", help="print only the summary")
-    check.add_options([*options_of(ReadOptions).values(), SETTINGS["lintol"]])
+    check.add_argument("--json", action="store_true", default=False, help="print each finding as a line of JSON")
+    check.add_argument("-q", "--quiet", action="store_true", default=False, help="print only the summary")
+    add_options(check, options.ReadOptions, lintol=True)
 
     infer = command(
         "infer",
@@ -79,7 +75,7 @@ def build_parser() -> Parser:
     )
     add_sources(infer, takes_schema=False)
     infer.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
-    infer.add_options(options_of(InferOptions).values())
+    add_options(infer, options.InferOptions)
 
     schema = command(
         "schema",
@@ -89,7 +85,7 @@ def build_parser() -> Parser:
     )
     schema.add_argument("schema", metavar="SCHEMA", help=_SCHEMA_HELP)
     schema.add_argument("--depth", type=int, metavar="N", help="show this many levels of nesting (default: all)")
-    schema.add_options(options_of(LayoutOptions).values())
+    add_options(schema, options.LayoutOptions)
 
     stage = command(
         "stage",
@@ -101,7 +97,7 @@ def build_parser() -> Parser:
     stage.add_argument("source", metavar="FILE", help="an uncompressed file, a URL, or - for standard input")
     stage.add_argument("-s", "--schema", required=True, help=_SCHEMA_HELP)
     stage.add_argument("-o", "--out-dir", required=True, metavar="FOLDER", help="must not exist yet")
-    stage.add_options([*options_of(StageOptions).values(), SETTINGS["lintol"]])
+    add_options(stage, options.StageOptions, lintol=True)
 
     verify = command(
         "verify",
@@ -112,6 +108,8 @@ def build_parser() -> Parser:
     verify.add_argument("out_dir", metavar="FOLDER", help="a folder written by 'cdm-jsonl stage'")
 
     purpose = "load a folder of many tables into a dataset (the pipeline)"
-    load = commands.add_parser("load", prog="cdm-jsonl load", help=purpose, description=PipelineSettings.__doc__)
-    load.add_settings(SETTINGS.values())
+    load = commands.add_parser(
+        "load", prog="cdm-jsonl load", help=purpose, description=options.PipelineSettings.__doc__
+    )
+    load.add_settings(options.SETTINGS.values())
     return parser

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from cdm_jsonl._native import join_pointer
 from cdm_jsonl.options import Options
 from cdm_jsonl.results.wording import excerpt, path_excerpt, plural
 from cdm_jsonl.schema.documents import load_schema
-from cdm_jsonl.schema.pointers import escape
 
 _LISTED = 20
 
@@ -44,7 +44,7 @@ def describe_layout(schema: str, depth: int | None, options: Options) -> Iterato
 
 def _walk(fields: pa.Schema | pa.StructType, depth: int, parent: str) -> Iterator[_Column]:
     for field in fields:
-        pointer, containers, inner = f"{parent}/{escape(field.name)}", "", field
+        pointer, containers, inner = join_pointer(parent, field.name), "", field
         while pa.types.is_list(inner.type) or pa.types.is_map(inner.type):
             is_map = pa.types.is_map(inner.type)
             containers += "map of " if is_map else "list of "

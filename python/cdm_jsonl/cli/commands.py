@@ -28,20 +28,12 @@ if TYPE_CHECKING:
 _FINDING_COLUMNS = ["source_file", "line_no", "code", "pointer", "keyword", "message"]
 
 
-def convert(sources: list[str], schema: str | None, output: str, lintol: str | None = None, **options: Any) -> int:
+def convert(sources: list[str], schema: str | None, output: str, lintol: str | None, **options: Any) -> int:
     _guard_lintol(lintol, sources, [output])
     return _report(conversion.convert(_with_stdin(sources), schema, output, **options), lintol)
 
 
-def check(
-    sources: list[str],
-    schema: str | None,
-    *,
-    json: bool = False,
-    quiet: bool = False,
-    lintol: str | None = None,
-    **options: Any,
-) -> int:
+def check(sources: list[str], schema: str | None, json: bool, quiet: bool, lintol: str | None, **options: Any) -> int:
     _guard_lintol(lintol, sources)
     plan = TablePlan("check", _with_stdin(sources), schema, options)
     if lintol is not None:
@@ -74,9 +66,8 @@ def _print_findings(errors: ArrowTable, *, as_json: bool) -> None:
     if as_json:
         lines = map(json.dumps, table.select(_FINDING_COLUMNS).to_pylist())
     else:
-        lines = map(
-            describe_error, *(table[name].to_pylist() for name in ("source_file", "line_no", "pointer", "message"))
-        )
+        columns = table.select(["source_file", "line_no", "pointer", "message"]).to_pydict()
+        lines = map(describe_error, *columns.values())
     print("\n".join(lines), flush=True)
 
 
@@ -110,15 +101,12 @@ def schema(schema: str, depth: int | None = None, **options: Any) -> int:
     return 0
 
 
-def stage(
-    source: str, schema: str, out_dir: str, record_check: str | None = None, lintol: str | None = None, **options: Any
-) -> int:
+def stage(source: str, schema: str, out_dir: str, lintol: str | None, **options: Any) -> int:
     staged_files = [str(Path(out_dir, name)) for name in staging.STAGED_FILES]
     _guard_lintol(lintol, [source], staged_files)
-    function = None if record_check is None else _import_function(record_check)
-    return _report(
-        staging.stage_batch(_with_stdin([source])[0], schema, out_dir, record_check=function, **options), lintol
-    )
+    if "record_check" in options:
+        options["record_check"] = _import_function(options["record_check"])
+    return _report(staging.stage_batch(_with_stdin([source])[0], schema, out_dir, **options), lintol)
 
 
 def verify(out_dir: str) -> int:

@@ -10,27 +10,25 @@ import logging
 import re
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from cdm_jsonl.dataset.destination import Publication
 from cdm_jsonl.dataset.lock import locked_scratch
-from cdm_jsonl.dataset.log import History, Load, PublishedPart, check_part_names, encode_commit, read_commit
-from cdm_jsonl.dataset.names import JOURNAL, PART_NAME, commit_name, new_load_id, part_names
+from cdm_jsonl.dataset.log import History, Load, check_part_names, encode_commit, read_commit
+from cdm_jsonl.dataset.names import JOURNAL, PART_NAME, commit_name, name_parts, new_load_id
 from cdm_jsonl.dataset.reader import table_loaders
 from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder, open_folder
+from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.files.kinds import is_hidden
 from cdm_jsonl.files.urls import public_name
-from cdm_jsonl.options import Options, PipelineSettings
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from cdm_jsonl._native import Part
+from cdm_jsonl.job import ColumnName
+from cdm_jsonl.options import PipelineSettings
+from cdm_jsonl.results.counts import Part
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +38,11 @@ _DATA_FILE = re.compile(r"\.(parquet|jsonl)(\.\w+)?$", re.IGNORECASE)
 class DatasetDestination:
     """`<output_dir>/<dataset_name>`."""
 
-    column_name: Callable[[str], str] | None = None
+    column_name: ColumnName | None = None
 
-    def __init__(self, settings: PipelineSettings, options: Options) -> None:
-        output = open_folder(settings.output_dir, options["storage_options"])
-        self.dataset_name = (
-            _fresh_name(output, settings.dataset_name) if settings.dlt_dev_mode else settings.dataset_name
-        )
+    def __init__(self, settings: PipelineSettings, output: Folder) -> None:
+        name = settings.dataset_name
+        self.dataset_name = _fresh_name(output, name) if settings.dlt_dev_mode else name
         self.folder = output.child(self.dataset_name)
         self._replaces = settings.write_disposition == "replace"
 
@@ -93,12 +89,10 @@ class DatasetTransaction(ABC):
         folder.remove(present.intersection(self.history.superseded))  # a `replace` that died after its commit
 
     def _refuse_foreign(self, unrecorded: set[str]) -> None:
+        if isinstance(self.folder, RemoteFolder):  # with no lock, another run may be uploading its parts
+            unrecorded = {name for name in unrecorded if not PART_NAME.fullmatch(name)}
         # Once the folder is known to be ours, a README in it does no harm.
-        foreign = [
-            name
-            for name in unrecorded
-            if not self._may_be_a_rivals(name) and (not self.history.commits or _DATA_FILE.search(name))
-        ]
+        foreign = [name for name in unrecorded if not self.history.commits or _DATA_FILE.search(name)]
         if foreign:
             raise PipelineError(
                 f"{self.folder.location} holds files that no run recorded writing, such as "
@@ -109,12 +103,11 @@ class DatasetTransaction(ABC):
         return None if self._replaces else self.history.schemas.get(table)
 
     def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
-        names = part_names(self.load_id, parts)
-        published = [PublishedPart(part["table"], name, part["rows"]) for part, name in zip(parts, names, strict=True)]
+        paths, published = name_parts(self.load_id, parts)
         replaces = load.write_disposition == "replace" and load.status != "blocked"
         superseded = [part.path for part in self.history.parts] if replaces else []
         commit = encode_commit(load, self.load_id, self._dataset_name, published, superseded)
-        self._commit({name: part["path"] for part, name in zip(parts, names, strict=True)}, commit)
+        self._commit(paths, commit)
         try:
             self.folder.remove(superseded)
         except OSError as error:
@@ -124,19 +117,12 @@ class DatasetTransaction(ABC):
         return Publication([self.load_id], self.folder.location, table_loaders(self.folder, published, load.schemas))
 
     @abstractmethod
-    def _may_be_a_rivals(self, name: str) -> bool:
-        """Whether a file that no commit lists could be another run's part."""
-
-    @abstractmethod
     def _commit(self, parts: Mapping[str, str], commit: bytes) -> None:
         """Put the parts in place and then the commit. If this raises, the load is not committed."""
 
 
 class LocalTransaction(DatasetTransaction):
     folder: LocalFolder
-
-    def _may_be_a_rivals(self, name: str) -> bool:
-        return False
 
     def _commit(self, parts: Mapping[str, str], commit: bytes) -> None:
         name = commit_name(self.load_id, exclusive=False)
@@ -170,9 +156,6 @@ def _settle_journal(folder: LocalFolder) -> None:
 
 class RemoteTransaction(DatasetTransaction):
     folder: RemoteFolder
-
-    def _may_be_a_rivals(self, name: str) -> bool:
-        return PART_NAME.fullmatch(name) is not None
 
     def _commit(self, parts: Mapping[str, str], commit: bytes) -> None:
         name = commit_name(self.load_id, exclusive=True)

@@ -1,19 +1,17 @@
 """Where a run's parts go: a dataset under `output_dir`, or a dlt destination."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+import pyarrow as pa
 
-    from cdm_jsonl._native import Part
-    from cdm_jsonl.dataset.log import History, Load
-    from cdm_jsonl.results.result import TableLoader
+from cdm_jsonl.dataset.log import History, Load
+from cdm_jsonl.job import ColumnName
+from cdm_jsonl.results.counts import Part
+from cdm_jsonl.results.result import TableLoader
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Destination(Protocol):
     """Made from the settings alone. An error in making one is a mistake in them, and leaves no report."""
 
     dataset_name: str
-    column_name: Callable[[str], str] | None
+    column_name: ColumnName | None
     """How top-level columns must be renamed, if at all."""
 
     def begin(self) -> AbstractContextManager[Transaction]:

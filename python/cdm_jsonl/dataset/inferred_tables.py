@@ -1,25 +1,20 @@
 """Tables that have no schema. The engine leaves them as JSON Lines, and their columns come from all of their rows."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from cdm_jsonl._native import Job, Schema, Source, infer
+from cdm_jsonl._native import Schema, Source, infer
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.job import ColumnName, build_copy_job
 from cdm_jsonl.options import Options
+from cdm_jsonl.results.counts import Counts, Part
 from cdm_jsonl.schema.evolution import merge_schemas
 
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Counts, Part
-
 # The engine wrote these lines itself, and a transform may have made one longer than its input.
-_ANY_LINE_BYTES = 2**30
+_ANY_LENGTH: Options = {"max_line_bytes": 2**30}
 
 
 def convert_to_parquet(
@@ -33,7 +28,8 @@ def convert_to_parquet(
     converted = [part for part in parts if part["format"] == "parquet"]
     for table in dict.fromkeys(part["table"] for part in parts if part["format"] != "parquet"):
         sources = [Source(table, path=part["path"]) for part in parts if part["table"] == table]
-        job = _inferred_job(table, sources, options["threads"], stored_columns(table), column_name)
+        columns = _columns_for(infer_columns(sources, options["threads"]), stored_columns(table), column_name)
+        job = build_copy_job(table, columns, _ANY_LENGTH | {"threads": options["threads"]}, column_name)
         counts, written = job.write(sources, tempfile.mkdtemp(dir=scratch), compression=options["compression"])
         _require_every_row(table, counts)
         converted += written
@@ -41,30 +37,23 @@ def convert_to_parquet(
 
 
 def read_json_lines(table: str, sources: Sequence[Source]) -> pa.Table:
-    counts, tables = _inferred_job(table, sources).collect(sources)
+    counts, tables = build_copy_job(table, infer_columns(sources), _ANY_LENGTH).collect(sources)
     _require_every_row(table, counts)
     return pa.table(tables[table])
 
 
 def infer_columns(sources: Sequence[Source], threads: int | None = None) -> pa.Schema:
-    _, document = infer(sources, {"threads": threads, "max_line_bytes": _ANY_LINE_BYTES})
+    _, document = infer(sources, _ANY_LENGTH | {"threads": threads})
     return pa.schema(Schema(document).layout(json_fallback=True))
 
 
-def _inferred_job(
-    table: str,
-    sources: Sequence[Source],
-    threads: int | None = None,
-    stored: pa.Schema | None = None,
-    column_name: ColumnName | None = None,
-) -> Job:
-    columns = infer_columns(sources, threads)
-    if stored is not None:
-        if column_name is not None:  # the stored names are the destination's
-            names = {column_name(name): name for name in columns.names}
-            stored = pa.schema(column.with_name(names[column.name]) for column in stored if column.name in names)
-        columns, _ = merge_schemas(stored, columns)
-    return build_copy_job(table, columns, {"threads": threads, "max_line_bytes": _ANY_LINE_BYTES}, column_name)
+def _columns_for(inferred: pa.Schema, stored: pa.Schema | None, column_name: ColumnName | None) -> pa.Schema:
+    if stored is None:
+        return inferred
+    if column_name is not None:  # the stored names are the destination's
+        names = {column_name(name): name for name in inferred.names}
+        stored = pa.schema(column.with_name(names[column.name]) for column in stored if column.name in names)
+    return merge_schemas(stored, inferred)[0]
 
 
 def _require_every_row(table: str, counts: Counts) -> None:

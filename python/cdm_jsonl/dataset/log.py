@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdm_jsonl._native import LOAD_INFO, Source
-from cdm_jsonl.dataset.names import COMMIT_NAME, PART_NAME, PIPELINE_NAME
+from cdm_jsonl.dataset.names import COMMIT_NAME, PART_NAME, PIPELINE_NAME, PublishedPart
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.job import build_copy_job
@@ -28,12 +28,6 @@ class PublishedFile(NamedTuple):
     relative_path: str
     size: int
     hash: str
-
-
-class PublishedPart(NamedTuple):
-    table: str
-    path: str
-    rows: int
 
 
 class Fingerprint(NamedTuple):

@@ -4,12 +4,10 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from cdm_jsonl._native import LOAD_INFO
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Part
+from cdm_jsonl.results.counts import Part
 
 PIPELINE_NAME = "jsonlines_jsonschema"
 
@@ -28,6 +26,12 @@ PART_NAME = re.compile(r"[^./][^/]*/\d{8}-[0-9a-f]{8}\.\d{5,}\.(parquet|jsonl\.g
 COMMIT_NAME = re.compile(rf"{LOAD_INFO}/(?P<sequence>\d{{8}})(-[0-9a-f]{{8}})?\.parquet")
 
 
+class PublishedPart(NamedTuple):
+    table: str
+    path: str
+    rows: int
+
+
 def new_load_id(sequence: int) -> str:
     """The sequence number orders the loads, whatever the clocks say. The token tells rivals for one number apart."""
     return f"{sequence:08}-{secrets.token_hex(4)}"
@@ -38,11 +42,13 @@ def commit_name(load_id: str, *, exclusive: bool) -> str:
     return f"{LOAD_INFO}/{load_id.partition('-')[0] if exclusive else load_id}.parquet"
 
 
-def part_names(load_id: str, parts: Iterable["Part"]) -> list[str]:
-    """Names within a dataset, which sort in load order and then in row order."""
+def name_parts(load_id: str, parts: Iterable[Part], prefix: str = "") -> tuple[dict[str, str], list[PublishedPart]]:
+    """Each part's name with its local path, and its entry in a commit. Names sort in load order, then in row order."""
     numbers = Counter[str]()
-    names = []
+    paths, published = {}, []
     for part in parts:
-        names.append(f"{part['table']}/{load_id}.{numbers[part['table']]:05}.{part['format']}")
+        name = f"{prefix}{part['table']}/{load_id}.{numbers[part['table']]:05}.{part['format']}"
         numbers[part["table"]] += 1
-    return names
+        paths[name] = part["path"]
+        published.append(PublishedPart(part["table"], name, part["rows"]))
+    return paths, published

@@ -1,7 +1,5 @@
 """Reading a dataset back: the committed parts, and nothing else that lies in its folders."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,18 +11,15 @@ import pyarrow.parquet as pq
 
 from cdm_jsonl._native import LOAD_INFO
 from cdm_jsonl.dataset.inferred_tables import read_json_lines
-from cdm_jsonl.dataset.log import LOAD_INFO_SCHEMA, History, PublishedPart
+from cdm_jsonl.dataset.log import LOAD_INFO_SCHEMA, History
+from cdm_jsonl.dataset.names import PublishedPart
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.urls import resolve_folder
 from cdm_jsonl.results.result import TableLoader, Tables
 
 
 class Dataset(Tables):
-    """Table name to `pyarrow.Table`, each read when first asked for. It shows the loads committed when it was opened.
-
-    Attributes:
-        row_counts: Rows per table, known without reading any.
-    """
+    """Table name to `pyarrow.Table`, each read when first asked for. It shows the commits made before it was opened."""
 
     def __init__(self, folder: Folder, history: History) -> None:
         super().__init__(table_loaders(folder, history.parts, history.schemas))
@@ -33,12 +28,7 @@ class Dataset(Tables):
         row_counts = Counter[str]()
         for part in history.parts:
             row_counts[part.table] += part.rows
-        self.row_counts = dict(row_counts)
-
-    @property
-    def tables(self) -> Mapping[str, pa.Table]:
-        """As on a run's result."""
-        return self
+        self.row_counts = dict(row_counts)  # known without reading any
 
     @property
     def load_info(self) -> pa.Table:

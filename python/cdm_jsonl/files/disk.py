@@ -8,6 +8,15 @@ from pathlib import Path
 # ruff: noqa: PTH100, PTH111, PTH118
 
 
+def as_text(value: object) -> str:
+    """A path as it is, or a string stripped."""
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if not isinstance(value, str):
+        raise ValueError(f"Input should be a string or a path, not {type(value).__name__}")
+    return value.strip()
+
+
 def user_path(path: str | os.PathLike[str]) -> Path:
     """With `~` expanded. `Path.expanduser` would raise for a name that merely starts with one."""
     return Path(os.path.expanduser(path))

@@ -2,13 +2,50 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import IO, NamedTuple
 
-from cdm_jsonl.files.folders import Entry, Folder
+from cdm_jsonl._native import Source
+from cdm_jsonl.files.folders import Entry, Folder, RemoteFolder
 from cdm_jsonl.files.kinds import is_copy, is_hidden, is_sidecar, redundant_links, refuse_doubles
+from cdm_jsonl.files.urls import public_name
 
 WILDCARD = re.compile(r"[*?[]")
+
+
+class File(NamedTuple):
+    name: str
+    """As the user would write it, and so as `source_file` shows it."""
+    folder: Folder
+    entry: Entry
+
+    @property
+    def path(self) -> str:
+        return self.folder.path(self.entry.name)
+
+    @property
+    def size(self) -> int | None:
+        return self.entry.size
+
+    @property
+    def key(self) -> str:
+        """The same for a file that two sources both match."""
+        return self.path if self.folder.fs is None else f"{self.name} {self.path}"
+
+    def source(self, rereads: bool) -> Source:
+        """Unlike a stream, a file can always be read again."""
+        if self.entry.error is not None:
+            return Source(self.name, error=self.entry.error)
+        return self.folder.source(self.entry.name, size=self.size, shown=self.name)
+
+    @contextmanager
+    def reading(self) -> Iterator[IO[bytes]]:
+        if self.entry.error is not None:
+            raise OSError(f"{self.name}: {self.entry.error}")
+        redacted = self.folder.storage.redacted_errors() if isinstance(self.folder, RemoteFolder) else nullcontext()
+        with self.folder.open(self.entry.name) as file, redacted:
+            yield file
 
 
 class Glob:
@@ -80,51 +117,51 @@ class Glob:
 
 
 class Found(NamedTuple):
-    """Each in order of name."""
-
-    files: list[Entry]
-    """With an `error` for a named pipe or a folder that could not be listed."""
-    copies: list[Entry]
+    files: list[File]
+    """In order of name. There is an `entry.error` for a named pipe or a folder that could not be listed."""
+    copies: list[File]
     """Backups, unfinished downloads and links to other files found."""
-    missed: list[Entry]
+    missed: list[File]
     """The other files of a matched folder, or with `list_all` of every folder."""
 
 
-def find(folder: Folder, glob: Glob, *, shown_prefix: str = "", list_all: bool = False) -> Found:
+def find(folder: Folder, glob: Glob, prefix: str, *, list_all: bool = False) -> Found:
     """Checksums, copies and hidden files are found only by a glob that names their kind, as `*.bak` does.
 
-    ValueError if two of the files look like the same data.
+    Each file's shown name starts with `prefix`. ValueError if two of the files look like the same data.
     """
     found = Found([], [], [])
     wants_sidecars, wants_copies, wants_hidden = (kind(glob.file_pattern) for kind in (is_sidecar, is_copy, is_hidden))
 
+    def add(files: list[File], entry: Entry) -> None:
+        files.append(File(public_name(prefix + entry.name), folder, entry))
+
     def enter(entry: Entry) -> bool:
         if entry.is_link and not glob.follows_links_in(entry.name.rpartition("/")[0]):
             if not is_hidden(entry.name):
-                found.missed.append(entry)
+                add(found.missed, entry)
             return False
         return glob.leads_into(entry.name) or (list_all and not is_hidden(entry.name))
 
     def fail(name: str, error: OSError) -> None:
         if glob.leads_into(name):
-            found.files.append(Entry(name, True, error=f"Cannot list the folder: {error}"))
+            add(found.files, Entry(name, True, error=f"Cannot list the folder: {error}"))
 
     for entry in folder.walk(enter, fail, "" if list_all else glob.prefix):
         parent, _, name = entry.name.rpartition("/")
         if is_sidecar(name) and not wants_sidecars:
             continue
-        matches, is_unwanted_hidden = glob.matches_name(parent, name), is_hidden(name) and not wants_hidden
+        matches = glob.matches_name(parent, name)
         if matches and is_copy(name) and not wants_copies:
-            found.copies.append(entry)
-        elif matches and not is_unwanted_hidden:
-            found.files.append(entry._replace(error="Not a regular file") if entry.is_pipe else entry)
+            add(found.copies, entry)
+        elif matches and (wants_hidden or not is_hidden(name)):
+            add(found.files, entry._replace(error="Not a regular file") if entry.is_pipe else entry)
         elif (matches or not is_hidden(name)) and (list_all or glob.is_matched_folder(parent)):
-            found.missed.append(entry)
+            add(found.missed, entry)
 
-    if links := redundant_links((folder.path(entry.name), entry.inode) for entry in found.files):
-        found.copies.extend(entry for entry in found.files if folder.path(entry.name) in links)
-        found.files[:] = [entry for entry in found.files if folder.path(entry.name) not in links]
-    for entries in found:
-        entries.sort(key=lambda entry: entry.name)
-    refuse_doubles(shown_prefix + entry.name for entry in found.files)
+    if links := redundant_links((file.path, file.entry.inode) for file in found.files):
+        found.copies.extend(file for file in found.files if file.path in links)
+        found.files[:] = [file for file in found.files if file.path not in links]
+    found.files.sort(key=lambda file: file.entry.name)
+    refuse_doubles(file.name for file in found.files)
     return found

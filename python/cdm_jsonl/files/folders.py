@@ -46,14 +46,15 @@ Enter = Callable[[Entry], bool]
 OnError = Callable[[str, OSError], None]
 
 
+def _is_visible(folder: Entry) -> bool:
+    return not is_hidden(folder.name)
+
+
 class Folder(ABC):
+    location: str
+    """The path or URL, with no credentials."""
     fs: Any = None
     """The fsspec file system, unless the folder is local."""
-
-    @property
-    @abstractmethod
-    def location(self) -> str:
-        """The path or URL, with no credentials."""
 
     @abstractmethod
     def child(self, name: str) -> Folder: ...
@@ -98,19 +99,14 @@ class Folder(ABC):
     def redact(self, text: str) -> str:
         return text
 
-    def walk(
-        self,
-        enter: Enter = lambda folder: not is_hidden(folder.name),
-        on_error: OnError | None = None,
-        prefix: str | None = "",
-    ) -> Iterator[Entry]:
+    def walk(self, enter: Enter = _is_visible, fail: OnError | None = None, prefix: str | None = "") -> Iterator[Entry]:
         """The files here and in each folder that passes `enter`. A missing folder has none.
 
         `prefix` is a hint: the wanted names start with it and lie at any depth. None means that few are deep.
         """
-        return self._walk("", enter, on_error, ())
+        return self._walk("", enter, fail, ())
 
-    def _walk(self, name: str, enter: Enter, on_error: OnError | None, above: tuple[object, ...]) -> Iterator[Entry]:
+    def _walk(self, name: str, enter: Enter, fail: OnError | None, above: tuple[object, ...]) -> Iterator[Entry]:
         """`above` holds inodes: a link back to one of them would list its files again."""
         try:
             entries = self.entries(name)
@@ -119,15 +115,15 @@ class Folder(ABC):
         except FileNotFoundError:
             return
         except OSError as error:
-            if on_error is None or self.fs is not None:  # a lost connection says nothing about any one folder
+            if fail is None or self.fs is not None:  # a lost connection says nothing about any one folder
                 raise
-            on_error(name, error)
+            fail(name, error)
             return
         for entry in entries:
             if not entry.is_folder:
                 yield entry
             elif enter(entry) and entry.inode not in above:
-                yield from self._walk(entry.name, enter, on_error, above)
+                yield from self._walk(entry.name, enter, fail, above)
 
 
 def open_folder(location: Path | str, storage_options: Mapping[str, Any] | None = None) -> Folder:
@@ -143,6 +139,7 @@ class LocalFolder(Folder):
 
     def __init__(self, root: Path | str) -> None:
         self._root = os.fspath(root)
+        self.location = public_name(self._root)
 
     @cached_property
     def root(self) -> Path:
@@ -151,10 +148,6 @@ class LocalFolder(Folder):
     @cached_property
     def _url(self) -> str:
         return self.root.as_uri().removesuffix("/")
-
-    @property
-    def location(self) -> str:
-        return public_name(self._root)
 
     def child(self, name: str) -> LocalFolder:
         return LocalFolder(self.root / name)
@@ -167,21 +160,20 @@ class LocalFolder(Folder):
 
     def entry(self, name: str) -> Entry:
         status = os.lstat(self.path(name))
-        if not stat.S_ISLNK(status.st_mode):
-            return _local_entry(name, status, is_link=False)
-        try:
-            return _local_entry(name, os.stat(self.path(name)), is_link=True)  # noqa: PTH116
-        except OSError:  # a broken link: reading it will report the reason
-            return Entry(name, False)
+        if is_link := stat.S_ISLNK(status.st_mode):
+            try:
+                status = os.stat(self.path(name))  # noqa: PTH116
+            except OSError:  # a broken link: reading it will report the reason
+                return Entry(name, False)
+        is_folder = stat.S_ISDIR(status.st_mode)
+        is_pipe = not is_folder and not stat.S_ISREG(status.st_mode)
+        return Entry(name, is_folder, status.st_size, status.st_mtime, (status.st_dev, status.st_ino), is_link, is_pipe)
 
     def entries(self, name: str = "") -> list[Entry]:
         entries = []
         for base in os.listdir(self.path(name)):  # noqa: PTH208
-            child = f"{name}/{base}" if name else base
-            try:
-                entries.append(self.entry(child))
-            except OSError:  # likewise
-                entries.append(Entry(child, False))
+            with suppress(FileNotFoundError):  # it has just been removed
+                entries.append(self.entry(f"{name}/{base}" if name else base))
         return entries
 
     def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
@@ -195,9 +187,13 @@ class LocalFolder(Folder):
 
     def write(self, name: str, content: bytes, *, via: Path | None = None) -> None:
         """`via` is the temporary file. By default it is beside the target."""
-        temporary = via or self._temporary(name)
+        self._write(name, lambda temporary: temporary.write_bytes(content), via)
+
+    def _write(self, name: str, fill: Callable[[Path], object], via: Path | None = None) -> None:
+        temporary = via or (self.root / name).with_name(f".cdm-jsonl-{os.urandom(4).hex()}.tmp")
+        make_folder(temporary.parent)
         try:
-            temporary.write_bytes(content)
+            fill(temporary)
             sync_file(temporary)
             self.move_in({name: str(temporary)})
         finally:
@@ -215,25 +211,9 @@ class LocalFolder(Folder):
             except OSError as error:
                 if error.errno != errno.EXDEV:
                     raise
-                self._copy_in(name, Path(path))
+                self._write(name, partial(shutil.copyfile, path))
         for folder in {(self.root / name).parent for name in files}:
             sync_folder(folder)
-
-    def _copy_in(self, name: str, path: Path) -> None:
-        temporary = self._temporary(name)
-        try:
-            shutil.copyfile(path, temporary)
-            sync_file(temporary)
-            shutil.copymode(path, temporary)
-            temporary.replace(self.root / name)
-        finally:
-            temporary.unlink(missing_ok=True)
-        path.unlink()
-
-    def _temporary(self, name: str) -> Path:
-        folder = (self.root / name).parent
-        make_folder(folder)
-        return folder / f".cdm-jsonl-{os.urandom(4).hex()}.tmp"
 
     def remove(self, names: Iterable[str]) -> None:
         names = list(names)
@@ -245,22 +225,12 @@ class LocalFolder(Folder):
                 (self.root / folder).rmdir()
 
 
-def _local_entry(name: str, status: os.stat_result, is_link: bool) -> Entry:
-    is_folder = stat.S_ISDIR(status.st_mode)
-    is_pipe = not is_folder and not stat.S_ISREG(status.st_mode)
-    return Entry(name, is_folder, status.st_size, status.st_mtime, (status.st_dev, status.st_ino), is_link, is_pipe)
-
-
 class RemoteFolder(Folder):
     def __init__(self, storage: Storage, root: str, location: str) -> None:
         self.storage = storage
         self.fs = storage.fs
-        self._location = location
+        self.location = location
         self._root = root
-
-    @property
-    def location(self) -> str:
-        return self._location
 
     def child(self, name: str) -> RemoteFolder:
         return RemoteFolder(self.storage, self.path(name), self.url(name))
@@ -281,24 +251,16 @@ class RemoteFolder(Folder):
     def entries(self, name: str = "") -> list[Entry]:
         return self._list(name, self.fs.ls)
 
-    def walk(
-        self,
-        enter: Enter = lambda folder: not is_hidden(folder.name),
-        on_error: OnError | None = None,
-        prefix: str | None = "",
-    ) -> Iterator[Entry]:
-        # An object store lists every depth in one request. fsspec's stand-in for that would hide errors.
-        if prefix is None or "_find" not in vars(type(self.fs)):
-            return super().walk(enter, on_error)
+    def walk(self, enter: Enter = _is_visible, fail: OnError | None = None, prefix: str | None = "") -> Iterator[Entry]:
+        # S3 lists every depth in one request. fsspec's stand-in for that would hide errors.
+        if prefix is None or "s3" not in self.fs.protocol:
+            return super().walk(enter, fail)
 
         @cache
         def is_entered(folder: str) -> bool:
             return not folder or (is_entered(folder.rpartition("/")[0]) and enter(Entry(folder, True)))
 
-        try:
-            entries = self._list("", lambda path, detail: self.fs.find(path, detail=detail, prefix=prefix).values())
-        except FileNotFoundError:
-            entries = []
+        entries = self._list("", lambda path, detail: self.fs.find(path, detail=detail, prefix=prefix).values())
         return (entry for entry in entries if not entry.is_folder and is_entered(entry.name.rpartition("/")[0]))
 
     def _list(self, name: str, request: Callable[..., Iterable[dict[str, Any]]]) -> list[Entry]:

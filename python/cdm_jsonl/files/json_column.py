@@ -1,7 +1,5 @@
 """A column of JSON strings, in a Parquet file or an Arrow table, as a source for the engine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdm_jsonl._native import Source
-from cdm_jsonl.files.locations import File
+from cdm_jsonl.files.finder import File
 from cdm_jsonl.files.streams import FileObject
 
 BATCH_ROWS = 8192

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cdm_jsonl._native import COMPRESSION_SUFFIXES
-from cdm_jsonl.files.urls import public_name
 
 _SIDECAR = re.compile(r"\.(md5|sha\d*|b2|b3|xxh\d*|crc(32c?)?)(sum)?$", re.IGNORECASE)
 _COPY = re.compile(r"(~|\.(bak|backup|orig|old|part|partial|tmp|temp|crdownload|sw[op]))$", re.IGNORECASE)
@@ -52,7 +51,7 @@ def refuse_doubles(paths: Iterable[str]) -> None:
         first = seen.setdefault(without_compression_suffix(path), path)
         if first != path:
             raise ValueError(
-                f"{public_name(first)} and {public_name(path)} look like the same data, and reading both would "
+                f"{first} and {path} look like the same data, and reading both would "
                 "double its rows. Remove one, or use a glob that matches only one."
             )
 

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from cdm_jsonl._native import Source
+from cdm_jsonl.files.finder import File
 from cdm_jsonl.files.kinds import is_json_lines, is_parquet, redundant_links
-from cdm_jsonl.files.locations import File, list_files
+from cdm_jsonl.files.locations import list_files
 from cdm_jsonl.files.streams import FileObject
 from cdm_jsonl.options import Options
 
@@ -31,8 +32,7 @@ class Inputs:
         self.keep_columns: pa.Schema | None = None
         self.total_bytes: int | None = None
         self.items: list[File | FileObject] = []
-        self._spent = False
-        self._one_shot = False
+        self._spent = self._one_shot = False
 
         if column is None and keep_columns:
             raise ValueError("keep_columns needs column, the name of the column that holds the JSON")
@@ -43,9 +43,7 @@ class Inputs:
             self._find(source, options["storage_options"], wants_parquet=column is not None)
 
         if column is None:
-            self.sources = [
-                item.source(rereads) if isinstance(item, FileObject) else item.source() for item in self.items
-            ]
+            self.sources = [item.source(rereads) for item in self.items]
             sizes = [item.size for item in self.items if item.size is not None]
             self.total_bytes = sum(sizes) if len(sizes) == len(self.items) else None
         else:
@@ -62,11 +60,10 @@ class Inputs:
         is_single = isinstance(source, str | bytes | os.PathLike) or hasattr(source, "read")
         found: dict[object, File | FileObject] = {}
         skipped = []
+        is_data = is_parquet if wants_parquet else is_json_lines
         for item in [source] if is_single or not isinstance(source, Iterable) else source:
             if isinstance(item, str | os.PathLike):
-                listed, passed_over = list_files(
-                    os.fspath(item), storage_options, is_parquet if wants_parquet else is_json_lines
-                )
+                listed, passed_over = list_files(os.fspath(item), storage_options, is_data)
                 skipped += passed_over
                 for file in listed:
                     is_pipe = file.entry.is_pipe and file.entry.error is None

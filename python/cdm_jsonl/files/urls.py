@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from cdm_jsonl.files.disk import user_path
+from cdm_jsonl.files.disk import as_text, user_path
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
 # A password may hold a bare `/`, as cloud keys often do; `host:port/` and fsspec's `::` do not start one.
@@ -27,9 +27,9 @@ def local_path(location: str) -> str | None:
     return None if is_url(location) else location
 
 
-def resolve_folder(location: str | os.PathLike[str]) -> Path | str:
+def resolve_folder(location: object) -> Path | str:
     """A resolved local path, or a tidied URL."""
-    text = location.strip() if isinstance(location, str) else os.fspath(location)
+    text = as_text(location)
     if not text:
         raise ValueError("Path must not be empty.")
     if (path := local_path(text)) is not None:

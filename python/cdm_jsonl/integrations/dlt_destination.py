@@ -11,26 +11,29 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from cdm_jsonl._native import ERRORS, LOAD_INFO
 from cdm_jsonl.dataset.destination import Publication
-from cdm_jsonl.dataset.log import History, Load, PublishedPart
-from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, new_load_id, part_names
+from cdm_jsonl.dataset.log import History, Load
+from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, name_parts, new_load_id
 from cdm_jsonl.dataset.reader import table_loaders
 from cdm_jsonl.errors import PipelineError, needs_extra
-from cdm_jsonl.files.folders import LocalFolder, open_folder
+from cdm_jsonl.files.folders import Folder, LocalFolder
 from cdm_jsonl.files.urls import Redactor, is_url, public_name
 from cdm_jsonl.job import ColumnName
-from cdm_jsonl.options import Options, PipelineSettings
+from cdm_jsonl.options import PipelineSettings
+from cdm_jsonl.results.counts import Part
+from cdm_jsonl.schema.documents import ArrowSchema
 
 with needs_extra("dlt", "use_destination"):
     import dlt
     from dlt.common import json
     from dlt.common.configuration import ConfigFieldMissingException, resolve_configuration
     from dlt.common.exceptions import DltException, MissingDependencyException, SignalReceivedException
+    from dlt.common.pipeline import LoadInfo
     from dlt.common.runtime.anon_tracker import disable_anon_tracker
     from dlt.common.runtime.slack import send_slack_message
     from dlt.common.storages import FilesystemConfiguration
@@ -38,10 +41,6 @@ with needs_extra("dlt", "use_destination"):
 
     from cdm_jsonl.integrations.dlt_tables import DltTables, refuse_colliding_tables
 
-if TYPE_CHECKING:
-    from dlt.common.pipeline import LoadInfo
-
-    from cdm_jsonl._native import ArrowSchema, Part
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +61,8 @@ class DltDestination:
     would load the package that a failed run left, in place of the next run's input.
     """
 
-    def __init__(self, settings: PipelineSettings, options: Options) -> None:
-        self._options = options
+    def __init__(self, settings: PipelineSettings, output: Folder) -> None:
+        self._output = output
         self._settings = settings
         if settings.loader_file_format == "iceberg":
             with needs_extra("iceberg", "loader_file_format=iceberg"):
@@ -151,10 +150,9 @@ class DltDestination:
 
         refuse_colliding_tables(self._naming, {*self._declared, *(part["table"] for part in parts)})
         parts = self._tables.prepare(parts)
-        named = dict(zip(part_names(self.load_id, parts), parts, strict=True))
+        paths, kept = name_parts(self.load_id, parts)
         folder = self._workspace.child("parts")
-        folder.move_in({name: part["path"] for name, part in named.items()})
-        kept = [PublishedPart(part["table"], name, part["rows"]) for name, part in named.items()]
+        folder.move_in(paths)
         source = self._tables.as_source(folder, kept)
         with self._dlt_errors("dlt failed to load the tables, though some may have their new rows"):
             load_info = self._run(source)
@@ -195,13 +193,12 @@ class DltDestination:
         """A copy for people and for `dlt pipeline`. No run reads it."""
         if not self._settings.use_output_dir_for_pipeline_metadata:
             return
-        output = open_folder(self._settings.output_dir, self._options["storage_options"])
         state = Path(self._pipeline.working_dir)
         try:
             for path in [state / "state.json", *state.glob("schemas/*.json")]:
-                output.write(f"{METADATA_FOLDER}/{PIPELINE_NAME}/{path.relative_to(state)}", path.read_bytes())
+                self._output.write(f"{METADATA_FOLDER}/{PIPELINE_NAME}/{path.relative_to(state)}", path.read_bytes())
         except OSError as error:
-            logger.warning("Cannot copy dlt's state to %s: %s", output.url(METADATA_FOLDER), error)
+            logger.warning("Cannot copy dlt's state to %s: %s", self._output.url(METADATA_FOLDER), error)
 
     def _notify(self, message: str) -> None:
         if hook := self._pipeline.config.runtime.slack_incoming_hook:

@@ -1,7 +1,5 @@
 """Parts as dlt resources: the names and column types under which dlt stores them."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import tempfile
@@ -9,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dlt
 import pyarrow as pa
@@ -20,14 +18,11 @@ from dlt.extract import DltSource
 
 from cdm_jsonl._native import LOAD_INFO, Source
 from cdm_jsonl.dataset.inferred_tables import convert_to_parquet, infer_columns
-from cdm_jsonl.dataset.log import PublishedPart
-from cdm_jsonl.dataset.names import PIPELINE_NAME
+from cdm_jsonl.dataset.names import PIPELINE_NAME, PublishedPart
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import LocalFolder
 from cdm_jsonl.options import PipelineSettings
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Part
+from cdm_jsonl.results.counts import Part
 
 _RESERVED_TABLES = (LOAD_INFO, "_dlt_loads", "_dlt_version", "_dlt_pipeline_state")
 _SCALAR_TYPES = {

@@ -7,16 +7,10 @@
 
 import pyarrow as pa
 
-from cdm_jsonl._native import rejected_schema
+from cdm_jsonl._native import REJECTED, side_table_schema
 from cdm_jsonl.dataset.reader import Dataset, open_dataset
 from cdm_jsonl.pipeline.command import cli, ncbi_datasets_cli
-from cdm_jsonl.pipeline.preprocessors import (
-    FileItem,
-    FilePreprocessError,
-    FilePreprocessFn,
-    parse_md5_sidecar,
-    validate_md5_sidecar,
-)
+from cdm_jsonl.pipeline.preprocessors import FilePreprocessError, FilePreprocessFn, validate_md5_sidecar
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import run_jsonlines_pipeline
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsSettings
@@ -27,13 +21,12 @@ from cdm_jsonl.pipeline.transforms import (
     make_rejected_table_result,
 )
 
-REJECTED_PYARROW_SCHEMA = pa.schema(rejected_schema())
+REJECTED_PYARROW_SCHEMA = pa.schema(side_table_schema(REJECTED))
 NcbiDatasetsIngestSettings = NcbiDatasetsSettings
 
 __all__ = [
     "REJECTED_PYARROW_SCHEMA",
     "Dataset",
-    "FileItem",
     "FilePreprocessError",
     "FilePreprocessFn",
     "JsonlJsonschemaIngestSettings",
@@ -47,7 +40,6 @@ __all__ = [
     "make_rejected_table_result",
     "ncbi_datasets_cli",
     "open_dataset",
-    "parse_md5_sidecar",
     "run_jsonlines_pipeline",
     "validate_md5_sidecar",
 ]

@@ -1,7 +1,5 @@
 """The pipeline as a command: `jsonlines_jsonschema`, `ncbi_datasets` and `cdm-jsonl load`."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Mapping, Sequence
@@ -78,12 +76,12 @@ class Command:
     def _parse(self, argv: Sequence[str]) -> dict[str, Any]:
         # A preset has no flag for a setting that it fixes, and may have defaults of its own.
         fields = self.settings_cls.model_fields
-        options = [option for name, option in SETTINGS.items() if name in fields]
+        options = {name: option for name, option in SETTINGS.items() if name in fields}
+        for name in options:
+            if not fields[name].is_required():
+                options[name] = options[name]._replace(default=fields[name].default)
         parser = Parser(prog=self.name, description=self.settings_cls.__doc__)
-        parser.add_settings(
-            option if fields[option.name].is_required() else option._replace(default=fields[option.name].default)
-            for option in options
-        )
+        parser.add_settings(options.values())
         return parser.parse(argv)
 
     def _configure(self, values: Mapping[str, Any]) -> JsonlJsonschemaIngestSettings:

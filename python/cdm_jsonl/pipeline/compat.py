@@ -1,7 +1,6 @@
 """What exists only so that programs written for `cdm_data_loaders` keep running. See docs/migration.md."""
 
-from __future__ import annotations
-
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,8 +58,8 @@ class SettingsMembers(PipelineSettings):
     """Their settings expose what was loaded, so ours show the plan under the same names."""
 
     @property
-    def plan(self) -> Plan:
-        raise NotImplementedError
+    @abstractmethod
+    def plan(self) -> Plan: ...
 
     @property
     def schema_registry(self) -> Registry[LoadedSchema]:

@@ -1,9 +1,6 @@
 """Finding each entity's files, and the files nearby that will not be read."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cdm_jsonl.files.finder import Glob, find
@@ -25,36 +22,22 @@ class InputFile(NamedTuple):
     """Set for a named pipe or a folder that could not be listed, which then counts as a failed file."""
 
 
-@dataclass
-class Discovery:
-    files: list[InputFile] = field(default_factory=list)
-    copies: list[str] = field(default_factory=list)
-    """Backups, unfinished downloads and links to other input files, that the glob matched."""
-    missed: list[str] = field(default_factory=list)
-    """Files in an entity's folder that the glob did not match, and data that is in no entity's folder."""
-
-
-def discover(folder: Folder, tables: Iterable[str], file_glob: str) -> Discovery:
-    """The files to read, sorted by table and then by path. ValueError if two look like the same data."""
+def discover(folder: Folder, tables: Collection[str], file_glob: str) -> tuple[list[InputFile], list[str], list[str]]:
+    """The files to read, the copies, and the missed files, which include data that is in no entity's folder."""
     glob = Glob(file_glob, ignore_case=file_glob.rpartition("/")[2] == DEFAULT_GLOB)
-    found = Discovery()
-    top_level = folder.entries()
-    tables = sorted(tables)
-    for table in tables:
-        files, copies, missed = find(folder.child(table), glob, shown_prefix=f"{table}/", list_all=True)
-        for entry in files:
-            name = f"{table}/{entry.name}" if entry.name else table
-            found.files.append(InputFile(table, name, entry.size, entry.modified, entry.error))
-        found.copies += [f"{table}/{entry.name}" for entry in copies]
-        found.missed += [f"{table}/{entry.name}" for entry in missed]
-
-    for entry in top_level:
+    files, copies, missed = [], [], []
+    for entry in folder.entries():
         misspells_a_table = entry.name not in tables and entry.name.lower() in map(str.lower, tables)
         if misspells_a_table or (matches_default_glob(entry.name) and not is_sidecar(entry.name)):
-            found.missed.append(entry.name)
-    found.copies = sorted(map(public_name, found.copies))
-    found.missed = sorted(map(public_name, found.missed))
-    return found
+            missed.append(public_name(entry.name))
+    for table in tables:
+        found = find(folder.child(table), glob, f"{table}/", list_all=True)
+        for _, _, entry in found.files:
+            name = f"{table}/{entry.name}" if entry.name else table
+            files.append(InputFile(table, name, entry.size, entry.modified, entry.error))
+        copies += [file.name for file in found.copies]
+        missed += [file.name for file in found.missed]
+    return files, sorted(copies), sorted(missed)
 
 
 def map_on_threads(function: Callable[[InputFile], T], files: Sequence[InputFile], threads: int | None) -> list[T]:

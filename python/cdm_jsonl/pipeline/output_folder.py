@@ -1,39 +1,31 @@
 """What a run keeps in `output_dir` beside the dataset: the report, the errors, and the tables of a blocked run."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
 
-from cdm_jsonl.dataset.log import PublishedPart
-from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, part_names
+from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, PublishedPart, name_parts
 from cdm_jsonl.dataset.reader import pinned_loader
 from cdm_jsonl.files.disk import make_folder
-from cdm_jsonl.files.folders import LocalFolder, open_folder
+from cdm_jsonl.files.folders import LocalFolder
 from cdm_jsonl.files.outputs import FileKind, Output, parquet_with, refuse_overlap
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.report import FIRST_LINE
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Part
+from cdm_jsonl.results.counts import Part
 
 logger = logging.getLogger(__name__)
 
 _REPORT = FileKind("the report of a run", lambda file: file.read(len(FIRST_LINE)) == FIRST_LINE.encode())
-_ERRORS = parquet_with(
-    "the errors of a run", ["table_name", "source_file", "line_no", "code", "pointer", "keyword", "message"]
-)
+_ERRORS = parquet_with("the errors of a run", ["source_file", "line_no", "code", "pointer", "keyword", "message"])
 
 
 class OutputFolder:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.folder = open_folder(plan.settings.output_dir, plan.options["storage_options"])
+        self.folder = plan.open(plan.settings.output_dir)
         self._reports = [REPORT]
         if plan.settings.use_output_dir_for_pipeline_metadata:
             self._reports.append(f"{METADATA_FOLDER}/{REPORT}")
@@ -60,16 +52,16 @@ class OutputFolder:
             make_folder(self.folder.root)
 
     def set_aside(self, load_id: str, parts: Sequence[Part]) -> tuple[str, list[PublishedPart]]:
-        """Keep a blocked run's parts for inspection. Gives their folder and their names, within `output_dir`."""
+        """Keep a blocked run's parts for inspection. Gives their location, and their names in `output_dir`."""
         home = f"{BLOCKED_FOLDER}/{load_id}"
-        named = {f"{home}/{name}": part for part, name in zip(parts, part_names(load_id, parts), strict=True)}
+        paths, kept = name_parts(load_id, parts, f"{home}/")
         try:
-            self.folder.move_in({name: part["path"] for name, part in named.items()})
+            self.folder.move_in(paths)
         except BaseException:
             with suppress(OSError):
-                self.folder.remove(named)
+                self.folder.remove(paths)
             raise
-        return home, [PublishedPart(part["table"], name, part["rows"]) for name, part in named.items()]
+        return self.folder.child(home).location, kept
 
     def record(self, report: str, errors_file: str | None, scratch: Path | None = None) -> bool:
         """Replace the last run's report and errors. The load is already decided, so a failure is only logged."""

@@ -1,19 +1,14 @@
 """What settings resolve to: the hooks loaded, the schemas compiled and the engine's job."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from cdm_jsonl import errors
 from cdm_jsonl._native import Job
-from cdm_jsonl.errors import (
-    InvalidEntitySchemasRegistryError,
-    JsonlJsonschemaError,
-    UnresolvableJsonlSchemaRefError,
-    UnsupportedJsonlArrowSchemaError,
-)
+from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.user_modules import UserModules, source_code
 from cdm_jsonl.job import ColumnName, Entity, build_job
 from cdm_jsonl.options import Options, PipelineSettings
@@ -21,11 +16,14 @@ from cdm_jsonl.pipeline import registries
 from cdm_jsonl.pipeline.transforms import takes_batches, takes_records
 from cdm_jsonl.schema.documents import LoadedSchema, load_schema
 
+_Failures = dict[str, errors.JsonlJsonschemaError]
+
 
 class Plan:
     """Raises E1 to E5 for the entity schemas; ImportError, TypeError or ValueError for the hooks. It writes nothing."""
 
     def __init__(self, settings: PipelineSettings, options: Options | None = None) -> None:
+        """`options`, if given, stand in for those of the settings."""
         self.settings = settings
         self.options = options or settings.options
         modules = UserModules()
@@ -35,7 +33,7 @@ class Plan:
         self.output_schemas = registries.load_output_schemas(modules, output_schemas_module)
         documents = registries.load_entity_documents(modules, settings.entity_schemas)
 
-        failures: dict[str, JsonlJsonschemaError] = {}
+        failures: _Failures = {}
         self.entities = self._compile(documents, failures)
         self.shared_preprocessors = chains if isinstance(chains, tuple) else ()
         self.preprocessors = dict.fromkeys(documents, chains) if isinstance(chains, tuple) else chains
@@ -57,27 +55,28 @@ class Plan:
         }
         self.job = self.new_job()
 
+    def open(self, folder: Path | str) -> Folder:
+        return open_folder(folder, self.options["storage_options"])
+
     def new_job(self, column_name: ColumnName | None = None) -> Job:
         """A job whose entities are in the order of `entities`."""
         return build_job(map(self._entity, self.entities), self.tables, self.options, column_name=column_name)
 
-    def _compile(
-        self, documents: Mapping[str, Any], failures: dict[str, JsonlJsonschemaError]
-    ) -> dict[str, LoadedSchema]:
+    def _compile(self, documents: Mapping[str, Any], failures: _Failures) -> dict[str, LoadedSchema]:
         entities = {}
         for name, schema in documents.items():
             is_model = isinstance(schema, type)  # its schema is 2020-12 but does not say so
             try:
                 entities[name] = load_schema(schema, self.options["ignore_formats"], require_dialect=not is_model)
-            except UnresolvableJsonlSchemaRefError as error:
+            except errors.UnresolvableJsonlSchemaRefError as error:
                 failures[name] = error
-            except JsonlJsonschemaError as error:
+            except errors.JsonlJsonschemaError as error:
                 raise type(error)(f"{name}: {error}") from None
             except (OSError, TypeError, ValueError) as error:
-                raise InvalidEntitySchemasRegistryError(f"{name}: {error}") from None
+                raise errors.InvalidEntitySchemasRegistryError(f"{name}: {error}") from None
         return entities
 
-    def _lay_out(self, failures: dict[str, JsonlJsonschemaError]) -> dict[str, pa.Schema]:
+    def _lay_out(self, failures: _Failures) -> dict[str, pa.Schema]:
         layouts = {}
         for name, schema in self.entities.items():
             given = self.output_schemas.get(name)
@@ -87,7 +86,7 @@ class Plan:
                 continue
             try:
                 layouts[name] = pa.schema(schema.layout(self.options))
-            except JsonlJsonschemaError as error:
+            except errors.JsonlJsonschemaError as error:
                 failures[name] = error
         return layouts
 
@@ -110,12 +109,12 @@ class Plan:
 def _is_layout_of(schema: LoadedSchema, columns: pa.Schema) -> bool:
     try:
         return bool(columns.equals(pa.schema(schema.compiled.layout(json_fallback=False)), check_metadata=True))
-    except JsonlJsonschemaError:
+    except errors.JsonlJsonschemaError:
         return False
 
 
-def _conversion_error(failures: Mapping[str, JsonlJsonschemaError]) -> JsonlJsonschemaError:
-    only_references = all(isinstance(error, UnresolvableJsonlSchemaRefError) for error in failures.values())
-    kind = UnresolvableJsonlSchemaRefError if only_references else UnsupportedJsonlArrowSchemaError
+def _conversion_error(failures: _Failures) -> errors.JsonlJsonschemaError:
+    only_references = {error.code for error in failures.values()} == {"E4"}
+    kind = errors.UnresolvableJsonlSchemaRefError if only_references else errors.UnsupportedJsonlArrowSchemaError
     reasons = "".join(f"{name}: {failures[name]}\n" for name in sorted(failures))
     return kind(f"The following errors were found when converting schemas to PyArrow:\n{reasons}")

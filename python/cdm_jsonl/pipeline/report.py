@@ -1,7 +1,5 @@
 """The text of report.txt, which is YAML."""
 
-from __future__ import annotations
-
 import re
 from datetime import UTC, datetime
 from typing import Any

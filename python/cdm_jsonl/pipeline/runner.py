@@ -1,25 +1,23 @@
 """A run from end to end: plan, work, publish, report."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdm_jsonl._native import ERRORS
 from cdm_jsonl.dataset.commit import DatasetDestination
-from cdm_jsonl.dataset.destination import Destination, Publication, Transaction
+from cdm_jsonl.dataset.destination import Destination, Transaction
 from cdm_jsonl.dataset.inferred_tables import convert_to_parquet
 from cdm_jsonl.dataset.log import Load
 from cdm_jsonl.dataset.reader import pinned_loader, table_loaders
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
+from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.files.urls import is_url
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile
@@ -27,22 +25,14 @@ from cdm_jsonl.pipeline.output_folder import OutputFolder, join_errors
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.report import describe_failure, describe_run
 from cdm_jsonl.pipeline.result import PipelineResult
-from cdm_jsonl.pipeline.selection import (
-    Selection,
-    extend_schemas,
-    refuse_adding_to_keyed,
-    refuse_other_format,
-    select_files,
-)
+from cdm_jsonl.pipeline.selection import Selection
 from cdm_jsonl.pipeline.settings import plan_for
 from cdm_jsonl.pipeline.work import Work, process_files
+from cdm_jsonl.results.counts import Part
 from cdm_jsonl.results.data import RunData
 from cdm_jsonl.results.gate import reasons_to_block
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.wording import plural
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Part
 
 logger = logging.getLogger(__name__)
 
@@ -68,12 +58,12 @@ def _work_here(plan: Plan, files: Sequence[InputFile], scratch: Path, column_nam
         return process_files(plan, files, scratch, column_name=column_name, progress=progress)
 
 
-def _choose_destination(plan: Plan) -> Destination:
+def _choose_destination(plan: Plan, output: Folder) -> Destination:
     if plan.settings.use_destination is None:
-        return DatasetDestination(plan.settings, plan.options)
+        return DatasetDestination(plan.settings, output)
     from cdm_jsonl.integrations.dlt_destination import DltDestination
 
-    destination = DltDestination(plan.settings, plan.options)
+    destination = DltDestination(plan.settings, output)
     destination.declare(plan.new_job(destination.column_name).schemas, set(plan.entities) - set(plan.transforms))
     return destination
 
@@ -91,11 +81,10 @@ def _with_source_credentials(plan: Plan) -> Plan:
 class Run:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan = _with_source_credentials(plan)
-        self._settings = plan.settings
         self._started = datetime.now(UTC)
         try:
             self._output = OutputFolder(plan)
-            self._destination = _choose_destination(plan)
+            self._destination = _choose_destination(plan, self._output.folder)
             self._output.prepare(self._destination.dataset_name)
         except OSError as error:
             raise PipelineError(f"Cannot use the output folder: {error}") from error
@@ -104,7 +93,7 @@ class Run:
         with ExitStack() as until_reported:
             try:
                 transaction = until_reported.enter_context(self._destination.begin())
-                selection = select_files(self._plan, transaction.history)
+                selection = Selection(self._plan, transaction.history)
                 logger.info("Loading %s into %s", plural(len(selection.files), "file"), self._destination.dataset_name)
                 work = worker(self._plan, selection.files, transaction.scratch, self._destination.column_name)
                 errors_file = join_errors([part for part in work.parts if part["table"] == ERRORS], transaction.scratch)
@@ -123,29 +112,25 @@ class Run:
         return ReportedError(message) if self._output.record(report, None) else PipelineError(message)
 
     def _publish(self, transaction: Transaction, selection: Selection, work: Work, errors_file: str) -> PipelineResult:
-        settings, column_name = self._settings, self._destination.column_name
+        settings, options, column_name = self._plan.settings, self._plan.options, self._destination.column_name
         errors = {ERRORS: pinned_loader([errors_file])} if work.counts["row_counts"].get(ERRORS) else {}
         parts = [part for part in work.parts if part["table"] != ERRORS]
         if settings.use_pyarrow:
-            parts = convert_to_parquet(
-                self._plan.options, parts, transaction.scratch, transaction.stored_columns, column_name
-            )
+            parts = convert_to_parquet(options, parts, transaction.scratch, transaction.stored_columns, column_name)
         declared = {name: pa.schema(schema) for name, schema in self._plan.job.schemas.items()}
         written = _written_schemas(parts, declared if column_name is None else {})
 
         blocked_reasons = self._reasons_to_block(selection, work)
-        verdict = RunData(
-            operation="load", engine_counts=work.counts, schemas=declared, blocked_reasons=blocked_reasons
-        )
-        load = Load(verdict.status, settings.write_disposition, self._started, verdict.counts)
+        run = RunData(operation="load", engine_counts=work.counts, schemas=declared, blocked_reasons=blocked_reasons)
+        load = Load(run.status, settings.write_disposition, self._started, run.counts)
         if blocked_reasons:
-            publication = self._set_aside(transaction, load, parts, written)
+            home, kept = self._output.set_aside(transaction.load_id, parts)
+            loaders = table_loaders(self._output.folder, kept, written)
+            publication = replace(transaction.publish(load, []), location=home, loaders=loaders)
         else:
             loaded = {source.table for source in work.sources}
-            refuse_adding_to_keyed(settings, selection.history, loaded)
-            refuse_other_format(selection.history, {part["table"]: part["format"] for part in parts})
             fingerprints = [fingerprint for table, fingerprint in selection.fingerprints.items() if table in loaded]
-            merged = extend_schemas(selection.history, written)
+            merged = selection.admit(loaded, {part["table"]: part["format"] for part in parts}, written)
             load = replace(load, sources=work.sources, fingerprints=fingerprints, schemas=merged)
             publication = transaction.publish(load, parts)
 
@@ -159,15 +144,15 @@ class Run:
             loaders={**publication.loaders, **errors},
             schemas=written | declared,
             blocked_reasons=blocked_reasons,
-            skipped_files=selection.discovery.copies,
+            skipped_files=selection.copies,
             artifacts={"report": self._output.report_location, "dataset": publication.location},
             seconds=(datetime.now(UTC) - self._started).total_seconds(),
-            encoding=self._plan.options["encoding"],
-            keeps_undeclared=self._plan.options["undeclared_fields"] == "keep",
+            encoding=options["encoding"],
+            keeps_undeclared=options["undeclared_fields"] == "keep",
             location=publication.location,
             already_loaded=selection.already_loaded,
-            missed_files=selection.discovery.missed,
-            unmatched_globs=[] if selection.discovery.files else globs,
+            missed_files=selection.missed,
+            unmatched_globs=[] if selection.files or selection.already_loaded else globs,
             dataset_name=self._destination.dataset_name,
             loads_ids=publication.load_ids,
             load_errors=load_errors,
@@ -176,18 +161,8 @@ class Run:
             load_info_error=publication.load_info_error,
         )
 
-    def _set_aside(
-        self, transaction: Transaction, load: Load, parts: Sequence[Part], schemas: Mapping[str, pa.Schema]
-    ) -> Publication:
-        home, kept = self._output.set_aside(transaction.load_id, parts)
-        return replace(
-            transaction.publish(load, []),
-            location=f"{self._output.folder.location}/{home}",
-            loaders=table_loaders(self._output.folder, kept, schemas),
-        )
-
     def _reasons_to_block(self, selection: Selection, work: Work) -> list[str]:
-        settings, files = self._settings, work.counts["files"]
+        settings, files = self._plan.settings, work.counts["files"]
         if selection.already_loaded and not files:
             return []
         reasons = reasons_to_block(files, self._plan.options)
@@ -198,14 +173,14 @@ class Run:
         return reasons
 
     def _write_lintol(self, result: PipelineResult) -> bool:
-        if self._settings.lintol is None:
+        if self._plan.settings.lintol is None:
             return True
         from cdm_jsonl.results.lintol import write_report
 
         try:
-            write_report(result.to_lintol(), self._settings.lintol)
+            write_report(result.to_lintol(), self._plan.settings.lintol)
         except OSError as error:
-            logger.error("Cannot write the Lintol report %s: %s", self._settings.lintol, error)
+            logger.error("Cannot write the Lintol report %s: %s", self._plan.settings.lintol, error)
             return False
         return True
 

@@ -3,37 +3,25 @@
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, create_model, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cdm_jsonl._native import check_table_name
 from cdm_jsonl.dataset.names import OUTPUT_NAMES
-from cdm_jsonl.files.disk import user_path
+from cdm_jsonl.files.disk import as_text, user_path
 from cdm_jsonl.files.urls import public_name, require_local, resolve_folder
 from cdm_jsonl.files.user_modules import names_a_path
-from cdm_jsonl.options import SETTINGS, FileFormat, Option, PipelineSettings, as_mapping, as_names
+from cdm_jsonl.options import SETTINGS, FileFormat, MatchKeys, Option, PipelineSettings, as_mapping, as_names
 from cdm_jsonl.pipeline import compat
 from cdm_jsonl.pipeline.plan import Plan
 
 NCBI_PRESET = "cdm_jsonl.presets.ncbi_datasets"
 
 
-def _text(value: object) -> str:
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if not isinstance(value, str):
-        raise ValueError(f"Input should be a string or a path, not {type(value).__name__}")
-    return value.strip()
-
-
-def _folder(value: object) -> Path | str:
-    return resolve_folder(value if isinstance(value, os.PathLike) else _text(value))
-
-
 def _input_dir(value: object) -> str:
-    folder = _folder(value)
+    folder = resolve_folder(value)
     if isinstance(folder, Path) and not folder.is_dir():
         raise ValueError(f"Path does not point to a directory: {folder}")
     return str(folder)
@@ -41,7 +29,7 @@ def _input_dir(value: object) -> str:
 
 def _output_dir(value: object) -> Path | str:
     """The run creates it."""
-    folder = _folder(value)
+    folder = resolve_folder(value)
     if isinstance(folder, Path) and not os.path.isdir(folder):  # noqa: PTH112 (never raises)
         nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -61,7 +49,7 @@ def _dataset_name(name: str) -> str:
 
 def _module(value: object) -> str:
     """A dotted name, or an absolute path, which a change of working directory cannot affect."""
-    location = _text(value)
+    location = as_text(value)
     if not location:
         raise ValueError("String should have at least 1 character")
     return str(user_path(location).absolute()) if names_a_path(location) else location
@@ -70,7 +58,7 @@ def _module(value: object) -> str:
 def _entity_schemas(value: object) -> str | dict[str, Any]:
     if isinstance(value, Mapping):
         return dict(value)
-    location = _text(value)
+    location = as_text(value)
     is_package = any(Path(location).glob("__init__.py"))
     is_folder = location and not is_package and any(Path(location).glob("*.json"))
     if is_folder or (location.endswith(".json") and Path(location).is_file()):
@@ -87,15 +75,17 @@ def _file_glob(glob: str) -> str:
     return "/".join(steps)
 
 
+def _names(value: Any) -> Any:
+    return as_names(value) if isinstance(value, str | set | frozenset) else value
+
+
 def _lintol(value: object) -> Path:
-    require_local(location := _text(value), "The Lintol report", "file")
+    require_local(location := as_text(value), "The Lintol report", "file")
     return user_path(location).resolve()
 
 
 _Name = Annotated[str, Field(min_length=1)]
-_Names = Annotated[
-    list[_Name], BeforeValidator(lambda names: as_names(names) if isinstance(names, str | set | frozenset) else names)
-]
+_Names = Annotated[list[_Name], BeforeValidator(_names)]
 _Module = Annotated[str, PlainValidator(_module)] | None
 # The settings that need more than their option's type says.
 _TYPES: dict[str, Any] = {
@@ -108,7 +98,7 @@ _TYPES: dict[str, Any] = {
     "unique_keys": dict[_Name, Annotated[_Names, Field(min_length=1)]],
     "use_destination": _Name | None,
     "lintol": Annotated[Path, BeforeValidator(_lintol)] | None,
-    "log_config_file": Annotated[_Name, BeforeValidator(_text)] | None,
+    "log_config_file": Annotated[_Name, BeforeValidator(as_text)] | None,
     "storage_options": Annotated[dict[str, Any], Field(repr=False, exclude=True)],
 }
 
@@ -124,29 +114,24 @@ def _field(option: Option) -> Any:
     return annotation, Field(default, description=option.help, gt=option.gt, ge=option.ge, le=option.le)
 
 
-class _Base(BaseSettings, compat.SettingsMembers):
-    model_config = SettingsConfigDict(
-        frozen=True,
-        str_strip_whitespace=True,
-        hide_input_in_errors=True,  # the input may hold credentials
-        env_prefix="CDL_",
-    )
-
-
 if TYPE_CHECKING:
 
-    class _Fields(_Base):
+    class _Fields(BaseSettings, compat.SettingsMembers):
         def __getattr__(self, name: str) -> Any: ...
 
 else:
-    _Fields = create_model("_Fields", __base__=_Base, **{name: _field(option) for name, option in SETTINGS.items()})
+    _fields = {name: _field(option) for name, option in SETTINGS.items()}
+    _Fields = create_model("_Fields", __base__=(BaseSettings, compat.SettingsMembers), **_fields)
 
 
 class JsonlJsonschemaIngestSettings(_Fields):
     __doc__ = PipelineSettings.__doc__
+    # The input may hold credentials, so errors hide it.
+    model_config = SettingsConfigDict(
+        frozen=True, str_strip_whitespace=True, hide_input_in_errors=True, env_prefix="CDL_"
+    )
     # Not a field or a private attribute, so it is never compared, copied or pickled.
     __slots__ = ("_plan",)
-
     if TYPE_CHECKING:
 
         def __init__(self, **settings: Any) -> None: ...
@@ -174,8 +159,7 @@ class JsonlJsonschemaIngestSettings(_Fields):
             if "write_disposition" not in self.model_fields_set:  # its default depends on use_destination
                 del values["write_disposition"]
             object.__setattr__(self, "_plan", type(self)(**values).plan)
-        plan: Plan = self._plan
-        return plan
+        return cast(Plan, self._plan)
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
         for name, value in super().__repr_args__():
@@ -192,9 +176,7 @@ class NcbiDatasetsSettings(JsonlJsonschemaIngestSettings):
     transforms_module: ClassVar[str] = NCBI_PRESET  # type: ignore[misc]
     output_schemas_module: ClassVar[str] = NCBI_PRESET  # type: ignore[misc]
 
-    # NCBI's API writes snake_case keys and its data packages write camelCase.
-    match_keys: SETTINGS["match_keys"].type = "loose"  # type: ignore[valid-type]
-
+    match_keys: MatchKeys = "loose"  # NCBI's API writes snake_case keys, and its data packages camelCase
     if TYPE_CHECKING:
 
         def __init__(self, **settings: Any) -> None: ...
@@ -204,5 +186,4 @@ def plan_for(settings: object) -> Plan:
     """From our settings, or those of `cdm_data_loaders`."""
     if not isinstance(settings, JsonlJsonschemaIngestSettings):
         settings = JsonlJsonschemaIngestSettings(**compat.read_their_settings(settings, SETTINGS))
-    plan: Plan = settings.plan
-    return plan
+    return settings.plan

@@ -3,24 +3,20 @@
 Its arguments and its result can be pickled, so any process that has the user's modules can do a share of it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from cdm_jsonl._native import ERRORS, Source, digest
 from cdm_jsonl.dataset.log import PublishedFile
-from cdm_jsonl.files.folders import Folder, open_folder
+from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.preprocessors import FileItem, FilePreprocessFn, item_source, validate_md5_sidecar
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Counts, Part
+from cdm_jsonl.results.counts import Counts, Part
 
 
 @dataclass
@@ -53,7 +49,7 @@ def process_files(
     progress: Callable[[int, int], object] | None = None,
 ) -> Work:
     """Pre-process, validate and write `files`. `scratch` is an empty local folder, which the caller removes."""
-    folder = open_folder(plan.settings.input_dir, plan.options["storage_options"])
+    folder = plan.open(plan.settings.input_dir)
     prepared = prepare_files(plan, folder, files)
     job = plan.new_job(column_name) if column_name else plan.job
     counts, parts = job.write(

@@ -1,16 +1,13 @@
 """What a run found, as plain data. The summary, the HTML and the Lintol report read nothing else."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import ArrowSchema, CauseCounts, Counts, FileCounts
+from cdm_jsonl.results.counts import CauseCounts, Counts, FileCounts
+from cdm_jsonl.schema.documents import ArrowSchema
 
 TABLE = "records"
 """What the single-table functions call their one table."""

@@ -1,15 +1,10 @@
 """The limits past which a run is blocked and publishes no table."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from cdm_jsonl.options import Options
+from cdm_jsonl.results.counts import FileCounts
 from cdm_jsonl.results.wording import plural
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import FileCounts
 
 
 def has_limits(options: Options) -> bool:

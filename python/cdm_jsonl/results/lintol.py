@@ -1,7 +1,5 @@
 """A result as a Lintol report: one table per input file, and a bounded number of examples of each code."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -13,13 +11,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
+from cdm_jsonl._native import ERRORS, PRUNED, REJECTED, join_pointer, split_pointer
 from cdm_jsonl.files.outputs import FileKind, Output
 from cdm_jsonl.files.urls import is_url
 from cdm_jsonl.results.data import RunData
 from cdm_jsonl.results.summary import suggest_field
 from cdm_jsonl.results.wording import plural
-from cdm_jsonl.schema import pointers
 
 PROCESSOR = "cdm_jsonl/validate:1"
 KINDS = ("errors", "warnings", "informations")
@@ -176,7 +173,7 @@ def _warning(pointer: str, count: int, files: int, suggestion: str | None) -> Ro
 
 def _information(row: Row, headers: list[str]) -> Row:
     path = json.loads(row["path"])
-    pointer = "".join(f"/{pointers.escape(str(step))}" for step in path)
+    pointer = "".join(join_pointer("", str(step)) for step in path)
     item = _item("Cell" if path else "Row", row["line_no"], pointer, headers, row["value"])
     data = {"table": row["table_name"], "path": path}
     return _issue("pruned_value", f"Pruned {pointer or 'the whole record'}", item, [_item("Row", row["line_no"])], data)
@@ -196,7 +193,7 @@ def _issue(code: str, message: str, item: Row, context: list[Row], data: Row) ->
 def _item(
     kind: str, row: int | None, pointer: str = "", headers: Iterable[str] = (), content: str | None = None
 ) -> Row:
-    field = pointers.split(pointer)[:1]
+    field = split_pointer(pointer)[:1]
     column = next((number for number, header in enumerate(headers, 1) if [header] == field), None)
     return {
         "entity": {"type": kind, "location": {"row": row, "column": column}, "definition": pointer},

@@ -61,27 +61,24 @@ class Result(RunData):
         return Tables({name: load for name, load in self.loaders.items() if name != ERRORS})
 
     @cached_property
-    def _errors(self) -> Tables:
-        return Tables(self.loaders)
-
-    @property
     def rejected(self) -> pa.Table:
         """One row per rejected line or failed file."""
-        return self._side_table(self.tables, REJECTED)
+        return self._side_table(REJECTED)
 
-    @property
+    @cached_property
     def errors(self) -> pa.Table:
         """One row per message of `rejected.error_detail`, with its code, pointer and keyword."""
-        return self._side_table(self._errors, ERRORS)
+        return self._side_table(ERRORS)
 
-    @property
+    @cached_property
     def pruned(self) -> pa.Table:
         """One row per value that pruning removed."""
-        return self._side_table(self.tables, PRUNED)
+        return self._side_table(PRUNED)
 
-    def _side_table(self, tables: Tables, name: str) -> pa.Table:
+    def _side_table(self, name: str) -> pa.Table:
         import pyarrow as pa
 
+        tables = Tables(self.loaders) if name == ERRORS else self.tables
         return tables[name] if name in tables else pa.schema(self.schemas[name]).empty_table()
 
     def raise_if_rejected(self) -> Self:

@@ -1,28 +1,16 @@
 """What a result says about itself: counts, top causes, undeclared fields and advice. Here as text."""
 
-from __future__ import annotations
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from cdm_jsonl._native import PRUNED, fold_key
+from cdm_jsonl._native import PRUNED, fold_key, join_pointer, split_pointer
 from cdm_jsonl.files.kinds import matches_default_glob
 from cdm_jsonl.files.urls import public_name
+from cdm_jsonl.results.counts import CauseCounts
 from cdm_jsonl.results.data import RunData
-from cdm_jsonl.results.wording import (
-    describe_cause,
-    excerpt,
-    expected_value,
-    first_few,
-    option,
-    path_excerpt,
-    plural,
-    printable,
-)
-from cdm_jsonl.schema.pointers import escape
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import ArrowSchema, CauseCounts
+from cdm_jsonl.results.wording import describe_cause, excerpt, expected_value, path_excerpt, plural, printable
+from cdm_jsonl.schema.documents import ArrowSchema
 
 TOP = 8
 BAR_WIDTH = 10
@@ -85,22 +73,22 @@ class Summary:
             if cause["suggests_values_framing"]:
                 yield (
                     "Some input is a JSON array, pretty-printed, or has several objects on a line: "
-                    f"{option('framing', 'values', as_flag=flags)} loads it."
+                    f"{_spelled('framing', 'values', as_flag=flags)} loads it."
                 )
             elif cause["code"] == "invalid_utf8":
-                example = option("encoding", "cp1252", as_flag=flags)
+                example = _spelled("encoding", "cp1252", as_flag=flags)
                 yield f"If the text is not UTF-8, name its encoding, as in {example}."
         for cause, fraction in self.shares:
             if cause["keyword"] == "format" and fraction >= 0.5 and cause["lines"] > self.counts["loaded"]:
-                switch = option("ignore_formats", [expected_value(cause)], as_flag=flags)
+                switch = _spelled("ignore_formats", [expected_value(cause)], as_flag=flags)
                 yield f"If the format is stricter than you meant, {excerpt(switch)} switches it off."
         near_misses = [(field.pointer, field.suggestion) for field in self.undeclared]
         for cause, _ in self.shares:
             for key in cause["sample_keys"]:
-                pointer = f"{cause['path']}/{escape(key)}"
+                pointer = join_pointer(cause["path"], key)
                 near_misses.append((pointer, suggest_field(pointer, result.schemas.get(cause["table_name"]))))
         if any(near and near != pointer and fold_key(near) == fold_key(pointer) for pointer, near in near_misses):
-            yield f"{option('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
+            yield f"{_spelled('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
 
     def text(self) -> str:
         totals = [f"{count:,} {name}" for name, count in self.shown_counts()]
@@ -141,21 +129,33 @@ def _notes(result: RunData) -> Iterator[str]:
     if result.operation == "stage":
         yield f"Staged in {result.location}"
     if result.operation == "load" and result.row_counts:
-        shown = first_few([f"{excerpt(name)} {rows:,}" for name, rows in result.row_counts.items()], TABLES_SHOWN)
+        shown = _first_few([f"{excerpt(name)} {rows:,}" for name, rows in result.row_counts.items()], TABLES_SHOWN)
         yield f"Rows {'set aside in' if result.blocked_reasons else 'written to'} {result.location}: {shown}"
     if result.already_loaded:
         yield f"Skipped {plural(len(result.already_loaded), 'file')} already loaded"
     if result.unmatched_globs:
-        yield f"Nothing in the input folder matches {first_few(result.unmatched_globs, 3)}"
+        yield f"Nothing in the input folder matches {_first_few(result.unmatched_globs, 3)}"
     if result.missed_files:
-        missed = first_few(list(map(path_excerpt, result.missed_files)), 3)
+        missed = _first_few(list(map(path_excerpt, result.missed_files)), 3)
         yield f"Not matched by <table>/<file_glob>, so not read: {missed}"
         if any(path.count("/") > 1 and matches_default_glob(path) for path in result.missed_files):
             yield "The glob **/*.jsonl* includes subfolders"
     if pruned := result.row_counts.get(PRUNED):
         yield f"Pruned {plural(pruned, 'value')}"
     if result.skipped_files:
-        yield f"Not read: {first_few(list(map(path_excerpt, result.skipped_files)), 3)}"
+        yield f"Not read: {_first_few(list(map(path_excerpt, result.skipped_files)), 3)}"
+
+
+def _first_few(items: Sequence[str], limit: int) -> str:
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
+def _spelled(name: str, value: Any, *, as_flag: bool) -> str:
+    """An option as it is typed in Python, or on the command line."""
+    if not as_flag:
+        return f"{name}={json.dumps(value)}"
+    return f"--{name.replace('_', '-')} {value[0] if isinstance(value, list) else value}"
 
 
 def percent(fraction: float) -> str:
@@ -170,15 +170,15 @@ def suggest_field(pointer: str, schema: ArrowSchema | None) -> str | None:
 
     import pyarrow as pa
 
-    *parents, key = pointer.split("/")[1:]
+    *parents, key = split_pointer(pointer)
     node: Any = pa.struct(pa.schema(schema))
     for step in parents:
         if pa.types.is_struct(node):
-            node = next((field.type for field in node if escape(field.name) == step), pa.null())
+            node = next((field.type for field in node if field.name == step), pa.null())
         else:
             node = node.item_type if pa.types.is_map(node) else getattr(node, "value_type", pa.null())
     if not pa.types.is_struct(node):
         return None
-    neighbours = {fold_key(field.name): escape(field.name) for field in node}
+    neighbours = {fold_key(field.name): field.name for field in node}
     closest = get_close_matches(fold_key(key[:200]), neighbours, n=1, cutoff=0.8)
-    return "/".join(["", *parents, neighbours[closest[0]]]) if closest else None
+    return join_pointer(pointer.rpartition("/")[0], neighbours[closest[0]]) if closest else None

@@ -1,15 +1,10 @@
 """Friendly wording for summaries. `error_detail`, `errors` and schema exceptions keep python-jsonschema's."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from cdm_jsonl.schema.pointers import escape
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import CauseCounts, FileCounts
+from cdm_jsonl._native import join_pointer
+from cdm_jsonl.results.counts import CauseCounts, FileCounts
 
 _BY_CODE = {
     "invalid_utf8": "The line is not valid Unicode text",
@@ -97,18 +92,6 @@ def describe_failed_file(file: FileCounts) -> str:
     return printable(f"{file['path']} could not be read: {file['error']}")
 
 
-def first_few(items: Sequence[str], limit: int) -> str:
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
-
-
-def option(name: str, value: Any, *, as_flag: bool) -> str:
-    """An option as it is typed in Python, or on the command line."""
-    if not as_flag:
-        return f"{name}={json.dumps(value)}"
-    return f"--{name.replace('_', '-')} {value[0] if isinstance(value, list) else value}"
-
-
 def expected_value(cause: CauseCounts) -> Any:
     try:
         return json.loads(cause["expected"] or "null")
@@ -136,7 +119,7 @@ def cause_text(cause: CauseCounts) -> CauseText:
     if code == "does_not_fit":
         problem, example = "cannot be stored", ""
     elif keyword == "required" and isinstance(expected, str):
-        return CauseText(path_excerpt(f"{pointer}/{escape(expected)}"), "is missing")
+        return CauseText(path_excerpt(join_pointer(pointer, expected)), "is missing")
     elif keyword == "type" and expected:
         problem = "is not " + " or ".join(map(_type_name, expected if isinstance(expected, list) else [expected]))
     elif keyword in _BY_KEYWORD:

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, Unpack
 
 from cdm_jsonl._native import Schema
 from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
@@ -18,9 +18,13 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import pydantic
 
-    from cdm_jsonl._native import ArrowSchema
-
 SchemaLike: TypeAlias = "Mapping[str, Any] | str | os.PathLike[str] | type[pydantic.BaseModel]"
+
+
+class ArrowSchema(Protocol):
+    """For `pa.schema(...)`."""
+
+    def __arrow_c_schema__(self) -> object: ...
 
 
 class LoadedSchema(NamedTuple):

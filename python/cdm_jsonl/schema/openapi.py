@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from typing import Any
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
+from cdm_jsonl._native import join_pointer, split_pointer
 from cdm_jsonl.errors import UnresolvableJsonlSchemaRefError
-from cdm_jsonl.schema.pointers import escape, split
 
 DRAFT_2020_12 = "https://json-schema.org/draft/2020-12/schema"
 
@@ -25,7 +25,7 @@ def extract_schema(document: Any, uri: str, pointer: str, read: Callable[[str], 
     if not pointer:
         folder = "/definitions" if "swagger" in document else "/components/schemas"
         schemas = document
-        for step in split(folder):
+        for step in split_pointer(folder):
             schemas = schemas.get(step) if isinstance(schemas, dict) else None
         names = ", ".join(map(str, list(schemas)[:8])) if isinstance(schemas, dict) and schemas else "(none)"
         raise UnresolvableJsonlSchemaRefError(
@@ -55,7 +55,7 @@ class _Bundle:
             except OSError as error:
                 raise UnresolvableJsonlSchemaRefError(f"Unable to resolve $ref {uri!r}: {error}") from None
         node = self._documents[uri]
-        for step in split(unquote(pointer if pointer.startswith("/") or not pointer else f"/{pointer}")):
+        for step in split_pointer(unquote(pointer if pointer.startswith("/") or not pointer else f"/{pointer}")):
             members = node.items() if isinstance(node, dict) else enumerate(node if isinstance(node, list) else ())
             children = {str(key): child for key, child in members}
             if step not in children:
@@ -96,7 +96,7 @@ class _Bundle:
             name = unquote((pointer or uri).rpartition("/")[2])
             self._names[target] = f"{name}_{len(self._names)}" if name in self._names.values() else name
             self._pending.append(target)
-        return f"#/$defs/{quote(escape(self._names[target]))}"
+        return f"#/$defs{quote(join_pointer('', self._names[target]))}"
 
 
 def _with_numeric_bounds(schema: dict[str, Any]) -> dict[str, Any]:

@@ -3,8 +3,6 @@
 Only file names, the tasks' summaries and the hashes of unique keys pass through the JVM.
 """
 
-from __future__ import annotations
-
 import pickle
 import secrets
 import tempfile
@@ -16,8 +14,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from cdm_jsonl._native import merge_counts
 from cdm_jsonl.errors import PipelineError, needs_extra
-from cdm_jsonl.files.folders import open_folder
 from cdm_jsonl.files.urls import Redactor, is_url
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile
@@ -27,7 +25,6 @@ from cdm_jsonl.pipeline.runner import Run
 from cdm_jsonl.pipeline.settings import plan_for
 from cdm_jsonl.pipeline.work import Work, prepare_files, process_files
 from cdm_jsonl.spark.exchange import Exchange
-from cdm_jsonl.spark.shares import join_work, share_out
 
 with needs_extra("spark", "cdm_jsonl.spark"):
     from py4j.protocol import Py4JError  # type: ignore[import-untyped]
@@ -38,6 +35,8 @@ with needs_extra("spark", "cdm_jsonl.spark"):
 __all__ = ["run_jsonlines_pipeline"]
 
 _SHARE_BYTES = 2**30
+# Opening a file costs about as much as reading this many bytes of it.
+_OPENING_BYTES = 64 * 1024
 _KEY_BYTES = 16
 _KEYS_PER_BATCH = 2**20
 # In place of an entity: the "key" is a file whose keys could not be read, which must therefore not be loaded.
@@ -54,25 +53,19 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
         raise ValueError(f"partitions must be at least 1, not {partitions}")
     with ExitStack() as until_published:
 
-        def work_on_executors(
-            plan: Plan,
-            files: Sequence[InputFile],
-            scratch: Path,
-            column_name: ColumnName | None,
-        ) -> Work:
+        def work_on_executors(plan: Plan, files: Sequence[InputFile], scratch: Path, rename: ColumnName | None) -> Work:
             if not files:
-                return process_files(plan, files, scratch, column_name=column_name)
-            exchange = until_published.enter_context(Exchange.open(plan, scratch))
+                return process_files(plan, files, scratch, column_name=rename)
             try:
                 size = sum(file.size or 0 for file in files)
-                shares = share_out(files, partitions or max(_parallelism(spark), size // _SHARE_BYTES))
+                shares = _share_out(files, partitions or max(_parallelism(spark), size // _SHARE_BYTES))
                 threads = plan.options["threads"] or int(spark.conf.get("spark.task.cpus", "1") or 1)
-                tasks = _Tasks(Plan(plan.settings, plan.options | {"threads": threads}), shares, exchange, column_name)
-                work = join_work(tasks.run(spark))
+                plan = Plan(plan.settings, plan.options | {"threads": threads})
+                exchange = until_published.enter_context(Exchange.open(plan, scratch))
+                work = _join_work(_Tasks(plan, shares, exchange, rename).run(spark))
             except (Py4JError, PySparkException) as error:
-                redactor = Redactor(
-                    f"{plan.settings.input_dir} {plan.settings.output_dir}", plan.options["storage_options"]
-                )
+                urls = f"{plan.settings.input_dir} {plan.settings.output_dir}"
+                redactor = Redactor(urls, plan.options["storage_options"])
                 raise PipelineError(f"The Spark job failed: {redactor.describe(error)}") from None
             work.parts = exchange.receive(work.parts, scratch)
             return work
@@ -83,6 +76,26 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
 def _parallelism(spark: SparkSession) -> int:
     """Asked as a query, because a Spark Connect session has no `sparkContext`."""
     return spark.range(2**16).select(sql.spark_partition_id()).distinct().count()
+
+
+def _share_out(files: Sequence[InputFile], count: int) -> list[list[InputFile]]:
+    """At most `count` runs of neighbouring files, of about equal size. Neighbours keep the rows in order."""
+    weights = [(file.size or 0) + _OPENING_BYTES for file in files]
+    total, before = sum(weights), 0
+    shares = defaultdict(list)
+    for file, weight in zip(files, weights, strict=True):
+        shares[(before + weight // 2) * count // total].append(file)
+        before += weight
+    return list(shares.values())
+
+
+def _join_work(shares: Sequence[Work]) -> Work:
+    return Work(
+        merge_counts([share.counts for share in shares]),
+        [part for share in shares for part in share.parts],
+        [source for share in shares for source in share.sources],
+        [error for share in shares for error in share.load_errors],
+    )
 
 
 def _keys_by_share(orders: Iterable[pa.RecordBatch]) -> dict[int, dict[int, list[bytes]]]:
@@ -129,7 +142,7 @@ class _Tasks:
     def hash_keys(self, orders: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         settings = self.plan.settings
         self._require_folders()
-        folder = open_folder(settings.input_dir, self.plan.options["storage_options"])
+        folder = self.plan.open(settings.input_dir)
         for share in (share for batch in orders for share in batch["share"].to_pylist()):
             files = [file for file in self.shares[share] if file.table in settings.unique_keys]
             prepared = prepare_files(self.plan, folder, files)

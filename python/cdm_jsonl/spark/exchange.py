@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,11 +16,9 @@ import pyarrow.parquet as pq
 from cdm_jsonl._native import ERRORS
 from cdm_jsonl.dataset.names import HIDDEN_FOLDER
 from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder, open_folder
+from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.pipeline.plan import Plan
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Part
+from cdm_jsonl.results.counts import Part
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +47,7 @@ class Exchange:
             _remove(folder)
 
     def _folder(self) -> Folder:
-        return open_folder(self.plan.settings.output_dir, self.plan.options["storage_options"]).child(self.name)
+        return self.plan.open(self.plan.settings.output_dir).child(self.name)
 
     def require_shared(self) -> None:
         try:

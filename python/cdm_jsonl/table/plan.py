@@ -5,22 +5,20 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from cdm_jsonl._native import infer
 from cdm_jsonl.errors import UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
 from cdm_jsonl.files.sources import Inputs, SourceLike
 from cdm_jsonl.job import Entity, build_job
 from cdm_jsonl.options import Options, resolve
+from cdm_jsonl.results.counts import Counts
 from cdm_jsonl.results.data import TABLE, Operation
 from cdm_jsonl.results.gate import reasons_to_block
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result, TableLoader
 from cdm_jsonl.results.wording import describe_failed_file, plural
 from cdm_jsonl.schema.documents import SchemaLike, load_schema
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Counts
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 

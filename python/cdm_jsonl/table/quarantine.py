@@ -9,41 +9,27 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cdm_jsonl._native import REJECTED
+from cdm_jsonl._native import REJECTED, side_table_schema
 from cdm_jsonl.results.data import TABLE
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from cdm_jsonl._native import ArrowSchema
-
 BATCH_ROWS = 4096
 
 
-class QuarantineTable:
-    """A loader of one of the two tables."""
+def read_quarantine(path: Path, source_file: str, table: str) -> pa.RecordBatchReader:
+    import pyarrow as pa
 
-    def __init__(self, path: Path, source_file: str, table: str, schema: ArrowSchema) -> None:
-        self._path, self._source_file, self._table, self._schema = path, source_file, table, schema
+    columns = pa.schema(side_table_schema(table))
 
-    def __call__(self) -> pa.RecordBatchReader:
-        import pyarrow as pa
-
-        columns = pa.schema(self._schema)
-        return pa.RecordBatchReader.from_batches(
-            columns, (pa.RecordBatch.from_pylist(rows, schema=columns) for rows in self._batches())
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import pyarrow as pa
-
-        return QuarantineTable, (self._path, self._source_file, self._table, pa.schema(self._schema))
-
-    def _batches(self) -> Iterator[list[dict[str, Any]]]:
-        with self._path.open("rb") as file:
-            rows = (row for line in file for row in _rows(json.loads(line), self._source_file, self._table))
+    def batches() -> Iterator[pa.RecordBatch]:
+        with path.open("rb") as file:
+            rows = (row for line in file for row in _rows(json.loads(line), source_file, table))
             while batch := list(islice(rows, BATCH_ROWS)):
-                yield batch
+                yield pa.RecordBatch.from_pylist(batch, schema=columns)
+
+    return pa.RecordBatchReader.from_batches(columns, batches())
 
 
 def _rows(entry: dict[str, Any], source_file: str, table: str) -> list[dict[str, Any]]:

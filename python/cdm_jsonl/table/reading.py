@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from cdm_jsonl.errors import RejectedError
 from cdm_jsonl.files.sources import Inputs, SourceLike
 from cdm_jsonl.options import InferOptions, ReadOptions, resolve, takes
 from cdm_jsonl.results.data import TABLE
-from cdm_jsonl.results.result import Result, TableLoader
+from cdm_jsonl.results.result import Result
 from cdm_jsonl.results.wording import describe_failed_file
 from cdm_jsonl.schema.documents import SchemaLike
-from cdm_jsonl.table.plan import TablePlan, infer_from
+from cdm_jsonl.table.plan import AnyResult, TablePlan, infer_from
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,10 +47,7 @@ def read(source: SourceLike, schema: SchemaLike | None = None, **options: Unpack
         schema: A dict, a JSON or YAML file, `api.yaml#/components/schemas/X`, or a pydantic model.
             Without one, it is inferred from every line.
     """
-    plan = TablePlan("read", source, schema, options)
-    with plan.progress() as progress:
-        counts, tables = plan.job.collect(plan.inputs.take(), progress=progress)
-    return plan.result(TableResult, counts, _in_memory(tables))
+    return _collect(TablePlan("read", source, schema, options), TableResult, keep_rows=True)
 
 
 @takes(ReadOptions)
@@ -61,10 +57,7 @@ def check(source: SourceLike, schema: SchemaLike | None = None, **options: Unpac
     In a test, `check(path, schema).raise_if_rejected()` fails with a readable summary.
     A schema with no table layout, such as one for an array, gives the JSON Schema verdict alone.
     """
-    plan = TablePlan("check", source, schema, options)
-    with plan.progress() as progress:
-        counts, tables = plan.job.collect(plan.inputs.take(), keep_rows=False, progress=progress)
-    return plan.result(Result, counts, _in_memory(tables))
+    return _collect(TablePlan("check", source, schema, options), Result, keep_rows=False)
 
 
 @takes(InferOptions)
@@ -81,8 +74,11 @@ def infer_schema(source: SourceLike, **options: Unpack[InferOptions]) -> dict[st
     return schema
 
 
-def _in_memory(tables: Mapping[str, ArrowTable]) -> dict[str, TableLoader]:
-    return {name: _HeldTable(table) for name, table in tables.items() if name == TABLE or table.num_rows}
+def _collect(plan: TablePlan, kind: type[AnyResult], *, keep_rows: bool) -> AnyResult:
+    with plan.progress() as progress:
+        counts, tables = plan.job.collect(plan.inputs.take(), keep_rows=keep_rows, progress=progress)
+    loaders = {name: _HeldTable(table) for name, table in tables.items() if name == TABLE or table.num_rows}
+    return plan.result(kind, counts, loaders)
 
 
 class _HeldTable:

@@ -10,6 +10,7 @@ from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
 from cdm_jsonl.errors import RejectedError
 from cdm_jsonl.files.sources import SourceLike
 from cdm_jsonl.options import ReadOptions, ScanOptions, takes
+from cdm_jsonl.results.counts import Counts
 from cdm_jsonl.results.data import SIDE_TABLES, TABLE
 from cdm_jsonl.results.result import Result
 from cdm_jsonl.results.wording import describe_error, plural
@@ -19,7 +20,7 @@ from cdm_jsonl.table.plan import TablePlan
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from cdm_jsonl._native import ArrowTable, Counts
+    from cdm_jsonl._native import ArrowTable
 
 TableCallback = Callable[["pa.Table"], object]
 _NEED_ALL_ROWS = {
@@ -31,19 +32,16 @@ _NEED_ALL_ROWS = {
 class Chunks:
     """One pass of the engine, a chunk's tables at a time. `result` is set when the last has been taken."""
 
-    result: Result
-
     def __init__(self, plan: TablePlan, *, keep_rows: bool = True) -> None:
         self._plan = plan
         self._keep_rows = keep_rows
         self.progress = plan.progress()
 
     def __iter__(self) -> Iterator[dict[str, ArrowTable]]:
-        with self.progress:
-            stream = self._plan.job.stream(self._plan.inputs.take(), keep_rows=self._keep_rows, progress=self.progress)
-            with closing(stream):
-                yield from stream
-                counts = cast("Counts", stream.counts)
+        stream = self._plan.job.stream(self._plan.inputs.take(), keep_rows=self._keep_rows, progress=self.progress)
+        with self.progress, closing(stream):
+            yield from stream
+        counts = cast(Counts, stream.counts)
         self.result = self._plan.result(Result, counts, dict.fromkeys(counts["row_counts"].keys() & SIDE_TABLES, _gone))
 
 

@@ -1,33 +1,33 @@
 """`stage_batch` and `verify_batch`: split a batch's raw lines in two, under a manifest that says if it may be used."""
 
-from __future__ import annotations
-
+import hashlib
 import json
 import os
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Unpack
+from typing import IO, Any, Unpack
 
 from cdm_jsonl._native import ERRORS, REJECTED
 from cdm_jsonl.errors import BatchNotReadyError
 from cdm_jsonl.files.disk import make_folder, sync_file, user_path
+from cdm_jsonl.files.finder import File
 from cdm_jsonl.files.folders import LocalFolder
-from cdm_jsonl.files.locations import File
 from cdm_jsonl.files.sources import Inputs
 from cdm_jsonl.files.streams import BLOCK_BYTES
 from cdm_jsonl.files.urls import public_name, require_local
 from cdm_jsonl.job import Entity, build_job
 from cdm_jsonl.options import StageOptions, resolve, takes
+from cdm_jsonl.results.counts import Counts
 from cdm_jsonl.results.data import TABLE
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result
 from cdm_jsonl.schema.documents import SchemaLike, load_schema
-from cdm_jsonl.table.quarantine import QuarantineTable
-
-if TYPE_CHECKING:
-    from cdm_jsonl._native import Counts, Staged
+from cdm_jsonl.table.quarantine import read_quarantine
 
 SOURCE, ACCEPTED, QUARANTINE, MANIFEST = "source.bin", "accepted.jsonl", "quarantine.jsonl", "manifest.json"
 STAGED_FILES = (SOURCE, ACCEPTED, QUARANTINE, MANIFEST)
@@ -60,9 +60,6 @@ def stage_batch(
     and quarantines blank lines, NaN, repeated keys and values that are not objects.
     `source` is one uncompressed file, and `max_line_bytes` counts a line's newline.
     """
-    import hashlib
-    import shutil
-
     started = time.monotonic()
     resolved = resolve(options)
     record_check = resolved["record_check"]
@@ -96,7 +93,7 @@ def stage_batch(
             raise OSError(f"Cannot read {folder / SOURCE}: {error}")
         # With nothing in quarantine the two files are the same bytes, which `verify_batch` confirms.
         source_sha256 = _sha256(folder / SOURCE) if staged["quarantined_lines"] else staged["accepted_sha256"]
-        manifest = versions | _verdict(counts, staged, source_sha256)
+        manifest: dict[str, Any] = versions | _verdict(counts, staged, source_sha256)
         _write_manifest(manifest, folder)
     except BaseException:
         shutil.rmtree(folder)  # made just above; a retry can then use the same name
@@ -109,9 +106,7 @@ def stage_batch(
     return StagedBatch(
         operation="stage",
         engine_counts=counts,
-        loaders={
-            table: QuarantineTable(quarantine, source_name, table, job.schemas[table]) for table in (REJECTED, ERRORS)
-        },
+        loaders={table: partial(read_quarantine, quarantine, source_name, table) for table in (REJECTED, ERRORS)},
         schemas=job.schemas,
         blocked_reasons=[_BATCH_REASONS[reason] for reason in manifest["batch_reasons"]],
         artifacts={name: str(folder / name) for name in STAGED_FILES},
@@ -146,8 +141,6 @@ def verify_batch(out_dir: str | os.PathLike[str]) -> Path:
 
 
 def _preserve(inputs: Inputs, target: Path) -> None:
-    import shutil
-
     item = inputs.items[0]
     if isinstance(item, File) and item.folder.fs is None and item.entry.error is None:
         shutil.copyfile(item.path, target)
@@ -157,12 +150,12 @@ def _preserve(inputs: Inputs, target: Path) -> None:
     sync_file(target)
 
 
-def _verdict(counts: Counts, staged: Staged, source_sha256: str) -> dict[str, Any]:
+def _verdict(counts: Counts, staged: Mapping[str, Any], source_sha256: str) -> dict[str, Any]:
     lines, quarantined = counts["files"][0]["lines"], staged["quarantined_lines"]
     reasons = ["empty_batch"] if not lines else ["invalid_records"] if quarantined else []
     accepted_lines: list[int] = []
-    for run in _runs_between(quarantined, lines):
-        accepted_lines += run
+    for before, after in pairwise([0, *quarantined, lines + 1]):
+        accepted_lines += range(before + 1, after)
     return {
         "source_sha256": source_sha256,
         "source_lines": lines,
@@ -177,10 +170,6 @@ def _verdict(counts: Counts, staged: Staged, source_sha256: str) -> dict[str, An
     }
 
 
-def _runs_between(excluded: list[int], last: int) -> Iterator[range]:
-    return (range(before + 1, after) for before, after in zip([0, *excluded], [*excluded, last + 1], strict=True))
-
-
 def _write_manifest(manifest: dict[str, Any], folder: Path) -> None:
     # One key to a line: `indent` would put each of millions of line numbers on a line of its own.
     members = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
@@ -188,7 +177,5 @@ def _write_manifest(manifest: dict[str, Any], folder: Path) -> None:
 
 
 def _sha256(path: Path) -> str:
-    import hashlib
-
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
