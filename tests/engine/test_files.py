@@ -6,6 +6,8 @@ import lzma
 import struct
 import zlib
 from functools import partial
+from itertools import pairwise
+from random import Random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +15,7 @@ import pytest
 import zstandard
 
 import cdm_jsonl as cj
+from cdm_jsonl import _native
 from engine.loading import ITEM, codes, collect, column, ids, jsonl, native_job, native_sources, read
 
 COMPRESSORS = {
@@ -195,3 +198,18 @@ def test_files_load_in_path_order_and_no_line_spans_two(tmp_path):
     result = cj.read(tmp_path, ITEM, threads=4, provenance=True)
     assert ids(result) == list(range(300))
     assert column(result.table, "_line_no") == [1] * 300
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_merged_counts_of_any_split_are_those_of_one_run(seed):
+    chance = Random(seed)
+    lines = ['{"id": 1}', '{"id": "x"}', "{}", '{"Id": 1}', '{"id": 2, "a": 1}', '{"id": 3, "b": 1}', "[{}]", "{", ""]
+    sources = native_sources(*("\n".join(chance.choices(lines, k=chance.randrange(6))) for _ in range(12)))
+    cuts = [0, *sorted(chance.sample(range(1, 12), 3)), 12]
+    job = native_job()
+    merged = _native.merge_counts([job.collect(sources[start:end])[0] for start, end in pairwise(cuts)])
+    whole = job.collect(sources)[0]
+
+    assert len(whole["causes"]) > 3
+    assert merged == whole
+    assert list(merged["undeclared"]["t"]) == list(whole["undeclared"]["t"])

@@ -1,10 +1,6 @@
 """The examples in the README, the manual and the notebook are run, in a copy of examples/."""
 
-import os
-import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import nbclient
@@ -12,42 +8,56 @@ import nbformat
 import pytest
 
 from common import REPO
+from manual import NEEDS_SERVERS, PAGES, blocks, copy_examples, run_block, shell
 
-MANUAL = [f"docs/{page}.md" for page in ("python", "commands", "gate", "pruning", "lintol")]
+SPECS = "specs/pipelines/jsonlines_jsonschema"
+PRESET = "python/cdm_jsonl/presets/ncbi_datasets"
+DERIVE = "python scripts/derive_ncbi_schemas.py datasets.openapi.yaml\n"
 
 
 @pytest.fixture(autouse=True)
 def examples(tmp_path):
-    # A page may name a file as from within examples/ or as from the repository's root.
-    shutil.copytree(REPO / "examples", tmp_path, dirs_exist_ok=True)
-    shutil.copytree(REPO / "examples", tmp_path / "examples")
+    copy_examples(tmp_path)
 
 
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```$", (REPO / page).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    )
+def provide_what_the_page_assumes(page):
+    if page == "docs/output.md":
+        shell("cdm-jsonl load -i soil/input -m soil/schemas -o out --dataset-name soil").check_returncode()
+    if page == "docs/pipeline.md":
+        shutil.copytree(REPO / SPECS / "presets/ncbi_datasets/01_valid_and_filtered/input", "downloads")
+        for name in ("tests", "specs"):
+            shutil.copytree(REPO / name, name)
+        shutil.copy(REPO / "pyproject.toml", ".")
+        Path("env").mkdir()
+        Path("env/settings.toml").write_text("threads = 1")
 
 
-@pytest.mark.parametrize("page", ["README.md", *(page for page in MANUAL if page != "docs/commands.md")])
-def test_python_blocks_run(page):
-    code = blocks(page, "python")
-    assert code
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page != NEEDS_SERVERS])
+def test_the_examples_run_and_print_what_they_show(page):
+    provide_what_the_page_assumes(page)
     namespace = {}
-    for number, block in enumerate(code, 1):
-        exec(compile(block, f"{page}, block {number}", "exec"), namespace)
+    for language, code in blocks(page):
+        if code != DERIVE:  # the next test has its input
+            run_block(language, code, namespace)
 
 
-@pytest.mark.parametrize("page", [page for page in MANUAL if page != "docs/python.md"])
-def test_console_blocks_print_what_they_show(page):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    sessions = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE)
-    assert sessions
-    for command, shown in sessions:
-        done = subprocess.run(
-            command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env={**os.environ, "PATH": path}
-        )
-        assert done.stdout.decode() == shown, command
+def test_the_presets_schemas_are_what_the_documented_command_derives(shared_data):
+    assert ("sh", DERIVE) in blocks("docs/pipeline.md")
+    shutil.copy(shared_data / "ncbi" / "datasets.openapi.yaml", ".")
+    shutil.copytree(REPO / "scripts", "scripts")
+    Path(PRESET).mkdir(parents=True)
+    run_block("sh", DERIVE, {})
+    for name in ("annotation_report.schema.json", "dataset_report.schema.json"):
+        assert Path(PRESET, name).read_bytes() == (REPO / PRESET / name).read_bytes()
+
+
+def test_the_pipelines_example_hooks_load_the_example_data():
+    [hooks] = [code for _, code in blocks("docs/pipeline.md") if "TABLE_TRANSFORMS" in code]
+    Path("hooks.py").write_text(hooks)
+    modules = "--preprocessors-module hooks.py --transforms-module hooks.py --output-schemas-module hooks.py"
+    done = shell(f"cdm-jsonl load -i soil/input -m soil/schemas -o out --dataset-name soil {modules}")
+    assert done.returncode == 0
+    assert "taxa " in done.stdout
 
 
 def test_the_notebook_runs():

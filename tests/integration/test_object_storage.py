@@ -17,6 +17,7 @@ import pytest
 import yaml
 
 import cdm_jsonl as cj
+from fronts.test_finder import GLOBS, NAMES
 from integration.store import Proxy
 
 
@@ -60,6 +61,18 @@ def test_a_run_between_urls_equals_a_local_one(project, bucket):
     assert result.rejected == local.rejected
     assert pq.read_table(io.BytesIO(bucket.read("out/errors.parquet"))) == local.errors
     assert report(bucket)["ingested_files"] == project.report()["ingested_files"]
+
+
+def test_a_glob_gives_the_files_that_it_gives_on_a_disk(remote, bucket):
+    for number, name in enumerate(NAMES):
+        bucket.put(f"in/events/{name}", remote.lines(number))
+    bucket.put("in/events/x/", b"")  # as some tools mark a folder
+    bucket.put("in/events_old/a.jsonl", remote.lines(99))
+
+    for pattern, names in GLOBS.items():
+        read = cj.read(f"{bucket.url}/in/events/{pattern}", remote.schemas["events"], storage_options=bucket.options())
+        loaded = remote.run(file_glob=pattern, write_disposition="append").tables["events"]
+        assert read.table["id"].to_pylist() == loaded["id"].to_pylist() == list(map(NAMES.index, names)), pattern
 
 
 def test_later_runs_add_new_files_and_replace_rebuilds(remote, bucket):

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import cdm_jsonl as cj
+from manual import NEEDS_SERVERS, blocks, copy_examples, run_block
 
 RETRIED = """
     import os
@@ -22,6 +23,10 @@ RETRIED = """
 
     TABLE_TRANSFORMS = {"events": fail_once}
 """
+
+
+# PySpark leaves the socket of each `collect` for the garbage collector to close.
+pytestmark = pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
 
 
 @pytest.fixture(scope="module")
@@ -267,3 +272,18 @@ def test_spark_reads_the_tables_back(project, run_on_spark, spark):
         rows = spark.read.parquet(str(project.dataset / table)).orderBy(order).collect()
         assert [row.asDict(recursive=True) for row in rows] == result.tables[table].to_pylist(maps_as_pydicts="strict")
     assert spark.read.parquet(str(project.dataset / "_load_info")).first().loads_ids == result.loads_ids
+
+
+def test_the_manuals_examples_of_dlt_object_storage_and_spark(spark, bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copy_examples(tmp_path)
+    bucket.fs.mkdir("raw")
+    for path in (tmp_path / "soil" / "input").glob("*/*.jsonl"):
+        bucket.fs.pipe_file(f"raw/soil/{path.parent.name}/{path.name}.gz", gzip.compress(path.read_bytes()))
+    namespace = {"cj": cj, "spark": spark, **bucket.options()}
+    for language, code in blocks(NEEDS_SERVERS):
+        run_block(language, code, namespace)
+
+    assert pq.read_table(tmp_path / "lake" / "soil" / "samples").num_rows == 4
+    assert cj.open_dataset("s3://lake/soil", namespace["options"])["samples"].num_rows == 4
+    assert namespace["rejected"].count() == 4

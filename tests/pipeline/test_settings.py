@@ -221,3 +221,28 @@ def test_settings_of_the_replaced_pipeline_are_read_by_attribute(project):
     assert project.ids() == [1]
     assert (result.dataset_name, result.has_failed_jobs) == ("lab", False)
     assert result.pipeline.pipeline_name == "jsonlines_jsonschema"
+
+
+def test_building_settings_writes_nothing_and_the_run_makes_the_folder(project):
+    before = project.snapshot(project.root)
+    settings = project.settings(output_dir=project.output / "deep", lintol=project.root / "reports" / "a.json")
+    assert project.snapshot(project.root) == before
+    cj.run_jsonlines_pipeline(settings)
+    assert (project.output / "deep" / "report.txt").exists()
+
+
+def test_a_run_uses_the_hooks_that_were_loaded_when_the_settings_were_built(project):
+    project.put("events/a.jsonl", 1)
+    path = project.hooks("TABLE_TRANSFORMS = {'events': lambda record: {'events': [{'id': -record['id']}]}}")
+    settings = project.settings()
+    path.unlink()
+    assert cj.run_jsonlines_pipeline(settings).tables["events"]["id"].to_pylist() == [-1]
+
+
+def test_a_changed_copy_is_checked_before_it_runs(project):
+    project.put("events/a.jsonl", 1)
+    settings = project.settings()
+    with pytest.raises(ValidationError, match="plain folder name"):
+        cj.run_jsonlines_pipeline(settings.model_copy(update={"dataset_name": "../up"}))
+    moved = settings.model_copy(update={"output_dir": str(project.root / "other")})
+    assert cj.run_jsonlines_pipeline(moved).location == str(project.root / "other" / "lab")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import cdm_jsonl as cj
+from cdm_jsonl import options
 from stored.format1_runs import FOLDER, INPUT, SETTINGS, run, upload_input
 
 BIG = 2**53 + 1
@@ -129,3 +130,11 @@ def test_the_stored_types_are_kept():
     samples = cj.open_dataset(FOLDER / "datasets" / "plain")["samples"]
     taxa = pa.list_(pa.field("item", pa.string(), nullable=False))
     assert samples.schema.types == [pa.int64(), pa.date32(), pa.float64(), taxa]
+
+
+def test_an_option_of_a_later_release_counts_only_once_it_is_set(memory, output, monkeypatch):
+    later = options.SETTINGS["exit_zero"]._replace(shapes_rows=True)
+    monkeypatch.setitem(options.SETTINGS, "exit_zero", later)
+    assert len(run("plain", output).already_loaded) == 3
+    with pytest.raises(cj.PipelineError, match="the options that shape its rows"):
+        run("plain", output, exit_zero=True)

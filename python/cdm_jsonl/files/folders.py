@@ -260,7 +260,10 @@ class RemoteFolder(Folder):
         def is_entered(folder: str) -> bool:
             return not folder or (is_entered(folder.rpartition("/")[0]) and enter(Entry(folder, True)))
 
-        entries = self._list("", lambda path, detail: self.fs.find(path, detail=detail, prefix=prefix).values())
+        find = partial(self.fs.find, prefix=prefix.rstrip("."))  # MinIO refuses the prefix "."
+        entries = []
+        with suppress(FileNotFoundError):  # no such bucket
+            entries = self._list("", lambda path, detail: find(path, detail=detail).values())
         return (entry for entry in entries if not entry.is_folder and is_entered(entry.name.rpartition("/")[0]))
 
     def _list(self, name: str, request: Callable[..., Iterable[dict[str, Any]]]) -> list[Entry]:
