@@ -6,6 +6,7 @@ An option is an annotation: its name, its type, and an `Option` with the rest. E
 import inspect
 import json
 import operator
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from functools import wraps
@@ -278,10 +279,11 @@ def as_names(names: Collection[str] | None) -> list[str]:
 
 
 def as_mapping(option: Option, text: str) -> dict[str, Any]:
-    """From a JSON object, or `key=value` pairs with commas between. The error omits the text, which may be secret."""
+    """From a JSON object, or pairs such as `a=b,c="d,e"`. The error omits the text, which may be secret."""
     try:
         if text.lstrip().startswith("{"):
             return dict(json.loads(text))
-        return dict(pair.split("=", 1) for pair in as_names(text))
+        pairs = (pair.split("=", 1) for pair in re.findall(r'(?:"[^"]*"|[^,])+', "" if text == "null" else text))
+        return {key.strip(): value.strip().strip('"') for key, value in pairs}
     except ValueError:
         raise ValueError(f"must be {option.metavar}, or JSON") from None

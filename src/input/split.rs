@@ -105,7 +105,8 @@ impl Splitter {
                         self.emit(end, self.line, spans);
                         self.line += 1;
                     }
-                    (self.start, self.after_cr) = (end + 1, bytes[end] == b'\r');
+                    self.start = end + 1;
+                    self.after_cr = bytes[end] == b'\r';
                 }
             }
             Framing::Values => (from..bytes.len()).for_each(|at| self.scan_value_byte(bytes[at], at, spans)),
@@ -140,7 +141,9 @@ impl Splitter {
         if let Some(line) = self.values.open_since.take() {
             self.emit(end, line, spans);
         }
-        (self.values.depth, self.values.in_string, self.values.escaped) = (0, false, false);
+        self.values.depth = 0;
+        self.values.in_string = false;
+        self.values.escaped = false;
     }
 
     /// Tracks strings and brackets only. The parser judges each value.
@@ -165,7 +168,8 @@ impl Splitter {
         let restarts =
             byte == b'{' && state.last_token_line < self.line && !matches!(state.last_token, b':' | b',' | b'[');
         if !is_space {
-            (state.last_token, state.last_token_line) = (byte, self.line);
+            state.last_token = byte;
+            state.last_token_line = self.line;
         }
         if ends_scalar || restarts {
             self.end_value(at, spans);

@@ -20,7 +20,11 @@ pub fn within_error_budget<T>(collect: impl FnOnce() -> T) -> Option<T> {
     LEFT.set(Some(MAX_ERRORS));
     let outcome = catch_unwind(AssertUnwindSafe(collect));
     LEFT.set(None);
-    outcome.map_or_else(|cause| if cause.is::<Exhausted>() { None } else { resume_unwind(cause) }, Some)
+    match outcome {
+        Ok(value) => Some(value),
+        Err(cause) if cause.is::<Exhausted>() => None,
+        Err(cause) => resume_unwind(cause),
+    }
 }
 
 pub(super) fn count_error() {

@@ -4,7 +4,9 @@ import functools
 import glob
 import gzip
 import http.server
+import os
 import random
+import tarfile
 import threading
 import uuid
 from pathlib import Path
@@ -115,9 +117,42 @@ def test_a_glob_follows_links_to_folders_but_not_in_circles_and_a_folder_follows
     assert (ids(result), result.skipped_files) == ([1], ["in/t/linked", "in/t/loop"])
 
 
-def test_a_glob_over_http():
+def test_a_folder_that_cannot_be_listed_is_a_failed_file_unless_it_is_the_disks_own(monkeypatch):
+    def scandir(path, scandir=os.scandir):
+        if str(path).endswith(("locked", "lost+found")):  # the tests may run as root, whom no mode keeps out
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    for folder in ("open", "locked", "lost+found"):
+        write(f"in/{folder}/a.jsonl", {"id": 1})
+    monkeypatch.setattr(os, "scandir", scandir)
+    result = cj.read("in/**/*.jsonl", SCHEMA)
+    assert (ids(result), [file["path"] for file in result.failed_files]) == ([1], ["in/locked"])
+
+
+def test_an_archive_made_from_the_working_folder():
     write_tree()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory="in")
+    with tarfile.open("t.tar", "w") as archive:
+        archive.add("in/t", ".")
+    assert ids(cj.read("tar://**/*.jsonl::t.tar", SCHEMA, threads=1)) == list(map(NAMES.index, GLOBS["**/*.jsonl"]))
+
+
+def test_a_folder_behind_a_driver_that_drops_the_last_slash(tmp_path):
+    write("in/a.jsonl", {"id": 1})
+    assert cj.read(f"local://{tmp_path}/in", SCHEMA).files[0]["path"] == f"file://{tmp_path}/in/a.jsonl"
+
+
+class HomePageForAnyPath(http.server.SimpleHTTPRequestHandler):
+    def send_error(self, code, message=None):
+        self.send_response(302)
+        self.send_header("Location", "/")
+        self.end_headers()
+
+
+@pytest.mark.parametrize("server_kind", [http.server.SimpleHTTPRequestHandler, HomePageForAnyPath])
+def test_a_glob_over_http(server_kind):
+    write_tree()
+    handler = functools.partial(server_kind, directory="in")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:

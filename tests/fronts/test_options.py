@@ -124,6 +124,7 @@ def test_a_setting_means_the_same_as_a_keyword_a_flag_and_a_variable(name, monke
             {"unique_keys": {"sites": ["site_id"], "samples": ["ph"]}},
         ),
         ("--storage-options a=1,b=x=y", {"storage_options": {"a": "1", "b": "x=y"}}),
+        ('--storage-options a="b,c",d="e"', {"storage_options": {"a": "b,c", "d": "e"}}),
         ("--provenance yes --json-fallback=0", {"provenance": True, "json_fallback": False}),
         ("--provenance --no-provenance --progress null", {"provenance": False, "progress": None}),
     ],

@@ -2,12 +2,16 @@
 
 import json
 import resource
+import subprocess
+import tempfile
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from cdm_jsonl import cli
-from fronts.support import SCHEMA, names_in, run_process, write
+from fronts.support import COMMAND, SCHEMA, names_in, run_process, write
 
 COMMANDS = [["infer", "a.jsonl", "-o"], ["check", "a.jsonl", "--lintol"]]
 
@@ -40,6 +44,22 @@ def test_an_output_may_be_a_pipe(command):
     done = run_process(*command, "stdout")
     assert (done.returncode, Path("stdout").is_symlink()) == (0, True)
     assert json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_standard_output_is_written_where_it_stands(command):
+    Path("stdout").symlink_to("/dev/stdout")
+    with tempfile.TemporaryFile() as file:
+        subprocess.run([*COMMAND, *command, "stdout"], stdout=file, check=True)
+        file.seek(0)
+        assert json.load(file)
+
+
+def test_a_table_that_only_resembles_a_side_file_is_kept():
+    theirs = pa.table({name: ["x"] for name in ("mine", "table_name", "source_file", "line_no")})
+    pq.write_table(theirs, "a.rejected.parquet")
+    assert cli.run(["convert", "a.jsonl", "-o", "a.parquet"]) == 2
+    assert pq.read_table("a.rejected.parquet") == theirs
 
 
 def test_a_file_that_a_glob_matched_is_not_overwritten(capsys):

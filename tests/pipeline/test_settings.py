@@ -239,10 +239,20 @@ def test_a_run_uses_the_hooks_that_were_loaded_when_the_settings_were_built(proj
     assert cj.run_jsonlines_pipeline(settings).tables["events"]["id"].to_pylist() == [-1]
 
 
-def test_a_changed_copy_is_checked_before_it_runs(project):
+def test_a_changed_copy_is_checked_and_a_plain_one_ignores_a_later_environment(project, monkeypatch):
     project.put("events/a.jsonl", 1)
     settings = project.settings()
     with pytest.raises(ValidationError, match="plain folder name"):
-        cj.run_jsonlines_pipeline(settings.model_copy(update={"dataset_name": "../up"}))
-    moved = settings.model_copy(update={"output_dir": str(project.root / "other")})
-    assert cj.run_jsonlines_pipeline(moved).location == str(project.root / "other" / "lab")
+        settings.model_copy(update={"dataset_name": "../up"})
+    cj.run_jsonlines_pipeline(settings)
+    monkeypatch.setenv("CDL_WRITE_DISPOSITION", "replace")
+    for twin in (settings.model_copy(), pickle.loads(pickle.dumps(settings))):
+        assert cj.run_jsonlines_pipeline(twin).already_loaded == ["events/a.jsonl"]
+
+
+def test_a_subclass_with_its_own_default_keeps_the_check(project):
+    class LabSettings(cj.JsonlJsonschemaIngestSettings):
+        dataset_name: str = "lab"
+
+    with pytest.raises(ValidationError, match="plain folder name"):
+        LabSettings(**project.values(dataset_name="../up"))

@@ -37,8 +37,6 @@ def check(sources: list[str], schema: str | None, json: bool, quiet: bool, linto
     _guard_lintol(lintol, sources)
     plan = TablePlan("check", _with_stdin(sources), schema, options)
     if lintol is not None:
-        import pyarrow as pa
-
         from cdm_jsonl.results.lintol import LintolReport, write_report
 
         report = LintolReport(LINTOL_EXAMPLES)
@@ -50,7 +48,7 @@ def check(sources: list[str], schema: str | None, json: bool, quiet: bool, linto
             _print_findings(chunk[ERRORS], as_json=json)
         for name in SIDE_TABLES:
             if lintol is not None and name in chunk:
-                report.add(name, pa.table(chunk[name]).to_batches())
+                report.add(name, chunk[name])
 
     result = chunks.result
     if lintol is not None:

@@ -111,9 +111,7 @@ class DatasetTransaction(ABC):
         try:
             self.folder.remove(superseded)
         except OSError as error:
-            logger.warning(
-                "The load is committed, but the next run will have to remove the parts it replaced: %s", error
-            )
+            logger.warning("The load is committed, and the next run will remove the parts that it replaced: %s", error)
         return Publication([self.load_id], self.folder.location, table_loaders(self.folder, published, load.schemas))
 
     @abstractmethod

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, NamedTuple
 
 from cdm_jsonl._native import Source
@@ -55,9 +55,7 @@ class Glob:
     pattern matches the folder that is searched.
     """
 
-    def __init__(
-        self, pattern: str, *, ignore_case: bool = False, is_data: Callable[[str], bool] | None = None
-    ) -> None:
+    def __init__(self, pattern: str, is_data: Callable[[str], bool] | None = None, ignore_case: bool = False) -> None:
         steps = [step for step in pattern.split("/") if step not in ("", ".")]
         names_files = bool(steps) and not pattern.endswith("/")
         if names_files and steps[-1] == "**":
@@ -67,7 +65,7 @@ class Glob:
         self._matchers = [re.compile(fnmatch.translate(step), re.I if ignore_case else 0).match for step in steps]
         self._is_data = is_data
         self._done = len(steps)
-        self._next_steps = {"": self._with_skips({0})}
+        self._next_steps = dict.fromkeys(["", "."], self._with_skips({0}))
 
     @property
     def prefix(self) -> str | None:
@@ -137,14 +135,14 @@ def find(folder: Folder, glob: Glob, prefix: str, *, list_all: bool = False) -> 
         files.append(File(public_name(prefix + entry.name), folder, entry))
 
     def enter(entry: Entry) -> bool:
-        if entry.is_link and not glob.follows_links_in(entry.name.rpartition("/")[0]):
-            if not is_hidden(entry.name):
-                add(found.missed, entry)
+        is_wanted = glob.leads_into(entry.name) or (list_all and not is_hidden(entry.name))
+        if is_wanted and entry.is_link and not glob.follows_links_in(entry.name.rpartition("/")[0]):
+            add(found.missed, entry)
             return False
-        return glob.leads_into(entry.name) or (list_all and not is_hidden(entry.name))
+        return is_wanted
 
     def fail(name: str, error: OSError) -> None:
-        if glob.leads_into(name):
+        if glob.leads_into(name) and not name.endswith("lost+found"):  # every disk has one, for root alone
             add(found.files, Entry(name, True, error=f"Cannot list the folder: {error}"))
 
     for entry in folder.walk(enter, fail, "" if list_all else glob.prefix):
@@ -155,6 +153,8 @@ def find(folder: Folder, glob: Glob, prefix: str, *, list_all: bool = False) -> 
         if matches and is_copy(name) and not wants_copies:
             add(found.copies, entry)
         elif matches and (wants_hidden or not is_hidden(name)):
+            with suppress(OSError):  # reading it will report the reason
+                entry = folder.entry(entry.name) if folder.fs is None else entry
             add(found.files, entry._replace(error="Not a regular file") if entry.is_pipe else entry)
         elif (matches or not is_hidden(name)) and (list_all or glob.is_matched_folder(parent)):
             add(found.missed, entry)

@@ -109,9 +109,8 @@ class Folder(ABC):
     def _walk(self, name: str, enter: Enter, fail: OnError | None, above: tuple[object, ...]) -> Iterator[Entry]:
         """`above` holds inodes: a link back to one of them would list its files again."""
         try:
-            entries = self.entries(name)
-            if self.fs is None:
-                above = (*above, self.entry(name).inode)
+            inode = self.entry(name).inode if self.fs is None else name
+            entries = [] if inode in above else self.entries(name)
         except FileNotFoundError:
             return
         except OSError as error:
@@ -122,8 +121,8 @@ class Folder(ABC):
         for entry in entries:
             if not entry.is_folder:
                 yield entry
-            elif enter(entry) and entry.inode not in above:
-                yield from self._walk(entry.name, enter, fail, above)
+            elif enter(entry):
+                yield from self._walk(entry.name, enter, fail, (*above, inode))
 
 
 def open_folder(location: Path | str, storage_options: Mapping[str, Any] | None = None) -> Folder:
@@ -164,17 +163,16 @@ class LocalFolder(Folder):
             try:
                 status = os.stat(self.path(name))  # noqa: PTH116
             except OSError:  # a broken link: reading it will report the reason
-                return Entry(name, False)
+                return Entry(name, False, is_link=True)
         is_folder = stat.S_ISDIR(status.st_mode)
         is_pipe = not is_folder and not stat.S_ISREG(status.st_mode)
         return Entry(name, is_folder, status.st_size, status.st_mtime, (status.st_dev, status.st_ino), is_link, is_pipe)
 
     def entries(self, name: str = "") -> list[Entry]:
-        entries = []
-        for base in os.listdir(self.path(name)):  # noqa: PTH208
-            with suppress(FileNotFoundError):  # it has just been removed
-                entries.append(self.entry(f"{name}/{base}" if name else base))
-        return entries
+        """Names and kinds alone: `entry` has the rest, at the cost of a system call."""
+        prefix = f"{name}/" if name else ""
+        with os.scandir(self.path(name)) as found:
+            return [Entry(prefix + each.name, _is_folder(each), is_link=each.is_symlink()) for each in found]
 
     def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
         return Source(shown or public_name(name), entity, path=self.path(name), size=size)
@@ -225,6 +223,10 @@ class LocalFolder(Folder):
                 (self.root / folder).rmdir()
 
 
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (never raises)
+
+
 class RemoteFolder(Folder):
     def __init__(self, storage: Storage, root: str, location: str) -> None:
         self.storage = storage
@@ -271,14 +273,14 @@ class RemoteFolder(Folder):
         with self.storage.redacted_errors():
             self.fs.invalidate_cache()  # fsspec keeps listings for the life of the process
             listing = request(path, detail=True)
-        entries = []
+        entries, start = {}, path.strip("/")
         for info in listing:
-            full, start = info["name"].strip("/"), path.strip("/")
+            full = f"{info['name']}/".replace("/./", "/").strip("/")
             # Some tools mark a folder with an empty object of the same name, and a web page may link upwards.
             if full != start and "/../" not in full:
                 below = full[len(start) + 1 :] if full.startswith(f"{start}/") else full.rpartition("/")[2]
-                entries.append(_remote_entry(f"{name}/{below}" if name else below, info))
-        return entries
+                entries[below] = _remote_entry(f"{name}/{below}" if name else below, info)
+        return list(entries.values())
 
     def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
         opener = partial(RemoteFile, self.storage, self.path(name))

@@ -31,7 +31,7 @@ def without_compression_suffix(path: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    return name.rpartition("/")[2].startswith(".")
+    return name.rpartition("/")[2].startswith(".") and name != "."  # a tar archive may hold all in "."
 
 
 def is_sidecar(file_name: str) -> bool:

@@ -15,7 +15,7 @@ from cdm_jsonl.files.urls import is_url, local_path, public_name
 def list_files(
     location: str, storage_options: Mapping[str, Any] | None, is_data: Callable[[str], bool]
 ) -> tuple[list[File], list[File]]:
-    """The files to read, and those passed over. A name that exists is never a glob, and a file is always read."""
+    """The files to read, and those passed over. A name that exists is not a glob, except over HTTP."""
     local = local_path(location)
     storage = Storage(location, storage_options) if local is None else None
     path: str = storage.root if storage else os.path.expanduser(local or "").replace(os.sep, "/")  # noqa: PTH111
@@ -24,11 +24,13 @@ def list_files(
     def shown(path: str) -> str:
         return storage.fs.unstrip_protocol(path) if storage else f"file://{path}" if is_url(location) else path
 
+    is_http = storage is not None and storage.is_http
+    wildcard = WILDCARD.search(path.partition("?")[0] if is_http else path)  # there, `?` starts the query
     try:
+        if wildcard and is_http:  # many servers answer any path with some page
+            raise FileNotFoundError(path)
         folder, entry = _look_up(storage, path)
     except OSError as error:
-        # In an HTTP URL, `?` starts the query.
-        wildcard = WILDCARD.search(path.partition("?")[0] if storage and storage.is_http else path)
         if wildcard is None and storage and not isinstance(error, FileNotFoundError):
             raise
         if wildcard is None:
@@ -42,7 +44,9 @@ def list_files(
 
     if storage is None and not os.path.isdir(start or "."):  # noqa: PTH112
         raise FileNotFoundError(nothing)
-    prefix = shown(start)
+    if storage is None and not os.access(start or ".", os.R_OK):
+        raise PermissionError(f"Cannot list the folder {public_name(start or '.')}: permission denied")
+    prefix = shown(start).removesuffix("/") + "/" if start else shown(start)
     folder = RemoteFolder(storage, start, public_name(prefix)) if storage else LocalFolder(absolute_path(start))
     found = find(folder, Glob(pattern, is_data=is_data), prefix)
     files, skipped = found.files, sorted(found.copies + found.missed, key=lambda file: file.name)

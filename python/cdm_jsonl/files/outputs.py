@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -21,13 +20,16 @@ class FileKind(NamedTuple):
     matches: Callable[[IO[bytes]], object]
 
 
-def parquet_with(description: str, columns: Iterable[str]) -> FileKind:
+def side_table(description: str, columns: list[str]) -> FileKind:
+    """Parquet that starts with a side table's three columns, and then these."""
+    wanted = ["table_name", "source_file", "line_no", *columns]
+
     def matches(file: IO[bytes]) -> bool:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         try:
-            return set(columns) <= set(pq.read_schema(file).names)
+            return bool(pq.read_schema(file).names[: len(wanted)] == wanted)
         except (pa.ArrowInvalid, OSError):
             return False
 
@@ -42,16 +44,13 @@ class Output(NamedTuple):
 
     @classmethod
     def local(cls, location: str | os.PathLike[str], kind: FileKind | None = None) -> Output:
-        """A link stays, and the file that it leads to is written."""
         require_local(os.fspath(location), "The output", "file")
         path = user_path(location)
-        if path.is_symlink() and (path.is_file() or not path.exists()):
-            path = path.resolve()
         return cls(LocalFolder(path.parent), path.name, kind)
 
     @property
     def location(self) -> str:
-        return f"{self.folder.location}/{public_name(self.name)}".removeprefix("./")
+        return f"{self.folder.location}/{public_name(self.name)}".removeprefix("./") or "."
 
     def refuse_to_overwrite(self, *, inputs: Iterable[str] = (), apart_from: Iterable[str] = ()) -> None:
         """FileExistsError unless the name is free, or holds what an earlier run could have written.
@@ -69,22 +68,24 @@ class Output(NamedTuple):
             return
         if entry.inode is not None and entry.inode in map(_inode, inputs):
             raise FileExistsError(f"{self.location} is an input, so it cannot be written")
-        if is_json_lines(self.name):  # as after a forgotten value: `-o *.jsonl`
-            raise FileExistsError(f"{self.location} looks like data, so it is not overwritten")
         if self.kind is not None and entry.size:
             with self.folder.open(self.name) as file:
-                if not self.kind.matches(file):
-                    raise FileExistsError(
-                        f"{self.location} is not {self.kind.description}, so it is not overwritten. "
-                        "Move it away, or choose another output."
-                    )
+                if self.kind.matches(file):
+                    return
+        if is_json_lines(_canonical(self.location).split("/")[-2]):  # as after a forgotten value: `-o *.jsonl`
+            raise FileExistsError(f"{self.location} looks like data, so it is not overwritten")
+        if self.kind is not None and entry.size:
+            advice = "Move it away, or choose another output."
+            raise FileExistsError(f"{self.location} is not {self.kind.description}, so it is not overwritten. {advice}")
 
     def write(self, content: bytes) -> None:
-        with suppress(FileNotFoundError):
-            if self.folder.entry(self.name).is_pipe:  # such as /dev/stdout, which a rename would replace
-                Path(self.folder.path(self.name)).write_bytes(content)
-                return
-        self.folder.write(self.name, content)
+        """A local file is written in place if a rename would break a link, such as /dev/stdout, or defy permissions."""
+        path = Path(self.folder.path(self.name))
+        is_plain = path.is_file() and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+        if path.is_symlink() or (path.exists() and not is_plain):
+            path.write_bytes(content)
+        else:
+            self.folder.write(self.name, content)
 
 
 def refuse_overlap(output: str, others: Iterable[str]) -> None:

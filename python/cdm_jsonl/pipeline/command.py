@@ -13,7 +13,7 @@ from cdm_jsonl import terminal
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.files.user_modules import search_working_directory
 from cdm_jsonl.flags import Parser, UsageError, flag_of
-from cdm_jsonl.options import SETTINGS
+from cdm_jsonl.options import REQUIRED, SETTINGS
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import ReportedError, run_jsonlines_pipeline
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsSettings
@@ -76,12 +76,9 @@ class Command:
     def _parse(self, argv: Sequence[str]) -> dict[str, Any]:
         # A preset has no flag for a setting that it fixes, and may have defaults of its own.
         fields = self.settings_cls.model_fields
-        options = {name: option for name, option in SETTINGS.items() if name in fields}
-        for name in options:
-            if not fields[name].is_required():
-                options[name] = options[name]._replace(default=fields[name].default)
+        own = {name: REQUIRED if field.is_required() else field.default for name, field in fields.items()}
         parser = Parser(prog=self.name, description=self.settings_cls.__doc__)
-        parser.add_settings(options.values())
+        parser.add_settings(option._replace(default=own[name]) for name, option in SETTINGS.items() if name in own)
         return parser.parse(argv)
 
     def _configure(self, values: Mapping[str, Any]) -> JsonlJsonschemaIngestSettings:

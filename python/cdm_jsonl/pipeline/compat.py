@@ -2,12 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType, SimpleNamespace
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
 
-import pyarrow as pa
 from pydantic import computed_field
 
 from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, REPORT
@@ -15,9 +13,6 @@ from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.options import PipelineSettings
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.preprocessors import FilePreprocessFn
-from cdm_jsonl.schema.documents import LoadedSchema
-
-T = TypeVar("T")
 
 # For job runners whose arguments cannot hold these characters.
 _GLOB_TOKENS = {
@@ -43,14 +38,13 @@ def read_their_settings(theirs: object, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(theirs, name) for name in names if hasattr(theirs, name)}
 
 
-@dataclass(frozen=True)
-class Registry(Generic[T]):
+class Registry(NamedTuple):
     """Table name to entry, in a read-only `registry`."""
 
-    registry: Mapping[str, T]
+    registry: Mapping[str, Any]
 
 
-def _unless_empty(entries: Mapping[str, T]) -> Registry[T] | None:
+def _unless_empty(entries: Mapping[str, Any]) -> Registry | None:
     return Registry(MappingProxyType(entries)) if entries else None
 
 
@@ -62,20 +56,20 @@ class SettingsMembers(PipelineSettings):
     def plan(self) -> Plan: ...
 
     @property
-    def schema_registry(self) -> Registry[LoadedSchema]:
+    def schema_registry(self) -> Registry:
         return Registry(MappingProxyType(self.plan.entities))
 
     @property
-    def schema_map(self) -> Registry[pa.Schema] | None:
+    def schema_map(self) -> Registry | None:
         """OUTPUT_SCHEMAS and the converted entities. None if there are neither, or the format is jsonl."""
         return _unless_empty(self.plan.tables)
 
     @property
-    def table_transforms(self) -> Registry[Callable[[Any], Any]] | None:
+    def table_transforms(self) -> Registry | None:
         return _unless_empty(self.plan.transforms)
 
     @property
-    def file_preprocessors(self) -> Registry[tuple[FilePreprocessFn, ...]] | None:
+    def file_preprocessors(self) -> Registry | None:
         return _unless_empty(self.plan.preprocessors)
 
     def get_table_transform(self, name: str) -> Callable[[Any], Any] | None:

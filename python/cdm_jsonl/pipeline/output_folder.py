@@ -11,15 +11,16 @@ from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER
 from cdm_jsonl.dataset.reader import pinned_loader
 from cdm_jsonl.files.disk import make_folder
 from cdm_jsonl.files.folders import LocalFolder
-from cdm_jsonl.files.outputs import FileKind, Output, parquet_with, refuse_overlap
+from cdm_jsonl.files.outputs import FileKind, Output, refuse_overlap, side_table
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.report import FIRST_LINE
 from cdm_jsonl.results.counts import Part
+from cdm_jsonl.results.lintol import report_output
 
 logger = logging.getLogger(__name__)
 
 _REPORT = FileKind("the report of a run", lambda file: file.read(len(FIRST_LINE)) == FIRST_LINE.encode())
-_ERRORS = parquet_with("the errors of a run", ["source_file", "line_no", "code", "pointer", "keyword", "message"])
+_ERRORS = side_table("the errors of a run", ["code", "pointer", "keyword", "message"])
 
 
 class OutputFolder:
@@ -44,8 +45,6 @@ class OutputFolder:
         for file in files:
             file.refuse_to_overwrite(apart_from=inputs)
         if settings.lintol:
-            from cdm_jsonl.results.lintol import report_output
-
             others = [*inputs, *folders, *(file.location for file in files)]
             report_output(settings.lintol).refuse_to_overwrite(apart_from=others)
         if isinstance(self.folder, LocalFolder):

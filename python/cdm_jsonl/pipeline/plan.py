@@ -13,7 +13,7 @@ from cdm_jsonl.files.user_modules import UserModules, source_code
 from cdm_jsonl.job import ColumnName, Entity, build_job
 from cdm_jsonl.options import Options, PipelineSettings
 from cdm_jsonl.pipeline import registries
-from cdm_jsonl.pipeline.transforms import takes_batches, takes_records
+from cdm_jsonl.pipeline.transforms import inputs_of
 from cdm_jsonl.schema.documents import LoadedSchema, load_schema
 
 _Failures = dict[str, errors.JsonlJsonschemaError]
@@ -92,13 +92,13 @@ class Plan:
 
     def _entity(self, name: str) -> Entity:
         settings, options, transform = self.settings, self.options, self.transforms.get(name)
-        if not settings.use_pyarrow and not takes_records(transform):
+        if not settings.use_pyarrow and "records" not in inputs_of(transform):
             raise ValueError(
                 f"The batch transform of {name!r} makes Arrow tables, so loader_file_format cannot be jsonl"
             )
         # A batch does not say which line each row came from, nor hold the fields that have no column.
         needs_records = not settings.use_pyarrow or options["provenance"] or options["undeclared_fields"] != "drop"
-        by_batch = takes_batches(transform) and not (needs_records and takes_records(transform))
+        by_batch = "batches" in inputs_of(transform) and not (needs_records and "records" in inputs_of(transform))
         return Entity(name, self.entities[name].compiled, settings.unique_keys.get(name, ()), transform, by_batch)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -31,6 +31,7 @@ from cdm_jsonl.pipeline.work import Work, process_files
 from cdm_jsonl.results.counts import Part
 from cdm_jsonl.results.data import RunData
 from cdm_jsonl.results.gate import reasons_to_block
+from cdm_jsonl.results.lintol import write_report
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.wording import plural
 
@@ -175,8 +176,6 @@ class Run:
     def _write_lintol(self, result: PipelineResult) -> bool:
         if self._plan.settings.lintol is None:
             return True
-        from cdm_jsonl.results.lintol import write_report
-
         try:
             write_report(result.to_lintol(), self._plan.settings.lintol)
         except OSError as error:

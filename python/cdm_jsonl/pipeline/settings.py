@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, create_model, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, create_model, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cdm_jsonl._native import check_table_name
@@ -66,8 +66,8 @@ def _entity_schemas(value: object) -> str | dict[str, Any]:
     return _module(location)
 
 
-def _file_glob(glob: str) -> str:
-    steps = [step for step in compat.expand_glob_tokens(glob).split("/") if step != "."]
+def _file_glob(value: object) -> str:
+    steps = [step for step in compat.expand_glob_tokens(as_text(value)).split("/") if step != "."]
     if not steps or {"", ".."} & set(steps):
         raise ValueError("file_glob must match files inside an entity's folder, as *.jsonl and **/*.jsonl do")
     if any("**" in step and step != "**" for step in steps):
@@ -86,14 +86,14 @@ def _lintol(value: object) -> Path:
 
 _Name = Annotated[str, Field(min_length=1)]
 _Names = Annotated[list[_Name], BeforeValidator(_names)]
-_Module = Annotated[str, PlainValidator(_module)] | None
+_Module = Annotated[str, PlainValidator(_module, str)] | None
 # The settings that need more than their option's type says.
 _TYPES: dict[str, Any] = {
-    "input_dir": Annotated[str, PlainValidator(_input_dir)],
+    "input_dir": Annotated[str, PlainValidator(_input_dir, str)],
     "output_dir": Annotated[Path | str, PlainValidator(_output_dir)],
-    "dataset_name": Annotated[_Name, AfterValidator(_dataset_name)],
+    "dataset_name": _Name,
     "entity_schemas": Annotated[Any, PlainValidator(_entity_schemas)],
-    "file_glob": Annotated[_Name, AfterValidator(_file_glob)],
+    "file_glob": Annotated[str, BeforeValidator(_file_glob)],
     **dict.fromkeys(("preprocessors_module", "transforms_module", "output_schemas_module"), _Module),
     "unique_keys": dict[_Name, Annotated[_Names, Field(min_length=1)]],
     "use_destination": _Name | None,
@@ -136,6 +136,8 @@ class JsonlJsonschemaIngestSettings(_Fields):
 
         def __init__(self, **settings: Any) -> None: ...
 
+    _check_dataset_name = field_validator("dataset_name", check_fields=False)(_dataset_name)  # a subclass's too
+
     @model_validator(mode="before")
     @classmethod
     def _append_to_destinations(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -148,18 +150,20 @@ class JsonlJsonschemaIngestSettings(_Fields):
             raise ValueError("dlt writes Iceberg tables, so loader_file_format=iceberg needs use_destination")
         if self.use_destination is not None and self.write_disposition != "append":
             raise ValueError(f"use_destination only appends, so write_disposition cannot be {self.write_disposition}")
-        object.__setattr__(self, "_plan", Plan(self))
+        _ = self.plan
         return self
 
     @property
     def plan(self) -> Plan:
-        """A copy gets its own when first asked, after the checks that pydantic skips for one."""
+        """A copy resolves its own when first asked."""
         if not hasattr(self, "_plan"):
-            values = dict(self)
-            if "write_disposition" not in self.model_fields_set:  # its default depends on use_destination
-                del values["write_disposition"]
-            object.__setattr__(self, "_plan", type(self)(**values).plan)
+            object.__setattr__(self, "_plan", Plan(self))
         return cast(Plan, self._plan)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Unlike pydantic's, this checks `update`."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**given | dict(update)) if update else super().model_copy(deep=deep)
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
         for name, value in super().__repr_args__():

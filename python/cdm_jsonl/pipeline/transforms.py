@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 RecordTransformFn = Callable[[dict[str, Any]], Mapping[str, Sequence[dict[str, Any]]]]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_TAKES_BATCHES = "_cdm_jsonl_takes_batches"
-_TAKES_RECORDS = "_cdm_jsonl_takes_records"
+_TAKES = "_cdm_jsonl_takes"
 
 
 def batch_transform(function: _Function) -> _Function:
@@ -16,22 +15,18 @@ def batch_transform(function: _Function) -> _Function:
 
     No Python object is made for a record. The rows by which the batch shrinks count as filtered.
     """
-    setattr(function, _TAKES_BATCHES, True)
+    setattr(function, _TAKES, {"batches"})
     return function
 
 
 def batch_or_record_transform(function: _Function) -> _Function:
     """As `batch_transform`, for a function that also takes one record, which JSON Lines output needs."""
-    setattr(function, _TAKES_RECORDS, True)
-    return batch_transform(function)
+    setattr(function, _TAKES, {"batches", "records"})
+    return function
 
 
-def takes_batches(function: object) -> bool:
-    return hasattr(function, _TAKES_BATCHES)
-
-
-def takes_records(function: object) -> bool:
-    return hasattr(function, _TAKES_RECORDS) or not takes_batches(function)
+def inputs_of(transform: object) -> set[str]:
+    return getattr(transform, _TAKES, {"records"})
 
 
 def make_rejected_row(

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cdm_jsonl._native import ERRORS, PRUNED, REJECTED, join_pointer, split_pointer
 from cdm_jsonl.files.outputs import FileKind, Output
@@ -47,9 +46,9 @@ class LintolReport:
         self._raw_records: dict[tuple[str, int], str | None] = {}
         self._awaiting_record: set[tuple[str, int]] = set()
 
-    def add(self, table: str, batches: Iterable[pa.RecordBatch]) -> None:
+    def add(self, table: str, stream: object) -> None:
         add_batch = {ERRORS: self._add_errors, REJECTED: self._add_rejected, PRUNED: self._add_pruned}[table]
-        for batch in batches:
+        for batch in pa.RecordBatchReader.from_stream(stream):
             add_batch(batch)
 
     def _admit(self, code: str, count: int) -> int:
@@ -59,6 +58,8 @@ class LintolReport:
         return min(room, count)
 
     def _add_errors(self, batch: pa.RecordBatch) -> None:
+        import pyarrow.compute as pc
+
         for group in batch["code"].value_counts().to_pylist():
             if room := self._admit(group["values"], group["counts"]):
                 rows = batch.filter(pc.equal(batch["code"], group["values"])).slice(0, room).to_pylist()
@@ -78,9 +79,7 @@ class LintolReport:
         self._pruned += columns.slice(0, self._admit("pruned_value", batch.num_rows)).to_pylist()
 
     def finish(self, result: RunData) -> dict[str, Any]:
-        headers = defaultdict[str, list[str]](
-            list, {name: pa.schema(schema).names for name, schema in result.schemas.items()}
-        )
+        headers = defaultdict(list, {name: pa.schema(schema).names for name, schema in result.schemas.items()})
         issues: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in sorted(self._errors, key=lambda row: row["line_no"] or 0):
             raw_record = self._raw_records.get((row["source_file"], row["line_no"]))
@@ -94,15 +93,10 @@ class LintolReport:
                 suggestion = suggest_field(pointer, result.schemas.get(table))
                 issues[files[0], "warnings"].append(_warning(pointer, count, len(files), suggestion))
 
-        tables = [
-            _table(
-                file,
-                {kind: issues.pop((file["path"], kind), []) for kind in KINDS},
-                headers[file["table_name"]],
-                result,
-            )
-            for file in result.files
-        ]
+        tables = []
+        for file in result.files:
+            own = {kind: issues.pop((file["path"], kind), []) for kind in KINDS}
+            tables.append(_table(file, own, headers[file["table_name"]], result))
         counts = {kind: sum(len(table[kind]) for table in tables) for kind in KINDS}
         shown = Counter(issue["code"] for table in tables for kind in KINDS for issue in table[kind])
         return {
@@ -164,9 +158,8 @@ def _error(row: Row, raw_record: str | None, headers: list[str]) -> Row:
 
 def _warning(pointer: str, count: int, files: int, suggestion: str | None) -> Row:
     extent = plural(count, "time") + (f" across {plural(files, 'file')}" if files > 1 else "")
-    message = f"{pointer} is not declared in the schema: {extent}" + (
-        f"; did you mean {suggestion}?" if suggestion else ""
-    )
+    guess = f"; did you mean {suggestion}?" if suggestion else ""
+    message = f"{pointer} is not declared in the schema: {extent}{guess}"
     data = {"pointer": pointer, "count": count, "suggestion": suggestion}
     return _issue("undeclared_field", message, _item("Column", None, pointer), [], data)
 

@@ -90,14 +90,12 @@ class Result(RunData):
 
     def to_lintol(self, max_examples: int | None = LINTOL_EXAMPLES) -> dict[str, Any]:
         """A Lintol report, with at most `max_examples` issues of each code and a true count of the rest."""
-        import pyarrow as pa
-
         from cdm_jsonl.results.lintol import LintolReport
 
         report = LintolReport(max_examples)
         for name in SIDE_TABLES:
             if name in self.loaders:
-                report.add(name, pa.RecordBatchReader.from_stream(self.loaders[name]()))
+                report.add(name, self.loaders[name]())
         return report.finish(self)
 
     def summary(self, *, flags: bool = False) -> str:

@@ -59,9 +59,7 @@ class Summary:
             for table, pointer, count in fields[:TOP]
         ]
         self.more_undeclared = len(fields[TOP:])
-        self.undeclared_title = (
-            "Undeclared fields, kept in _undeclared" if result.keeps_undeclared else "Undeclared fields, left out"
-        )
+        self.undeclared_title = f"Undeclared fields, {'kept in _undeclared' if result.keeps_undeclared else 'left out'}"
         # Staging is strict, and lacks the options that the advice would name.
         self.advice = [] if result.operation == "stage" else list(dict.fromkeys(self._advice(result, flags)))
 
@@ -99,9 +97,8 @@ class Summary:
             lines += ["", "Top causes"]
         for cause, fraction in self.shares:
             bar = ("█" * max(1, round(fraction * BAR_WIDTH))).ljust(BAR_WIDTH, "░")
-            lines.append(
-                f"  {bar} {percent(fraction):>4}  {self.table_label(cause['table_name'])}{describe_cause(cause)}"
-            )
+            label = self.table_label(cause["table_name"])
+            lines.append(f"  {bar} {percent(fraction):>4}  {label}{describe_cause(cause)}")
         if self.more_causes:
             lines.append(f"  and {plural(self.more_causes, 'more cause')}")
         if self.undeclared:

@@ -77,10 +77,6 @@ def path_excerpt(path: str, limit: int = 80) -> str:
     return path if len(path) <= limit else f"…{path[1 - limit :]}"
 
 
-def place(file: str, line_no: int | None) -> str:
-    return file if line_no is None else f"{file}:{line_no}"
-
-
 def describe_error(file: str, line_no: int | None, pointer: str | None, message: str) -> str:
     """One row of `errors` as `file:line: pointer: message`, in Python's wording."""
     if len(message) > 400:  # the offending value comes first and the reason last
@@ -138,15 +134,16 @@ def _type_name(name: str) -> str:
 
 def cause_extent(cause: CauseCounts) -> str:
     """`31 lines in 2 files, first at a.jsonl:7`."""
-    first = place(path_excerpt(cause["source_file"]), cause["line_no"])
+    first = path_excerpt(cause["source_file"])
     if cause["line_no"] is None:
         return f"{plural(cause['files'], 'file')}, {'first ' if cause['files'] > 1 else ''}{first}"
     files = f" in {plural(cause['files'], 'file')}" if cause["files"] > 1 else ""
-    return f"{plural(cause['lines'], 'line')}{files}, {'first ' if cause['lines'] > 1 else ''}at {first}"
+    at = "first at" if cause["lines"] > 1 else "at"
+    return f"{plural(cause['lines'], 'line')}{files}, {at} {first}:{cause['line_no']}"
 
 
 def describe_cause(cause: CauseCounts) -> str:
-    """ "`/tax_id` is not an integer: 31 lines in 2 files, first at a.jsonl:7, for example '562'"."""
+    """Such as: `/tax_id` is not an integer: 31 lines in 2 files, first at a.jsonl:7, for example '562'."""
     pointer, problem, example, detail = cause_text(cause)
     subject = f"`{pointer}` " if pointer else ""
     evidence = f", for example {example}" if example else f" ({detail})" if detail else ""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
 from cdm_jsonl.files.disk import make_folder
-from cdm_jsonl.files.outputs import Output, parquet_with
+from cdm_jsonl.files.outputs import Output, side_table
 from cdm_jsonl.files.sources import SourceLike
 from cdm_jsonl.options import ConvertOptions, takes
 from cdm_jsonl.results.data import SIDE_TABLES, TABLE
@@ -22,7 +22,7 @@ from cdm_jsonl.table.reading import TableResult
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SIDE_FILE = parquet_with("a file that convert wrote", ["table_name", "source_file", "line_no"])
+_SIDE_FILE = side_table("a file that convert wrote", [])
 
 
 @takes(ConvertOptions)
@@ -84,6 +84,9 @@ def _outputs(location: str) -> dict[str, Output]:
     path = Path(output.folder.path(output.name))
     if location.endswith(("/", os.sep)) or location == "-" or (path.exists() and not path.is_file()):
         raise ValueError(f"The output must be a file, such as out.parquet, not {location!r}")
+    if path.is_symlink():  # the link stays, and the side files go beside its target
+        path = Path(os.path.realpath(path))
+        output = Output.local(path)
     stem = path.stem if path.suffix.lower() == ".parquet" else path.name
     outputs = {TABLE: output}
     for table in (REJECTED, ERRORS, PRUNED):
