@@ -1,7 +1,8 @@
 //! The counts of a chunk, or of a whole run.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use crate::input::FileEnd;
@@ -28,11 +29,14 @@ pub struct Counts {
     /// By table and pointer.
     pub undeclared: IndexMap<(String, String), u64>,
     /// Lines for each code.
-    pub reason_counts: IndexMap<Label, u64>,
+    pub reason_counts: IndexMap<Label, u64, RandomState>,
     pub transform_failures: u64,
 }
 
-pub fn add_counts<K: Hash + Eq>(counts: &mut IndexMap<K, u64>, more: impl IntoIterator<Item = (K, u64)>) {
+pub fn add_counts<K: Hash + Eq>(
+    counts: &mut IndexMap<K, u64, impl BuildHasher>,
+    more: impl IntoIterator<Item = (K, u64)>,
+) {
     for (key, count) in more {
         *counts.entry(key).or_default() += count;
     }

@@ -78,7 +78,7 @@ impl Causes {
                 let example = Example {
                     expected: detail.expected,
                     sample: detail.sample.as_deref().or(text).map(|sample| shortened(sample, SAMPLE_BYTES)),
-                    sample_keys: detail.sample_keys,
+                    sample_keys: detail.sample_keys.split_terminator('\n').map(String::from).collect(),
                     suggests_values_framing: detail.suggests_values_framing,
                     message: shortened(detail.message.as_ref().unwrap_or(&message), MESSAGE_BYTES),
                 };

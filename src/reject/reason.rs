@@ -59,8 +59,9 @@ pub struct CauseDetail {
     /// The keyword's value, as JSON.
     pub expected: Option<Arc<str>>,
     pub sample: Option<String>,
-    /// The first keys of an object that was rejected for which keys it has.
-    pub sample_keys: Vec<String>,
+    /// The first keys of an object that was rejected for which keys it has, one to a line.
+    /// A list would cost an allocation for each key of each rejected record.
+    pub sample_keys: String,
     /// Whether the line looks like a part of a file that `framing="values"` would read.
     pub suggests_values_framing: bool,
     /// The branch's message, where it differs from the reason's.
@@ -69,10 +70,15 @@ pub struct CauseDetail {
 
 impl CauseDetail {
     pub fn of_value(code: Code, path: String, keyword: Option<&'static str>, value: Node) -> Self {
-        let mut sample_keys = Vec::new();
+        let mut sample_keys = String::new();
         if code == Code::NoDeclaredFields || matches!(keyword, Some("required" | "additionalProperties")) {
-            let keys = value.children().take(SAMPLE_KEYS).map(|member| member.key());
-            sample_keys.extend(keys.filter(|key| key.len() <= SAMPLE_BYTES).map(String::from));
+            sample_keys.reserve(SAMPLE_BYTES);
+            for key in value.children().take(SAMPLE_KEYS).map(|member| member.key()) {
+                if key.len() <= SAMPLE_BYTES && !key.contains('\n') {
+                    sample_keys.push_str(key);
+                    sample_keys.push('\n');
+                }
+            }
         }
         let is_array_of_records =
             value.kind() == Kind::Array && value.children().next().is_some_and(|item| item.kind() == Kind::Object);

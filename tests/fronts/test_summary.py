@@ -101,3 +101,13 @@ def test_users_text_is_escaped_and_cut_short():
     assert tags == {"div", "span", "b", "code"}
     assert "&lt;img src=x&gt;" in result._repr_html_()
     assert "&lt;b&gt;\\x1b.jsonl" in result._repr_html_()
+
+
+def test_a_cause_holds_what_the_advice_needs_however_long_the_sample():
+    write("a.jsonl", {"padding": "x" * 500, "Id": 1}, b'{"id": 1, "name": "%s"} {"id": 2}' % (b"x" * 500))
+    result = cj.read("a.jsonl", SCHEMA)
+    assert [(cause["sample_keys"], cause["suggests_values_framing"]) for cause in result.causes] == [
+        (["padding", "Id"], False),
+        ([], True),
+    ]
+    assert 'match_keys="loose"' in repr(result)

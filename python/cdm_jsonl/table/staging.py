@@ -1,6 +1,5 @@
 """`stage_batch` and `verify_batch`: split a batch's raw lines in two, under a manifest that says if it may be used."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -60,6 +59,8 @@ def stage_batch(
     and quarantines blank lines, NaN, repeated keys and values that are not objects.
     `source` is one uncompressed file, and `max_line_bytes` counts a line's newline.
     """
+    import hashlib  # 3 ms that `cdm-jsonl check` need not spend
+
     started = time.monotonic()
     resolved = resolve(options)
     record_check = resolved["record_check"]
@@ -177,5 +178,7 @@ def _write_manifest(manifest: dict[str, Any], folder: Path) -> None:
 
 
 def _sha256(path: Path) -> str:
+    import hashlib
+
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
