@@ -5,17 +5,13 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
-from cdm_jsonl.options import REQUIRED, Option, as_mapping, as_names
+from cdm_jsonl.options import REQUIRED, Option, as_mapping, as_names, flag_of
 
 _METAVARS = {int: "N", float: "FRACTION", bool: "BOOL"}
 
 
 class UsageError(ValueError):
     """A mistake in the arguments."""
-
-
-def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 class Parser(argparse.ArgumentParser):

@@ -223,6 +223,10 @@ class PipelineSettings:
         return self.loader_file_format != FileFormat.jsonl
 
 
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def options_of(group: type) -> dict[str, Option]:
     return {name: _ALL[name] for name in group.__annotations__}
 

@@ -12,8 +12,8 @@ from pydantic_settings import SettingsError
 from cdm_jsonl import terminal
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.files.user_modules import search_working_directory
-from cdm_jsonl.flags import Parser, UsageError, flag_of
-from cdm_jsonl.options import REQUIRED, SETTINGS
+from cdm_jsonl.flags import Parser, UsageError
+from cdm_jsonl.options import REQUIRED, SETTINGS, flag_of
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import ReportedError, run_jsonlines_pipeline
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsSettings

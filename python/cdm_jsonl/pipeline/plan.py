@@ -55,6 +55,13 @@ class Plan:
         }
         self.job = self.new_job()
 
+    def with_options(self, options: Options) -> "Plan":
+        """For options that shape no schema or table, so that neither these nor the hooks are loaded again."""
+        plan = object.__new__(Plan)  # `copy.copy` would go through `__reduce__`
+        vars(plan).update(vars(self), options=self.options | options)
+        plan.job = plan.new_job()
+        return plan
+
     def open(self, folder: Path | str) -> Folder:
         return open_folder(folder, self.options["storage_options"])
 
@@ -92,13 +99,14 @@ class Plan:
 
     def _entity(self, name: str) -> Entity:
         settings, options, transform = self.settings, self.options, self.transforms.get(name)
-        if not settings.use_pyarrow and "records" not in inputs_of(transform):
+        inputs = inputs_of(transform)
+        if not settings.use_pyarrow and "records" not in inputs:
             raise ValueError(
                 f"The batch transform of {name!r} makes Arrow tables, so loader_file_format cannot be jsonl"
             )
         # A batch does not say which line each row came from, nor hold the fields that have no column.
         needs_records = not settings.use_pyarrow or options["provenance"] or options["undeclared_fields"] != "drop"
-        by_batch = "batches" in inputs_of(transform) and not (needs_records and "records" in inputs_of(transform))
+        by_batch = "batches" in inputs and not (needs_records and "records" in inputs)
         return Entity(name, self.entities[name].compiled, settings.unique_keys.get(name, ()), transform, by_batch)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -76,7 +76,7 @@ def _with_source_credentials(plan: Plan) -> Plan:
         return plan
     from cdm_jsonl.integrations.dlt_destination import source_options
 
-    return Plan(settings, plan.options | {"storage_options": source_options(settings.input_dir)})
+    return plan.with_options({"storage_options": source_options(settings.input_dir)})
 
 
 class Run:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from cdm_jsonl._native import PRUNED, fold_key, join_pointer, split_pointer
 from cdm_jsonl.files.kinds import matches_default_glob
 from cdm_jsonl.files.urls import public_name
+from cdm_jsonl.options import flag_of
 from cdm_jsonl.results.counts import CauseCounts
 from cdm_jsonl.results.data import RunData
 from cdm_jsonl.results.wording import describe_cause, excerpt, expected_value, path_excerpt, plural, printable
@@ -152,7 +153,7 @@ def _spelled(name: str, value: Any, *, as_flag: bool) -> str:
     """An option as it is typed in Python, or on the command line."""
     if not as_flag:
         return f"{name}={json.dumps(value)}"
-    return f"--{name.replace('_', '-')} {value[0] if isinstance(value, list) else value}"
+    return f"{flag_of(name)} {value[0] if isinstance(value, list) else value}"
 
 
 def percent(fraction: float) -> str:

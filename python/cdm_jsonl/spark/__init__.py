@@ -60,7 +60,7 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
                 size = sum(file.size or 0 for file in files)
                 shares = _share_out(files, partitions or max(_parallelism(spark), size // _SHARE_BYTES))
                 threads = plan.options["threads"] or int(spark.conf.get("spark.task.cpus", "1") or 1)
-                plan = Plan(plan.settings, plan.options | {"threads": threads})
+                plan = plan.with_options({"threads": threads})
                 exchange = until_published.enter_context(Exchange.open(plan, scratch))
                 work = _join_work(_Tasks(plan, shares, exchange, rename).run(spark))
             except (Py4JError, PySparkException) as error:
