@@ -28,7 +28,7 @@ def _arguments() -> argparse.Namespace:
         type=Path,
         default=Path(tempfile.gettempdir()) / "cdm_jsonl-benchmark",
         metavar="FOLDER",
-        help="where inputs are kept between runs; they take about 12 times --size (default: %(default)s)",
+        help="where inputs are kept between runs; they take about 15 times --size (default: %(default)s)",
     )
     add("--json", type=Path, metavar="FILE", help="save every measurement")
     add("--markdown", type=Path, metavar="FILE", help="save the tables that are printed")

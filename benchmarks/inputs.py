@@ -24,10 +24,10 @@ _VERSION = 1
 _SEED = 7
 _SMALL_FILE_BYTES = 10_000
 _SMALL_FILES = 10_000
-_ARCHIVES = 40
+_FILE_COUNTS = {"gzips": 40, "zstds": 40, "eight-files": 8}
 _COPIES = 10
 
-Storage = Literal["plain", "gzip", "gzips", "zstd", "small-files", "tenfold", "ten-lines"]
+Storage = Literal["plain", "gzip", "gzips", "zstd", "zstds", "eight-files", "small-files", "tenfold", "ten-lines"]
 
 
 @dataclass(frozen=True)
@@ -119,17 +119,15 @@ def _lines(recipe: Input, megabytes: float) -> tuple[list[bytes], int]:
 
 
 def _files(storage: Storage, lines: list[bytes]) -> Iterator[tuple[str, bytes]]:
-    count = 1
-    if storage == "gzips":
-        count = _ARCHIVES
-    elif storage == "small-files":
+    count = _FILE_COUNTS.get(storage, 1)
+    if storage == "small-files":
         count = math.ceil(sum(map(len, lines)) / _SMALL_FILE_BYTES)
     count = min(count, _SMALL_FILES, len(lines))
     for number in range(count):
         content = b"".join(lines[len(lines) * number // count : len(lines) * (number + 1) // count])
         if storage in ("gzip", "gzips"):
             yield f"{number:05}.jsonl.gz", gzip.compress(content, compresslevel=6, mtime=0)
-        elif storage == "zstd":
+        elif storage in ("zstd", "zstds"):
             yield f"{number:05}.jsonl.zst", zstandard.compress(content)
         else:
             yield f"{number:05}.jsonl", content

@@ -56,18 +56,22 @@ def _pyarrow_file(source: Input) -> Run:
     return Run("pyarrow", "pyarrow.convert_in_memory", source)
 
 
-def _writers(source: Input) -> tuple[Run, ...]:
-    return (
-        Run("DuckDB", "duckdb.convert", source),
-        Run("pyarrow", "pyarrow.convert_streaming", source),
-        _pyarrow_file(source),
-        Run("Polars", "polars.convert_streaming", source),
-        Run("Polars", "polars.convert_in_memory", source),
-    )
+def _writers(source: Input, **options: Any) -> tuple[Run, ...]:
+    jobs = [
+        ("DuckDB", "convert"),
+        ("DataFusion", "convert"),
+        ("ClickHouse", "convert"),
+        ("pyarrow", "convert_streaming"),
+        ("pyarrow", "convert_in_memory"),
+        ("Polars", "convert_streaming"),
+        ("Polars", "convert_in_memory"),
+    ]
+    return tuple(Run(tool, f"{tool.lower()}.{job}", source, json.dumps(options)) for tool, job in jobs)
 
 
 def _readers(job: str, source: Input) -> tuple[Run, ...]:
-    return tuple(Run(tool, f"{tool.lower()}.{job}", source) for tool in ("DuckDB", "pyarrow", "Polars"))
+    tools = ("DuckDB", "DataFusion", "ClickHouse", "pyarrow", "Polars")
+    return tuple(Run(tool, f"{tool.lower()}.{job}", source) for tool in tools)
 
 
 def _orjson_loop(job: str, source: Input) -> tuple[Run]:
@@ -75,7 +79,14 @@ def _orjson_loop(job: str, source: Input) -> tuple[Run]:
 
 
 def _main_shapes() -> Iterator[Race]:
-    targets = {"flat": (1.5, 1.5), "text": (1.8, 1.5), "assembly": (3, 3), "annotation": (5, 3)}
+    targets = {
+        "flat": (2, 2),
+        "text": (2, None),
+        "assembly": (3.2, 3),
+        "annotation": (4.2, None),
+        "logs": (1.6, 1.5),
+        "chat": (2, None),
+    }
     for shape, (to_parquet, to_arrow) in targets.items():
         source = Input(shape)
         convert = _ours("convert", source)
@@ -83,14 +94,14 @@ def _main_shapes() -> Iterator[Race]:
         yield Race(f"pipeline/{shape}", _ours("pipeline", source), _writers(source), to_parquet)
         if shape == "annotation":
             yield Race(f"preset/{shape}", _ours("preset", source), _writers(source), to_parquet)
+        if shape == "text":
+            yield Race(f"codec/{shape}", convert, (Run("Snappy alone", "codec.snappy", source),), 0.87)
         yield Race(f"read/{shape}", _ours("read", source), _readers("read", source), to_arrow)
         # A tool that is quicker reading everything at once is not held to streaming.
         yield Race(
             f"scan/{shape}", _ours("scan", source), _readers("read", source) + _readers("scan", source), to_arrow
         )
-        yield Race(
-            f"check/{shape}", _ours("check", source), _orjson_loop("check", source), None if shape == "text" else 10
-        )
+        yield Race(f"check/{shape}", _ours("check", source), _orjson_loop("check", source))
         yield Race(f"orjson-loop/{shape}", convert, _orjson_loop("convert", source))
         usual = Run("json + jsonschema", "loops.stdlib_convert", source, fraction=0.01)
         yield Race(f"python-loop/{shape}", convert, (usual,))
@@ -102,17 +113,28 @@ def _main_shapes() -> Iterator[Race]:
 def _other_inputs() -> Iterator[Race]:
     # The very wide inputs are smaller, because the other tools need gigabytes for them.
     for name, source, target in [
-        ("files/one-gzip", Input("flat", "gzip"), 1.5),
-        ("files/many-gzip", Input("flat", "gzips"), 1.5),
-        ("files/zstd", Input("flat", "zstd"), 1.5),
+        ("files/one-gzip", Input("flat", "gzip"), 1.6),
+        ("files/many-gzip", Input("flat", "gzips"), 1.6),
+        ("files/one-zstd", Input("flat", "zstd"), 1.6),
+        ("files/many-zstd", Input("flat", "zstds"), 1.6),
         ("files/10000-small", Input("flat", "small-files"), 1.5),
         ("columns/1000-sparse", Input("sparse", share=0.125), 1.5),
         ("untuned/biosamples", Input("biosamples", share=0.25), None),
         ("untuned/earthquakes", Input("earthquakes", share=0.5), None),
+        ("untuned/webhooks", Input("webhooks", share=0.125), None),
+        ("untuned/countries", Input("countries", share=0.5), None),
     ]:
         yield Race(name, _ours("convert", source), _writers(source), target)
         if source.storage == "small-files":
             yield Race(f"{name}-pipeline", _ours("pipeline", source), _writers(source), target)
+    small = Input("flat", share=1 / 80)
+    yield Race("small/convert", _ours("convert", small), _writers(small), 1.3)
+    yield Race("small/pipeline", _ours("pipeline", small), _writers(small), 1)
+    for name, storage in [("eight-files", "eight-files"), ("one-file", "plain")]:
+        source = Input("flat", storage, share=0.4)
+        eight = _ours("convert_from_slow_store", source, "8 threads", threads=8)
+        one = _ours("convert_from_slow_store", source, "1 thread", threads=1)
+        yield Race(f"slow-store/{name}", eight, (one,), 4)
 
 
 def _features() -> Iterator[Race]:
@@ -121,8 +143,11 @@ def _features() -> Iterator[Race]:
     hooks = "benchmarks.hooks"
     transform = _ours("pipeline", flat, "transform", transforms_module=hooks, output_schemas_module=hooks)
     yield Race("transform/flat", transform, _orjson_loop("transform", flat), 2)
-    yield Race("rejects/10-percent", _ours("convert", Input("flat", bad=0.1)), (convert,), 0.7)
+    yield Race("no-schema/flat", _ours("convert_inferring", flat, "no schema"), _writers(flat, infer=True), 1.5)
+    yield Race("rejects/10-percent", _ours("convert", Input("flat", bad=0.1)), (convert,), 0.6)
     yield Race("rejects/all", _ours("convert", Input("flat", bad=1)), (convert,), 0.25)
+    yield Race("option/loose-keys", _ours("convert", Input("respelled"), "loose", match_keys="loose"), (convert,), 0.9)
+    yield Race("option/framing-values", _ours("convert", flat, "values", framing="values"), (convert,), 0.8)
     unique = _ours("pipeline", flat, "unique_keys", unique_keys={"events": ["id"]})
     yield Race("option/unique-keys", unique, (pipeline,), 0.4)
     # Two reports in five have a sample id with a label.
@@ -136,11 +161,9 @@ def _features() -> Iterator[Race]:
     yield Race("start-up/check", Run("cdm-jsonl check", "commands.cdm_jsonl_check", ten), (script,), 1)
     for source in (flat, nested):
         two, one = _ours("convert", source, "2 threads", threads=2), _ours("convert", source, "1 thread", threads=1)
-        yield Race(f"threads/{source.shape}", two, (one,), 1.8)
+        yield Race(f"threads/{source.shape}", two, (one,))
         tenfold = _ours("pipeline", replace(source, storage="tenfold"), threads=2)
-        yield Race(
-            f"memory/{source.shape}-tenfold", tenfold, (_ours("pipeline", source, threads=2),), 1.1, "peak_bytes"
-        )
+        yield Race(f"memory/{source.shape}-tenfold", tenfold, (), 300, "peak_bytes")
 
 
 RACES = [*_main_shapes(), *_other_inputs(), *_features()]

@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.races import Race, Run
 from benchmarks.timing import NOT_REPEATED_AT, STOPPED_AT, Measurement
 
-_PACKAGES = ["duckdb", "polars", "pyarrow", "orjson", "jsonschema-rs", "jsonschema"]
+_PACKAGES = ["duckdb", "datafusion", "chdb", "polars", "pyarrow", "orjson", "jsonschema-rs", "jsonschema"]
 
 
 @dataclass(frozen=True)
@@ -117,11 +117,14 @@ def setting(megabytes: float, repeats: int) -> str:
 
 def markdown(scores: list[Score], described: str) -> str:
     method = (
-        "For time, the ratio is theirs over ours; for memory and size, ours over theirs. DuckDB, Polars and pyarrow\n"
-        "are given the column types and validate nothing. Each job runs in its own process and is timed without its\n"
-        f"imports, except in `start-up`. A rival {NOT_REPEATED_AT} times slower than the best is run only once,\n"
-        f"and one {STOPPED_AT} times slower is stopped. `tenfold` reads ten hard links to the same file.\n"
-        "Our times include syncing the output to disk, which the others skip. Peak memory includes the interpreter."
+        "For time, the ratio is theirs over ours; for memory and size, ours over theirs. DuckDB, DataFusion,\n"
+        "ClickHouse (chdb), Polars and pyarrow validate nothing, and are given the column types except in\n"
+        "`no-schema`. DataFusion writes a file for each core. Each job runs in its own process and is timed without\n"
+        f"its imports, except in `start-up`. A rival {NOT_REPEATED_AT} times slower than the best is run only once,\n"
+        f"and one {STOPPED_AT} times slower is stopped. `tenfold` reads ten hard links to the same file. `codec` is\n"
+        "against compressing the text alone, on every core. `slow-store` reads at 20 MB/s a connection, plus 20 ms\n"
+        "a request. Our times include syncing the output to disk, which the others skip. Peak memory includes the\n"
+        "interpreter."
     )
     return "\n\n".join([detail_table(scores), summary_table(scores), method, described]) + "\n"
 

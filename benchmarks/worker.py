@@ -69,6 +69,8 @@ def measure(order: dict[str, Any]) -> dict[str, Any]:
     if module != "commands":
         figures["peak_bytes"] = _peak_bytes()
 
+    if isinstance(result, float):
+        return {"seconds": result}
     if isinstance(result, Path):
         files = sorted(result.iterdir()) if result.is_dir() else [result]
         figures["output_bytes"] = sum(file.stat().st_size for file in files)

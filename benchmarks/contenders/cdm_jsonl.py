@@ -32,6 +32,19 @@ def convert(data: Stored, out: Path, **options: Any) -> Path:
     return out / "table.parquet"
 
 
+def convert_inferring(data: Stored, out: Path) -> Path:
+    cj.convert(_source(data), output=out / "table.parquet")
+    return out / "table.parquet"
+
+
+def convert_from_slow_store(data: Stored, out: Path, **options: Any) -> Path:
+    # Imported here, so that fsspec adds nothing to the peak memory of the other jobs.
+    from benchmarks.slow_store import PROTOCOL
+
+    cj.convert(f"{PROTOCOL}://{_source(data)}", data.schema, out / "table.parquet", **options)
+    return out / "table.parquet"
+
+
 def read(data: Stored, out: Path) -> int:
     return cj.read(_source(data), data.schema).table.num_rows
 

@@ -25,6 +25,8 @@ def _sql_type(field: pa.Field) -> str:
         return "STRUCT({})".format(", ".join(f'"{child.name}" {_sql_type(child)}' for child in field.type))
     if pa.types.is_list(field.type):
         return _sql_type(field.type.value_field) + "[]"
+    if pa.types.is_map(field.type):
+        return f"MAP(VARCHAR, {_sql_type(field.type.item_field)})"
     return "JSON" if field.metadata else _SCALARS[field.type]
 
 
@@ -33,12 +35,13 @@ def _sql_columns(shape: Shape) -> dict[str, str]:
     return {field.name: _sql_type(field) for field in columns(shape)}
 
 
-def _relation(data: Stored) -> duckdb.DuckDBPyRelation:
-    return _connection.read_json(data.files, columns=_sql_columns(data.shape), format="newline_delimited")
+def _relation(data: Stored, infer: bool = False) -> duckdb.DuckDBPyRelation:
+    types = None if infer else _sql_columns(data.shape)
+    return _connection.read_json(data.files, columns=types, format="newline_delimited")
 
 
-def convert(data: Stored, out: Path) -> Path:
-    _relation(data).write_parquet(str(out / "table.parquet"), compression="snappy")
+def convert(data: Stored, out: Path, infer: bool = False) -> Path:
+    _relation(data, infer).write_parquet(str(out / "table.parquet"), compression="snappy")
     return out / "table.parquet"
 
 

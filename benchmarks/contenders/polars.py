@@ -15,17 +15,17 @@ def _schema(shape: Shape) -> pl.Schema:
     return pl.DataFrame(columns(shape).empty_table()).schema
 
 
-def _frame(data: Stored) -> pl.LazyFrame:
-    return pl.scan_ndjson(data.files, schema=_schema(data.shape))
+def _frame(data: Stored, infer: bool = False) -> pl.LazyFrame:
+    return pl.scan_ndjson(data.files, schema=None if infer else _schema(data.shape))
 
 
-def convert_streaming(data: Stored, out: Path) -> Path:
-    _frame(data).sink_parquet(out / "table.parquet", compression="snappy")
+def convert_streaming(data: Stored, out: Path, infer: bool = False) -> Path:
+    _frame(data, infer).sink_parquet(out / "table.parquet", compression="snappy")
     return out / "table.parquet"
 
 
-def convert_in_memory(data: Stored, out: Path) -> Path:
-    _frame(data).collect().write_parquet(out / "table.parquet", compression="snappy")
+def convert_in_memory(data: Stored, out: Path, infer: bool = False) -> Path:
+    _frame(data, infer).collect().write_parquet(out / "table.parquet", compression="snappy")
     return out / "table.parquet"
 
 

@@ -20,6 +20,11 @@ def _parse_options(data: Stored) -> pj.ParseOptions:
     return pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
 
 
+def _is_dataset(data: Stored) -> bool:
+    # A dataset does not take `.zst` for compressed, as the readers of one file do.
+    return len(data.files) > 1 and not data.files[0].endswith(".zst")
+
+
 def _dataset(data: Stored) -> ds.Dataset:
     options = _parse_options(data)
     return ds.dataset(data.files, schema=options.explicit_schema, format=ds.JsonFileFormat(parse_options=options))
@@ -31,25 +36,26 @@ def _typed(data: Stored, rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.Recor
 
 
 def _table(data: Stored) -> pa.Table:
-    if len(data.files) > 1:
+    if _is_dataset(data):
         return _typed(data, _dataset(data).to_table())
-    return _typed(data, pj.read_json(data.files[0], parse_options=_parse_options(data)))
+    return _typed(data, pa.concat_tables(pj.read_json(file, parse_options=_parse_options(data)) for file in data.files))
 
 
 def _batches(data: Stored) -> Iterator[pa.RecordBatch]:
-    if len(data.files) > 1:
+    if _is_dataset(data):
         batches = _dataset(data).to_batches()
     else:
-        batches = pj.open_json(data.files[0], parse_options=_parse_options(data))
+        batches = (batch for file in data.files for batch in pj.open_json(file, parse_options=_parse_options(data)))
     return (_typed(data, batch) for batch in batches)
 
 
-def convert_streaming(data: Stored, out: Path) -> Path:
-    schema = columns(data.shape)
+def convert_streaming(data: Stored, out: Path, infer: bool = False) -> Path:
+    batches = pj.open_json(data.files[0]) if infer else _batches(data)
+    schema = batches.schema if infer else columns(data.shape)
     rows_per_group = _ROW_GROUP_BYTES * data.lines // data.size
     with pq.ParquetWriter(out / "table.parquet", schema, compression="snappy") as writer:
         group, rows = [], 0
-        for batch in _batches(data):
+        for batch in batches:
             group.append(batch)
             rows += batch.num_rows
             if rows >= rows_per_group:
@@ -59,8 +65,8 @@ def convert_streaming(data: Stored, out: Path) -> Path:
     return out / "table.parquet"
 
 
-def convert_in_memory(data: Stored, out: Path) -> Path:
-    pq.write_table(_table(data), out / "table.parquet", compression="snappy")
+def convert_in_memory(data: Stored, out: Path, infer: bool = False) -> Path:
+    pq.write_table(pj.read_json(data.files[0]) if infer else _table(data), out / "table.parquet", compression="snappy")
     return out / "table.parquet"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from benchmarks.shapes import enlarged, ncbi, tabular
+from benchmarks.shapes import chat, enlarged, logs, ncbi, tabular
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,15 @@ def _enlarged(name: str) -> Shape:
 
 SHAPES = {
     "flat": Shape("events", lambda: tabular.EVENT_SCHEMA, tabular.events),
+    "respelled": Shape("events", lambda: tabular.EVENT_SCHEMA, tabular.respelled_events),
     "text": Shape("articles", lambda: tabular.ARTICLE_SCHEMA, tabular.articles),
     "sparse": Shape("readings", lambda: tabular.SPARSE_SCHEMA, tabular.sparse_rows),
     "assembly": Shape("dataset_report", partial(ncbi.schema, "dataset_report"), ncbi.assembly_reports),
     "annotation": Shape("annotation_report", partial(ncbi.schema, "annotation_report"), ncbi.annotation_pages),
+    "logs": Shape("logs", lambda: logs.SCHEMA, logs.entries),
+    "chat": Shape("conversations", lambda: chat.SCHEMA, chat.conversations),
     "biosamples": _enlarged("nmdc_biosample"),
     "earthquakes": _enlarged("geojson_earthquakes"),
+    "webhooks": _enlarged("github_webhooks"),
+    "countries": _enlarged("singer_countries"),
 }

@@ -70,6 +70,13 @@ def events(rng: Random) -> Iterator[dict[str, Any]]:
         }
 
 
+def respelled_events(rng: Random) -> Iterator[dict[str, Any]]:
+    """The same events with no key as the schema spells it: `UserId` for `user_id`."""
+    spellings = {name: name.title().replace("_", "") for name in EVENT_SCHEMA["properties"]}
+    for event in events(rng):
+        yield {spellings[name]: value for name, value in event.items()}
+
+
 def spoil(event: dict[str, Any], rng: Random) -> bytes:
     """The event as a line with one of five ordinary faults."""
     match rng.randrange(5):
