@@ -25,6 +25,8 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("the run was stopped")]
     Cancelled,
+    #[error("a line does not fit the schema that was inferred from a sample")]
+    WrongGuess,
     /// Raised by the embedding program, such as a keyboard interrupt; handed back untouched.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),

@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod columns;
+pub mod direct;
 pub mod engine;
 mod error;
 pub mod input;

@@ -16,9 +16,9 @@ from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
     "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "LOAD_INFO", "PRUNED", "REJECTED",
-    "Entity", "Job", "Schema", "Source", "Stream", "__version__",
-    "check_table_name", "digest", "fold_key", "infer", "join_pointer", "merge_counts", "side_table_schema",
-    "split_pointer",
+    "Entity", "Job", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
+    "check_table_name", "digest", "fold_key", "guess", "infer", "join_pointer", "merge_counts",
+    "side_table_schema", "split_pointer",
 ]  # fmt: skip
 __version__: str
 REJECTED: str
@@ -42,6 +42,20 @@ class Readable(Protocol):
     def close(self) -> None: ...
 
 @type_check_only
+class Ranges(Protocol):
+    size: int
+
+    def read_range(self, start: int, length: int, /) -> bytes:
+        """Called on several threads at once."""
+
+    def close(self) -> None: ...
+
+@type_check_only
+class Survey(TypedDict):
+    cuts: list[tuple[int, int]]  # offsets up to the file's size, each with the number of lines that start before it
+    hash: str | None
+
+@type_check_only
 class Keys(TypedDict):
     hashes: list[bytes]  # per entity, a 16-byte hash of each record's key, end to end
     failures: list[tuple[int, str]]  # a source's index and its error; it must not be loaded, as its keys are missing
@@ -53,6 +67,9 @@ class Staged(TypedDict):
     quarantined_lines: list[int]
 
 _Progress = Callable[[int, int], object]  # stored bytes read, lines rejected; on the calling thread, every 100 ms
+
+class WrongGuessError(Exception):
+    """The job `is_guess`, and the input did not bear it out."""
 
 @final
 class Schema:
@@ -100,11 +117,14 @@ class Source:
         # Called on another thread, and twice under `unique_key`. The engine closes the result.
         # The text of an exception from it or from `read` becomes the file's error.
         open: Callable[[], Readable] | None = None,
+        open_ranges: Callable[[], Ranges | None] | None = None,  # beside `open`; tried for a large plain file
         # Record batches: a string column of JSON, then the job's `keep_columns`. A null is a blank line.
         batches: Callable[[], Iterable[Any]] | None = None,
         error: str | None = None,  # a file that has already failed; it gets its `_rejected` row in order
         size: int | None = None,  # stored bytes, if known; used only to share out work
     ) -> Self: ...
+    def sliced(self, start: int, end: int, first_line: int, size: int) -> Source:
+        """The lines that start between two cuts of `Job.survey`, when the file had this size. It is not hashed."""
 
 @final
 class Stream:
@@ -137,6 +157,7 @@ class Job:
         *,
         keep_columns: ArrowSchema | None = None,  # for `batches` sources; they come first in each row
         column_name: Callable[[str], str] | None = None,  # renames top-level Parquet columns; a clash is a ValueError
+        is_guess: bool = False,  # a record that fails its schema, or a file that fails, is a WrongGuessError
     ) -> Self: ...
     @property
     def schemas(self) -> dict[str, ArrowSchema]:
@@ -165,6 +186,9 @@ class Job:
     def keys(self, sources: Sequence[Source]) -> Keys:
         """The first pass of `unique_key`, for a caller that compares keys across machines."""
 
+    def survey(self, source: Source) -> Survey:
+        """Where a file can be cut. There are no cuts unless it is large, plain UTF-8 lines, and can be read."""
+
     def stage(
         self,
         source: str | PathLike[str],
@@ -178,11 +202,14 @@ class Job:
 def infer(sources: Sequence[Source], options: Options, *, progress: _Progress | None = None) -> tuple[Counts, str]:
     """A 2020-12 schema, as JSON text. Lines that are not JSON objects count as rejected, with no causes."""
 
+def guess(sources: Sequence[Source], options: Options) -> tuple[str, str] | None:
+    """The schema of the first lines, and one that confirms it: if every record passes that, `infer` would agree."""
+
 def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:
     """The hex digest of a source's stored bytes. OSError if it cannot be read."""
 
-def merge_counts(shares: Sequence[Counts]) -> Counts:
-    """The counts of runs over consecutive files, as if one run had read them all."""
+def merge_counts(shares: Sequence[Counts], *, of_one_file: bool = False) -> Counts:
+    """The counts of runs over consecutive files or slices, as if one run had read them all."""
 
 def side_table_schema(name: str) -> ArrowSchema:
     """Of `_rejected` or `_errors`."""

@@ -31,6 +31,7 @@ def build_job(
     *,
     keep_columns: ArrowSchema | None = None,
     column_name: ColumnName | None = None,
+    is_guess: bool = False,
 ) -> Job:
     """`tables` holds the columns of each table that has them. A source names its entity by its place in `entities`."""
     compiled = [
@@ -44,7 +45,7 @@ def build_job(
         )
         for entity in entities
     ]
-    return Job(compiled, tables, options, keep_columns=keep_columns, column_name=column_name)
+    return Job(compiled, tables, options, keep_columns=keep_columns, column_name=column_name, is_guess=is_guess)
 
 
 def build_copy_job(table: str, columns: ArrowSchema, options: Options, column_name: ColumnName | None = None) -> Job:

@@ -4,38 +4,33 @@ use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
 use arrow_array::{
-    ArrayRef, BinaryArray, DictionaryArray, FixedSizeBinaryArray, LargeBinaryArray, LargeStringArray, StringArray,
+    ArrayRef, BinaryArray, DictionaryArray, FixedSizeBinaryArray, Int32Array, LargeBinaryArray, LargeStringArray,
+    StringArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
+use super::dictionary::Dictionary;
+use super::presence::{Presence, take_batch};
 use super::{JSON_LABEL, label};
 use crate::json::text::{self, Style};
-use crate::json::{Kind, Mark, Node, repr};
+use crate::json::{Kind, Mark, Node, Padded, repr};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// Takes a buffer's contents. A copy has no spare room to hold on to, and leaves the buffer in cache
-/// for the next batch; one that a long line has swollen is given up instead.
-pub fn take_batch<T: Copy>(values: &mut Vec<T>) -> Vec<T> {
-    if size_of_val(values.as_slice()) > 8 << 20 {
-        return std::mem::take(values);
-    }
-    let copy = values.clone();
-    values.clear();
-    copy
-}
+/// How many batches a column that proved nearly distinct waits before it interns again.
+const PLAIN_BATCHES: u8 = 32;
 
-/// Where each row's bytes or items end. Rows that were skipped are empty.
+/// Where each value's bytes or items end.
 pub struct Offsets(Vec<i32>);
 
 impl Offsets {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(vec![0])
     }
 
@@ -46,25 +41,17 @@ impl Offsets {
 
     /// Fails past Arrow's limit of 2 GiB for one batch of one column.
     #[inline(always)]
-    pub fn put(&mut self, row: usize, end: usize) -> Option<()> {
-        if self.0.len() <= row {
-            self.0.resize(row + 1, self.end() as i32);
-        }
+    pub fn push(&mut self, end: usize) -> Option<()> {
         self.0.push(end.try_into().ok()?);
         Some(())
     }
 
-    pub fn truncate(&mut self, rows: usize) {
-        self.0.truncate(rows + 1);
+    pub(super) fn truncate(&mut self, values: usize) {
+        self.0.truncate(values + 1);
     }
 
-    pub fn finish(&mut self, rows: usize) -> OffsetBuffer<i32> {
-        if self.end() == 0 {
-            self.truncate(0);
-            return OffsetBuffer::new_zeroed(rows);
-        }
-        self.0.resize(rows + 1, self.end() as i32);
-        let offsets = take_batch(&mut self.0);
+    pub(super) fn finish(&mut self, presence: &Presence, rows: usize) -> OffsetBuffer<i32> {
+        let offsets = presence.spread_offsets(&mut self.0, rows);
         self.0.push(0);
         OffsetBuffer::new(offsets.into())
     }
@@ -94,11 +81,16 @@ pub struct Bytes {
     offsets: Offsets,
     data: Vec<u8>,
     scratch: String,
+    /// It holds the batch, in place of `offsets` and `data`, while `is_interning`.
+    dictionary: Option<Box<Dictionary>>,
+    is_interning: bool,
+    plain_batches: u8,
+    is_for_parquet: bool,
 }
 
 impl Bytes {
     /// With `json_is_text`, strings bound for a JSON column are JSON already.
-    pub fn new(field: &Field, json_is_text: bool) -> Self {
+    pub(super) fn new(field: &Field, json_is_text: bool, is_for_parquet: bool) -> Self {
         let data_type = match field.data_type() {
             DataType::Dictionary(_, values) => values,
             other => other,
@@ -112,23 +104,89 @@ impl Bytes {
             (true, Some(_)) => Rule::Scalars,
         };
         let width = if let DataType::FixedSizeBinary(width) = data_type { Some(*width as usize) } else { None };
-        Self { rule, width, offsets: Offsets::new(), data: Vec::new(), scratch: String::new() }
+        let mut bytes = Self {
+            rule,
+            width,
+            offsets: Offsets::new(),
+            data: Vec::new(),
+            scratch: String::new(),
+            dictionary: None,
+            is_interning: false,
+            plain_batches: 0,
+            is_for_parquet: is_for_parquet && width.is_none(),
+        };
+        if is_for_parquet {
+            bytes.intern();
+        }
+        bytes
+    }
+
+    /// Whether a string is stored as it is.
+    #[inline(always)]
+    pub fn takes_strings(&self) -> bool {
+        matches!(self.rule, Rule::Strings | Rule::Scalars | Rule::Anything)
+    }
+
+    /// Has the column intern its values whenever they repeat enough.
+    pub fn intern(&mut self) {
+        if self.takes_strings() && self.dictionary.is_none() {
+            self.dictionary = Some(Box::default());
+            self.is_interning = self.offsets.0.len() == 1;
+        }
+    }
+
+    /// Adds a string, if `accept` passes it. A value that has passed before may not be asked about again.
+    #[inline(always)]
+    pub fn push(&mut self, value: Padded, accept: Option<impl FnOnce() -> bool>) -> Option<()> {
+        if self.is_interning {
+            let dictionary = self.dictionary.as_mut()?;
+            if let Some(id) = dictionary.push(value) {
+                if let Some(accept) = accept
+                    && !dictionary.flags[id]
+                {
+                    dictionary.flags[id] = accept().then_some(true)?;
+                }
+                return Some(());
+            }
+            self.plain_batches = PLAIN_BATCHES;
+            self.stop_interning()?;
+        }
+        value.append_to(&mut self.data);
+        self.offsets.push(self.data.len())?;
+        accept.is_none_or(|accept| accept()).then_some(())
+    }
+
+    /// Writes the batch so far out in full.
+    #[inline(never)]
+    fn stop_interning(&mut self) -> Option<()> {
+        let dictionary = self.dictionary.as_mut()?;
+        let length = |key: &i32| dictionary.values.get(*key as usize).bytes().len();
+        i32::try_from(dictionary.keys.iter().map(length).sum::<usize>()).ok()?;
+        for key in &dictionary.keys {
+            dictionary.values.get(*key as usize).append_to(&mut self.data);
+            self.offsets.0.push(self.data.len() as i32);
+        }
+        dictionary.clear();
+        self.is_interning = false;
+        Some(())
     }
 
     #[inline(always)]
-    pub fn put(&mut self, row: usize, node: Node) -> Option<()> {
-        let is_plain = matches!(self.rule, Rule::Strings | Rule::Scalars | Rule::Anything);
-        if is_plain && node.kind() == Kind::String && node.entry().mark == Mark::None {
-            self.data.extend_from_slice(node.text().as_bytes());
+    pub(super) fn put(&mut self, node: Node) -> Option<()> {
+        if self.takes_strings() && node.kind() == Kind::String && node.entry().mark == Mark::None {
+            self.push(Padded::whole(node.text().as_bytes()), None::<fn() -> bool>)
         } else {
-            self.convert(node)?;
+            self.convert(node)
         }
-        self.offsets.put(row, self.data.len())
     }
 
     #[inline(never)]
     fn convert(&mut self, node: Node) -> Option<()> {
         let is_bytes = node.entry().mark == Mark::Bytes;
+        if self.is_interning {
+            self.plain_batches = PLAIN_BATCHES;
+            self.stop_interning()?;
+        }
         let start = self.data.len();
         self.scratch.clear();
         match (self.rule, node.kind()) {
@@ -155,21 +213,42 @@ impl Bytes {
             _ => return None,
         }
         self.data.extend_from_slice(self.scratch.as_bytes());
-        self.width.is_none_or(|width| self.data.len() - start == width).then_some(())
+        self.width.is_none_or(|width| self.data.len() - start == width).then(|| self.offsets.push(self.data.len()))?
     }
 
-    pub fn truncate(&mut self, rows: usize) {
-        self.offsets.truncate(rows);
+    pub(super) fn truncate(&mut self, values: usize) {
+        self.offsets.truncate(values);
         self.data.truncate(self.offsets.end());
+        if let Some(dictionary) = &mut self.dictionary {
+            dictionary.keys.truncate(values);
+            if values == 0 {
+                dictionary.clear();
+            }
+        }
     }
 
-    pub fn finish(
+    pub(super) fn finish(
         &mut self,
+        presence: &Presence,
         rows: usize,
         data_type: &DataType,
         nulls: Option<NullBuffer>,
     ) -> Result<ArrayRef, ArrowError> {
-        array(self.offsets.finish(rows), take_batch(&mut self.data), data_type, nulls)
+        // Parquet stores text as bytes, so there is no need to check that they are UTF-8.
+        let data_type = if self.is_for_parquet { &DataType::Binary } else { data_type };
+        if let Some(dictionary) = self.dictionary.as_mut().filter(|dictionary| !dictionary.keys.is_empty()) {
+            if self.is_for_parquet {
+                let keys = Int32Array::new(presence.spread(&mut dictionary.keys, rows).into(), nulls);
+                let (offsets, data) = dictionary.values.buffers();
+                let values = array(OffsetBuffer::new(offsets.to_vec().into()), data.to_vec(), data_type, None)?;
+                dictionary.clear();
+                return Ok(Arc::new(DictionaryArray::try_new(keys, values)?));
+            }
+            self.stop_interning().ok_or(ArrowError::OffsetOverflowError(rows))?;
+        }
+        self.plain_batches = self.plain_batches.saturating_sub(1);
+        self.is_interning = self.dictionary.is_some() && self.plain_batches == 0;
+        array(self.offsets.finish(presence, rows), take_batch(&mut self.data), data_type, nulls)
     }
 }
 
@@ -194,7 +273,7 @@ fn array(
             let keys: Vec<i32> = slices().map(|value| distinct.insert_full(value).0 as i32).collect();
             let ends = OffsetBuffer::from_lengths(distinct.iter().map(|value| value.len()));
             let values = array(ends, distinct.into_iter().flatten().copied().collect(), value_type, None)?;
-            Arc::new(DictionaryArray::<Int32Type>::try_new(arrow_array::Int32Array::new(keys.into(), nulls), values)?)
+            Arc::new(DictionaryArray::<Int32Type>::try_new(Int32Array::new(keys.into(), nulls), values)?)
         }
         _ => Arc::new(BinaryArray::try_new(offsets, data.into(), nulls)?),
     })

@@ -1,18 +1,18 @@
 //! One column of any type.
 //!
-//! A value is put at a given row, and the rows skipped since the last one become nulls only then,
-//! so a field that is absent costs nothing until the batch ends.
+//! A value is put at a given row. The rows that were skipped become nulls only when the batch ends.
 
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, FixedSizeListArray, LargeListArray, ListArray, MapArray, StructArray};
-use arrow_buffer::i256;
+use arrow_buffer::{NullBuffer, i256};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 
-use super::bytes::{Bytes, Offsets, take_batch, widened};
+use super::bytes::{Bytes, Offsets, widened};
 use super::numbers::{self, Integer};
+use super::presence::Presence;
 use super::record::Record;
-use super::validity::Validity;
+use super::{count_leaves, field_for};
 use crate::json::pointer::joined;
 use crate::json::{Entry, Kind, Mark, Node};
 
@@ -22,6 +22,8 @@ pub struct Notes<'a> {
     /// Members that have no column, each with the number of the record type it was found in.
     pub undeclared: Vec<(usize, Node<'a>)>,
     pub misfit: Option<(Node<'a>, Misfit)>,
+    /// What the items of lists and maps take, with their nulls: one for each item and each of its leaf columns.
+    pub cells: usize,
 }
 
 pub enum Misfit {
@@ -39,14 +41,26 @@ impl<'a> Notes<'a> {
     }
 }
 
+/// Where a builder's values come from, and where its arrays go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// From records to arrays of the table's types.
+    Arrow,
+    /// From records to the Parquet writer, which takes text as bytes or as a dictionary.
+    Parquet,
+    /// From the rows of a batch, in which JSON columns are text already, to arrays of the table's types.
+    BatchRows,
+}
+
 /// Shared while a table's builders are made.
 pub struct Compiler {
-    pub json_is_text: bool,
+    pub purpose: Purpose,
     /// The path of each record type, by number.
     pub record_paths: Vec<String>,
 }
 
-enum Values {
+/// The values that exist, end to end.
+pub enum Values {
     Bytes(Bytes),
     Integers(Vec<i64>, Integer),
     Floats(Vec<f64>, f64),
@@ -58,15 +72,20 @@ enum Values {
 }
 
 pub struct Column {
-    values: Values,
-    validity: Validity,
+    pub values: Values,
+    /// A row is added here first, so that truncating can pass over a column that does not have it.
+    pub presence: Presence,
     pub nullable: bool,
+    pub leaves: usize,
     data_type: DataType,
+    /// Rows with no value, shared by the batches in which the column has none.
+    absent: Option<ArrayRef>,
 }
 
 impl Column {
     /// `field` has been through [`super::storable`].
-    pub fn new(field: &Field, path: &str, compiler: &mut Compiler) -> Self {
+    pub(super) fn new(field: &Field, path: &str, compiler: &mut Compiler) -> Self {
+        let purpose = compiler.purpose;
         let mut inner = |field: &FieldRef| Self::new(field, &joined(path, "*"), compiler);
         let data_type = field.data_type();
         let values = match data_type {
@@ -82,10 +101,17 @@ impl Column {
             _ => match (Integer::of(data_type), numbers::overflow_threshold(data_type)) {
                 (Some(rule), _) => Values::Integers(Vec::new(), rule),
                 (_, Some(overflow)) => Values::Floats(Vec::new(), overflow),
-                _ => Values::Bytes(Bytes::new(field, compiler.json_is_text)),
+                _ => Values::Bytes(Bytes::new(field, purpose == Purpose::BatchRows, purpose == Purpose::Parquet)),
             },
         };
-        Self { values, validity: Validity::default(), nullable: field.is_nullable(), data_type: data_type.clone() }
+        Self {
+            values,
+            presence: Presence::default(),
+            nullable: field.is_nullable(),
+            leaves: count_leaves(data_type),
+            data_type: data_type.clone(),
+            absent: None,
+        }
     }
 
     /// After a failure, `notes` says why, and the column must be truncated.
@@ -94,15 +120,11 @@ impl Column {
         if node.is_stored_as_null() {
             return if self.nullable { Some(()) } else { notes.fail(node, Misfit::Null) };
         }
-        if self.nullable {
-            self.validity.set(row);
-        }
+        self.presence.add(row);
         let stored = match &mut self.values {
-            Values::Bytes(bytes) => bytes.put(row, node),
-            Values::Integers(values, rule) => rule.convert(node).map(|value| put_at(values, row, value)),
-            Values::Floats(values, overflow) => {
-                numbers::to_float(node, *overflow).map(|value| put_at(values, row, value))
-            }
+            Values::Bytes(bytes) => bytes.put(node),
+            Values::Integers(values, rule) => rule.convert(node).map(|value| values.push(value)),
+            Values::Floats(values, overflow) => numbers::to_float(node, *overflow).map(|value| values.push(value)),
             Values::Record(record) => record.put(row, node, notes).map(drop),
             _ => self.put_other(row, node, notes),
         };
@@ -111,81 +133,118 @@ impl Column {
 
     #[inline(never)]
     fn put_other<'a>(&mut self, row: usize, node: Node<'a>, notes: &mut Notes<'a>) -> Option<()> {
+        if node.is_container() {
+            notes.cells += node.count() * self.leaves;
+        }
         let mut put_items = |items: &mut Column, first: usize| {
             node.children().enumerate().try_for_each(|(index, item)| items.put(first + index, item, notes))
         };
         match (&mut self.values, node.kind()) {
             (Values::List(offsets, items), Kind::Array) => {
                 put_items(items, offsets.end())?;
-                offsets.put(row, offsets.end() + node.count())
+                offsets.push(offsets.end() + node.count())
             }
             (Values::FixedList(size, items), Kind::Array) if node.count() == *size => put_items(items, row * *size),
             (Values::Map(offsets, entries), kind) if kind == Kind::Object || node.entry().mark == Mark::Sequence => {
                 for (index, member) in node.children().enumerate() {
                     put_entry(entries, offsets.end() + index, node.kind(), member, notes)?;
                 }
-                offsets.put(row, offsets.end() + node.count())
+                offsets.push(offsets.end() + node.count())
             }
             (Values::Decimals(values, precision, scale), _) => {
-                numbers::to_decimal(node, *precision, *scale).map(|value| put_at(values, row, value))
+                numbers::to_decimal(node, *precision, *scale).map(|value| values.push(value))
             }
             _ => None,
         }
     }
 
     /// Forgets every row from `rows` on.
-    pub fn truncate(&mut self, rows: usize) {
-        self.validity.truncate(rows);
+    #[inline]
+    pub(super) fn truncate(&mut self, rows: usize) {
+        if self.presence.truncate(rows) {
+            self.truncate_values(rows);
+        }
+    }
+
+    fn truncate_values(&mut self, rows: usize) {
+        let count = self.presence.count();
         match &mut self.values {
-            Values::Bytes(bytes) => bytes.truncate(rows),
-            Values::Integers(values, _) => values.truncate(rows),
-            Values::Floats(values, _) => values.truncate(rows),
-            Values::Decimals(values, ..) => values.truncate(rows),
+            Values::Bytes(bytes) => bytes.truncate(count),
+            Values::Integers(values, _) => values.truncate(count),
+            Values::Floats(values, _) => values.truncate(count),
+            Values::Decimals(values, ..) => values.truncate(count),
             Values::Record(record) => record.truncate(rows),
             Values::FixedList(size, items) => items.truncate(rows * *size),
             Values::List(offsets, items) => {
-                offsets.truncate(rows);
+                offsets.truncate(count);
                 items.truncate(offsets.end());
             }
             Values::Map(offsets, entries) => {
-                offsets.truncate(rows);
+                offsets.truncate(count);
                 entries.iter_mut().for_each(|column| column.truncate(offsets.end()));
             }
         }
     }
 
     /// A column that is not nullable is skipped only under a null parent, and has zeros there.
-    pub fn finish(&mut self, rows: usize) -> Result<ArrayRef, ArrowError> {
-        let nulls = if self.nullable { self.validity.finish(rows) } else { None };
-        let data_type = &self.data_type;
+    pub(super) fn finish(&mut self, rows: usize) -> Result<ArrayRef, ArrowError> {
+        if self.presence.count() > 0 {
+            let array = self.build(rows);
+            self.presence.clear();
+            return array;
+        }
+        let absent = match self.absent.take() {
+            Some(absent) if absent.len() >= rows => absent,
+            _ => self.build(rows + rows / 4)?,
+        };
+        Ok(self.absent.insert(absent).slice(0, rows))
+    }
+
+    fn build(&mut self, rows: usize) -> Result<ArrayRef, ArrowError> {
+        let (presence, data_type) = (&self.presence, &self.data_type);
+        let nulls = if self.nullable { presence.nulls(rows) } else { None };
         Ok(match (&mut self.values, data_type) {
-            (Values::Bytes(bytes), _) => bytes.finish(rows, data_type, nulls)?,
-            (Values::Integers(values, _), _) => numbers::integer_array(padded(values, rows), data_type, nulls),
-            (Values::Floats(values, _), _) => numbers::float_array(padded(values, rows), data_type, nulls),
-            (Values::Decimals(values, ..), _) => numbers::decimal_array(padded(values, rows), data_type, nulls),
+            (Values::Bytes(bytes), _) => bytes.finish(presence, rows, data_type, nulls)?,
+            (Values::Integers(values, _), _) => numbers::integer_array(presence.spread(values, rows), data_type, nulls),
+            (Values::Floats(values, _), _) => numbers::float_array(presence.spread(values, rows), data_type, nulls),
+            (Values::Decimals(values, ..), _) => {
+                numbers::decimal_array(presence.spread(values, rows), data_type, nulls)
+            }
             (Values::Record(record), DataType::Struct(fields)) => {
-                Arc::new(StructArray::try_new(fields.clone(), record.finish(rows)?, nulls)?)
+                Arc::new(struct_array(fields, record.finish(rows)?, nulls)?)
             }
             (Values::List(offsets, items), DataType::List(item)) => {
                 let items = items.finish(offsets.end())?;
-                Arc::new(ListArray::try_new(item.clone(), offsets.finish(rows), items, nulls)?)
+                Arc::new(ListArray::try_new(field_for(item, &items), offsets.finish(presence, rows), items, nulls)?)
             }
             (Values::List(offsets, items), DataType::LargeList(item)) => {
                 let items = items.finish(offsets.end())?;
-                Arc::new(LargeListArray::try_new(item.clone(), widened(&offsets.finish(rows)), items, nulls)?)
+                let offsets = widened(&offsets.finish(presence, rows));
+                Arc::new(LargeListArray::try_new(field_for(item, &items), offsets, items, nulls)?)
             }
             (Values::FixedList(size, items), DataType::FixedSizeList(item, width)) => {
-                Arc::new(FixedSizeListArray::try_new(item.clone(), *width, items.finish(rows * *size)?, nulls)?)
+                let items = items.finish(rows * *size)?;
+                Arc::new(FixedSizeListArray::try_new(field_for(item, &items), *width, items, nulls)?)
             }
             (Values::Map(offsets, entries), DataType::Map(entry, sorted)) => {
                 let columns =
                     entries.iter_mut().map(|column| column.finish(offsets.end())).collect::<Result<_, _>>()?;
-                let entries = StructArray::try_new(entry_fields(entry).into(), columns, None)?;
-                Arc::new(MapArray::try_new(entry.clone(), offsets.finish(rows), entries, nulls, *sorted)?)
+                let entries = struct_array(entry_fields(entry), columns, None)?;
+                let offsets = offsets.finish(presence, rows);
+                Arc::new(MapArray::try_new(field_for(entry, &entries), offsets, entries, nulls, *sorted)?)
             }
             _ => unreachable!("a column's values are made from its type"),
         })
     }
+}
+
+fn struct_array(
+    fields: &[FieldRef],
+    columns: Vec<ArrayRef>,
+    nulls: Option<NullBuffer>,
+) -> Result<StructArray, ArrowError> {
+    let fields = fields.iter().zip(&columns).map(|(field, column)| field_for(field, column)).collect();
+    StructArray::try_new(fields, columns, nulls)
 }
 
 pub fn entry_fields(entry: &Field) -> &[FieldRef] {
@@ -212,17 +271,4 @@ fn put_entry<'a>(
     };
     keys.put(row, Node::new(&[key]), &mut Notes::default())?;
     values.put(row, member, notes)
-}
-
-#[inline(always)]
-fn put_at<T: Copy + Default>(values: &mut Vec<T>, row: usize, value: T) {
-    if values.len() < row {
-        values.resize(row, T::default());
-    }
-    values.push(value);
-}
-
-fn padded<T: Copy + Default>(values: &mut Vec<T>, rows: usize) -> Vec<T> {
-    values.resize(rows, T::default());
-    take_batch(values)
 }

@@ -2,15 +2,22 @@
 
 mod bytes;
 mod column;
+mod dictionary;
 mod numbers;
+mod presence;
 mod record;
 mod storable;
 mod table;
 mod temporal;
-mod validity;
 
-use arrow_schema::Field;
+use std::sync::Arc;
 
+use arrow_array::Array;
+use arrow_schema::{Field, FieldRef};
+
+pub use column::{Column, Notes, Purpose, Values};
+pub use numbers::{Integer, to_float};
+pub use record::Record;
 pub use storable::{count_leaves, storable};
 pub use table::{Extras, Provenance, TableBuilder, Undeclared, UndeclaredFields, not_a_row};
 pub use temporal::parse_date;
@@ -26,6 +33,14 @@ pub const MAX_NESTING: usize = 24;
 
 fn label(field: &Field) -> Option<&str> {
     field.metadata().get(LABEL_KEY).map(String::as_str)
+}
+
+/// The field, with the type of an array that was built for [`Purpose::Parquet`].
+pub fn field_for(field: &FieldRef, array: &dyn Array) -> FieldRef {
+    if field.data_type() == array.data_type() {
+        return field.clone();
+    }
+    Arc::new(Field::new(field.name(), array.data_type().clone(), field.is_nullable()))
 }
 
 pub fn is_json(field: &Field) -> bool {

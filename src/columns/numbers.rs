@@ -16,7 +16,7 @@ use crate::json::{Kind, Node, exact_decimal};
 #[derive(Clone, Copy)]
 pub enum Integer {
     Within(i64, i64),
-    /// PendingBatch as its bits.
+    /// Held as its bits.
     Unsigned64,
     Bool,
     Date,

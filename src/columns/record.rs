@@ -9,9 +9,10 @@ use crate::json::pointer::joined;
 use crate::json::{KeyIndex, Kind, Node};
 
 pub struct Record {
-    number: usize,
-    keys: KeyIndex,
-    columns: Vec<Column>,
+    /// Its place among the table's record types.
+    pub number: usize,
+    pub keys: KeyIndex,
+    pub columns: Vec<Column>,
     required: usize,
     is_tuple: bool,
     scalar: Option<usize>,
@@ -23,7 +24,7 @@ fn is_tuple(fields: &Fields) -> bool {
 }
 
 impl Record {
-    pub fn new(fields: &Fields, path: &str, compiler: &mut Compiler) -> Self {
+    pub(super) fn new(fields: &Fields, path: &str, compiler: &mut Compiler) -> Self {
         let number = compiler.record_paths.len();
         compiler.record_paths.push(path.to_owned());
         let keys = KeyIndex::new(fields.iter().map(|field| field.name().as_str()));
@@ -38,7 +39,7 @@ impl Record {
     }
 
     /// Returns how many of the value's members have a column.
-    pub fn put<'a>(&mut self, row: usize, node: Node<'a>, notes: &mut Notes<'a>) -> Option<usize> {
+    pub(super) fn put<'a>(&mut self, row: usize, node: Node<'a>, notes: &mut Notes<'a>) -> Option<usize> {
         if node.kind() != Kind::Object {
             return self.put_positional(row, node, notes);
         }
@@ -86,15 +87,15 @@ impl Record {
         }
     }
 
-    pub fn declares(&self, name: &str) -> bool {
+    pub(super) fn declares(&self, name: &str) -> bool {
         self.keys.get(name).is_some()
     }
 
-    pub fn truncate(&mut self, rows: usize) {
+    pub(super) fn truncate(&mut self, rows: usize) {
         self.columns.iter_mut().for_each(|column| column.truncate(rows));
     }
 
-    pub fn finish(&mut self, rows: usize) -> Result<Vec<ArrayRef>, ArrowError> {
+    pub(super) fn finish(&mut self, rows: usize) -> Result<Vec<ArrayRef>, ArrowError> {
         self.columns.iter_mut().map(|column| column.finish(rows)).collect()
     }
 }

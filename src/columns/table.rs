@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, Fields};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::column::{Column, Compiler, Misfit, Notes};
+use super::column::{Column, Compiler, Misfit, Notes, Purpose};
 use super::record::Record;
 use super::{JSON_LABEL, LABEL_KEY};
 use crate::error::Result;
@@ -19,6 +19,8 @@ use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
 const UNDECLARED: &str = "_undeclared";
 /// Keys made of data could be endless. Past this many in one place, they are counted together as `*`.
 const MAX_UNDECLARED_NAMES: usize = 10_000;
+/// Bounds the nulls that a batch of sparse rows is padded with.
+const MAX_BATCH_CELLS: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum UndeclaredFields {
@@ -68,23 +70,27 @@ pub struct TableBuilder {
     extra_columns: Vec<Column>,
     json_is_text: bool,
     rows: usize,
+    /// The cells of one row, and those of the items in the batch's lists and maps.
+    leaves: usize,
+    item_cells: usize,
     record_paths: Vec<String>,
     undeclared: Vec<IndexMap<Box<str>, u64, RandomState>>,
 }
 
 impl TableBuilder {
-    /// With `json_is_text`, strings bound for a JSON column are JSON already, as they are in a batch.
-    pub fn new(fields: &Fields, extras: &Extras, json_is_text: bool) -> Self {
-        let mut compiler = Compiler { json_is_text, record_paths: Vec::new() };
+    pub fn new(fields: &Fields, extras: &Extras, purpose: Purpose) -> Self {
+        let mut compiler = Compiler { purpose, record_paths: Vec::new() };
         let root = Record::new(fields, "", &mut compiler);
-        compiler.json_is_text = true;
+        compiler.purpose = Purpose::BatchRows;
         let extra_columns = extras.fields().iter().map(|field| Column::new(field, "", &mut compiler)).collect();
         let undeclared = vec![IndexMap::default(); compiler.record_paths.len()];
         Self {
+            leaves: root.columns.iter().map(|column| column.leaves).sum(),
+            item_cells: 0,
             root,
             extras: extras.clone(),
             extra_columns,
-            json_is_text,
+            json_is_text: purpose == Purpose::BatchRows,
             rows: 0,
             record_paths: compiler.record_paths,
             undeclared,
@@ -93,6 +99,29 @@ impl TableBuilder {
 
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    /// Whether the batch should end, however little input it holds.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.rows * self.leaves + self.item_cells >= MAX_BATCH_CELLS
+    }
+
+    /// For a caller that puts the values of the next row itself, and then calls [`Self::end_row`] or [`Self::truncate`].
+    #[inline]
+    pub fn root(&mut self) -> &mut Record {
+        &mut self.root
+    }
+
+    /// Ends a row that has nothing for `_undeclared`.
+    #[inline]
+    pub fn end_row(&mut self, item_cells: usize, provenance: Provenance) -> Option<()> {
+        if self.extras.provenance {
+            self.put_extras(None, provenance)?;
+        }
+        self.rows += 1;
+        self.item_cells += item_cells;
+        Some(())
     }
 
     /// Adds a row, or nothing. Pass what it returns to [`Self::count_undeclared`] once the row is sure to stay.
@@ -106,6 +135,7 @@ impl TableBuilder {
             return Err(reasons);
         }
         self.rows += 1;
+        self.item_cells += notes.cells;
         Ok(notes.undeclared)
     }
 
@@ -135,21 +165,23 @@ impl TableBuilder {
         if self.extras.undeclared == UndeclaredFields::Reject && !notes.undeclared.is_empty() {
             return Err(undeclared_reasons(record, &notes.undeclared));
         }
-        let kept;
-        let mut extras = Vec::new();
+        let mut kept = None;
         if self.extras.undeclared == UndeclaredFields::Keep {
             kept = kept_text(record, std::mem::take(&mut notes.undeclared), self.json_is_text);
-            extras.push(kept.as_deref().map_or(Entry::null(""), |text| Entry::string("", text)));
         }
-        if self.extras.provenance {
-            extras.extend([Entry::string("", from.file), Entry::int("", from.line as i64)]);
+        let too_large =
+            || vec![Reason::of_record(Code::DoesNotFit, "The undeclared fields take more than 2 GiB".into())];
+        self.put_extras(kept.as_deref(), from).ok_or_else(too_large)
+    }
+
+    fn put_extras(&mut self, kept: Option<&str>, from: Provenance) -> Option<()> {
+        let kept = kept.map_or(Entry::null(""), |text| Entry::string("", text));
+        let entries = [kept, Entry::string("", from.file), Entry::int("", from.line as i64)];
+        let first = usize::from(self.extras.undeclared != UndeclaredFields::Keep);
+        for (column, entry) in self.extra_columns.iter_mut().zip(entries[first..].chunks(1)) {
+            column.put(self.rows, Node::new(entry), &mut Notes::default())?;
         }
-        for (column, entry) in self.extra_columns.iter_mut().zip(extras.chunks(1)) {
-            let too_large =
-                || vec![Reason::of_record(Code::DoesNotFit, "The undeclared fields take more than 2 GiB".into())];
-            column.put(self.rows, Node::new(entry), &mut Notes::default()).ok_or_else(too_large)?;
-        }
-        Ok(())
+        Some(())
     }
 
     #[inline]
@@ -170,6 +202,9 @@ impl TableBuilder {
 
     pub fn truncate(&mut self, rows: usize) {
         self.rows = rows;
+        if rows == 0 {
+            self.item_cells = 0;
+        }
         self.root.truncate(rows);
         self.extra_columns.iter_mut().for_each(|column| column.truncate(rows));
     }
@@ -177,6 +212,7 @@ impl TableBuilder {
     /// The columns so far; the builder starts again empty.
     pub fn finish(&mut self) -> Result<Vec<ArrayRef>> {
         let rows = std::mem::take(&mut self.rows);
+        self.item_cells = 0;
         let mut columns = self.root.finish(rows)?;
         for column in &mut self.extra_columns {
             columns.push(column.finish(rows)?);

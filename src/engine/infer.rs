@@ -2,17 +2,19 @@
 
 use bumpalo::Bump;
 
+use super::batches::{BLOCK_BYTES, batches};
 use super::counts::Counts;
-use super::job::{InputOptions, MEMORY_CHUNK_BYTES};
-use super::load::batches;
-use super::schedule::{OnProgress, WorkerContext, drive};
+use super::drive::{OnProgress, WorkerContext, drive};
+use super::job::{InputOptions, MEMORY_CHUNK_BYTES, SMALL_CHUNK_BYTES};
 use super::verdicts::Verdicts;
-use crate::error::Result;
-use crate::input::{Chunk, Source};
+use crate::error::{Error, Result};
+use crate::input::{Chunk, ReadOptions, Source};
 use crate::json::Kind;
-use crate::output::{Gathered, Merge};
+use crate::output::{Gathered, Merge, Sink};
 use crate::record::{Unread, Workspace};
 use crate::schema::Profile;
+
+const SAMPLE_CHUNKS: usize = 2;
 
 impl Merge for Profile {
     fn merge(&mut self, later: Self) {
@@ -26,14 +28,51 @@ pub fn infer(
     options: &InputOptions,
     on_progress: OnProgress,
 ) -> Result<(Counts, serde_json::Value)> {
-    let worker = |chunk: &Chunk, _: &mut WorkerContext| {
+    let mut profiles = Gathered::<Profile>::default();
+    let counts = profile(sources, options.resolve(MEMORY_CHUNK_BYTES)?, on_progress, &mut profiles)?;
+    Ok((counts, profiles.finish().into_schema()?))
+}
+
+/// As [`infer`], from the first lines alone.
+pub fn infer_from_sample(
+    sources: &[Source],
+    options: &InputOptions,
+    on_progress: OnProgress,
+) -> Result<serde_json::Value> {
+    struct Sample(Profile, usize);
+
+    impl Sink<Profile> for Sample {
+        fn write(&mut self, profile: Profile) -> Result<()> {
+            self.0.merge_records(profile);
+            self.1 += 1;
+            if self.1 < SAMPLE_CHUNKS { Ok(()) } else { Err(Error::Cancelled) }
+        }
+    }
+
+    let reading = options.resolve(SMALL_CHUNK_BYTES)?;
+    let reading = ReadOptions { threads: reading.threads.min(SAMPLE_CHUNKS), ..reading };
+    let mut sample = Sample(Profile::default(), 0);
+    match profile(sources, reading, on_progress, &mut sample) {
+        Err(error) if sample.1 < SAMPLE_CHUNKS => Err(error),
+        _ => sample.0.into_schema(),
+    }
+}
+
+fn profile(
+    sources: &[Source],
+    reading: ReadOptions,
+    on_progress: OnProgress,
+    sink: &mut dyn Sink<Profile>,
+) -> Result<Counts> {
+    let worker = |chunk: &Chunk, context: &mut WorkerContext<Profile>| {
         let (mut verdicts, mut profile, mut arena) = (Verdicts::new(chunk), Profile::default(), Bump::new());
-        for batch in batches(&chunk.spans, 0, false) {
+        for block in batches(&chunk.spans, BLOCK_BYTES, false) {
+            context.check_cancelled()?;
             arena.reset();
             let mut space = Workspace::new(&arena, false);
-            for span in &chunk.spans[batch] {
+            for span in &chunk.spans[block] {
                 let counts = verdicts.file_counts(span.file);
-                match space.parse(chunk.bytes(span), span, options.max_line_bytes) {
+                match space.parse(chunk.bytes(span), span, reading.max_line_bytes) {
                     Ok(record) if record.kind() == Kind::Object => {
                         profile.add_record(record);
                         counts.loaded += 1;
@@ -43,9 +82,9 @@ pub fn infer(
                 }
             }
         }
-        Ok((verdicts.counts, profile))
+        let bytes = profile.bytes_in_memory();
+        context.emit(profile, bytes)?;
+        Ok(verdicts.counts)
     };
-    let mut profiles = Gathered::<Profile>::default();
-    let counts = drive(sources, options.resolve(MEMORY_CHUNK_BYTES)?, on_progress, || worker, &mut profiles)?;
-    Ok((counts, profiles.finish().into_schema()?))
+    drive(sources, reading, on_progress, || worker, sink)
 }

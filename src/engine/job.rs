@@ -19,6 +19,8 @@ use crate::schema::{LayoutOptions, PruneNames, Schema};
 /// A chunk becomes a row group, and small row groups make a file slow to scan.
 pub(super) const FILE_CHUNK_BYTES: usize = 16 << 20;
 pub(super) const MEMORY_CHUNK_BYTES: usize = 2 << 20;
+/// For an input that makes one row group, or for a sample.
+pub(super) const SMALL_CHUNK_BYTES: usize = 512 << 10;
 /// Offsets in a chunk, and in an Arrow string column, have 32 bits.
 const LARGEST_LINE_LIMIT: usize = 1 << 30;
 const LARGEST_CHUNK: usize = 1 << 28;
@@ -47,21 +49,20 @@ impl Default for InputOptions {
 }
 
 impl InputOptions {
-    /// How to read, and with how many threads.
-    pub(super) fn resolve(&self, default_chunk_bytes: usize) -> Result<(ReadOptions, usize)> {
+    pub(super) fn resolve(&self, default_chunk_bytes: usize) -> Result<ReadOptions> {
         let within = |name: &str, value: usize, most: usize| match (1..=most).contains(&value) {
             true => Ok(value),
             false => Err(Error::Usage(format!("{name} must be between 1 and {most}, not {value}"))),
         };
-        let options = ReadOptions {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        Ok(ReadOptions {
             framing: self.framing,
             encoding: self.encoding.as_deref().map(encoding_for).transpose()?,
             max_line_bytes: within("max_line_bytes", self.max_line_bytes, LARGEST_LINE_LIMIT)?,
             chunk_bytes: within("chunk_bytes", self.chunk_bytes.unwrap_or(default_chunk_bytes), LARGEST_CHUNK)?,
             hash: false,
-        };
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        Ok((options, within("threads", self.threads.unwrap_or_else(cores), MOST_THREADS)?))
+            threads: within("threads", self.threads.unwrap_or_else(cores), MOST_THREADS)?,
+        })
     }
 }
 
@@ -73,6 +74,8 @@ pub struct Options {
     pub prune: Vec<String>,
     pub prune_invalid: bool,
     pub provenance: bool,
+    /// The schema is one that confirms a guess, so a record that fails it ends the run.
+    pub is_guess: bool,
 }
 
 #[derive(Clone)]
@@ -95,6 +98,7 @@ pub struct Job {
     pub(super) entities: Vec<Entity>,
     pub(super) tables: Tables,
     pub(super) input: InputOptions,
+    pub(super) is_guess: bool,
 }
 
 impl Job {
@@ -114,7 +118,7 @@ impl Job {
         };
         let tables = Tables::new(declared, kept, extras, rename)?;
         let entities = entities.into_iter().map(|spec| Entity::new(spec, &tables, options)).collect::<Result<_>>()?;
-        Ok(Self { entities, tables, input: options.input.clone() })
+        Ok(Self { entities, tables, input: options.input.clone(), is_guess: options.is_guess })
     }
 
     pub(super) fn check_sources(&self, sources: &[Source]) -> Result<()> {
@@ -135,6 +139,10 @@ impl Job {
 }
 
 impl Entity {
+    pub fn is_transformed(&self) -> bool {
+        matches!(self.hook, Some(Hook::Records(_) | Hook::Batches(_)))
+    }
+
     fn new(spec: EntitySpec, tables: &Tables, options: &Options) -> Result<Self> {
         let prune = PruneNames(options.prune.clone());
         let unique_key = UniqueKey::new(&spec.unique_key);

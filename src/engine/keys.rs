@@ -2,8 +2,8 @@
 
 use bumpalo::Bump;
 
+use super::drive::{OnProgress, Progress, WorkerContext, drive};
 use super::job::{Job, MEMORY_CHUNK_BYTES};
-use super::schedule::{OnProgress, Progress, WorkerContext, drive};
 use super::verdicts::Verdicts;
 use crate::error::Result;
 use crate::input::{Chunk, Content, Framing, ReadOptions, Source};
@@ -23,21 +23,22 @@ impl Job {
         self.hash_keys(sources, self.input.resolve(MEMORY_CHUNK_BYTES)?, on_progress)
     }
 
-    fn hash_keys(&self, sources: &[Source], reading: (ReadOptions, usize), on_progress: OnProgress) -> Result<Keys> {
+    fn hash_keys(&self, sources: &[Source], reading: ReadOptions, on_progress: OnProgress) -> Result<Keys> {
         self.check_sources(sources)?;
         let has_key = |(_, source): &(usize, &Source)| self.entities[source.entity].rules.unique_key.is_some();
         let keyed = sources.iter().enumerate().filter(has_key);
         let (indices, keyed): (Vec<_>, Vec<_>) = keyed.map(|(index, source)| (index, source.clone())).unzip();
-        let worker = |chunk: &Chunk, _: &mut WorkerContext| {
+        let worker = |chunk: &Chunk, context: &mut WorkerContext<_>| {
             let arena = Bump::new();
             let mut checker = Checker::new(&self.entities[chunk.entity].rules, None);
-            let mut space = Workspace::new(&arena, reading.0.framing == Framing::Raw);
+            let mut space = Workspace::new(&arena, reading.framing == Framing::Raw);
             let mut hashes = Vec::with_capacity(chunk.spans.len());
             hashes.extend(chunk.spans.iter().filter_map(|span| checker.key(&mut space, chunk.bytes(span), span)));
             hashes.sort_unstable();
-            Ok((Verdicts::new(chunk).counts, vec![(chunk.entity, hashes)]))
+            context.emit(vec![(chunk.entity, hashes)], 0)?;
+            Ok(Verdicts::new(chunk).counts)
         };
-        let mut runs = Gathered::default();
+        let mut runs = Gathered::<Vec<(usize, Vec<u128>)>>::default();
         let files = if keyed.is_empty() {
             Vec::new()
         } else {
@@ -56,7 +57,7 @@ impl Job {
     pub(super) fn find_duplicates(
         &self,
         sources: &[Source],
-        reading: (ReadOptions, usize),
+        reading: ReadOptions,
         on_progress: OnProgress,
     ) -> Result<(Vec<Source>, Vec<KeySet>)> {
         // Progress is of the load, which has not begun.

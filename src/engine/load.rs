@@ -1,259 +1,161 @@
-//! A worker's part in a load: from a chunk of lines to encoded rows, in batches that stay in cache.
+//! A worker's part in a load: from a chunk of lines to verdicts and batches of rows.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_array::{ArrayRef, Int64Array, StringArray, UInt32Array};
 use bumpalo::Bump;
 
-use super::counts::{Counts, add_counts};
+use super::batches::{BLOCK_BYTES, batches};
+use super::chunk_output::{ChunkOutput, Context, Destination, Load};
+use super::counts::Counts;
 use super::hooks::Hook;
-use super::job::{Entity, Job};
-use super::schedule::WorkerContext;
-use super::transform::{PendingBatch, Transformer};
-use super::transform_output::TransformOutput;
-use super::verdicts::{Line, Verdicts};
-use crate::columns::Provenance;
-use crate::error::Result;
-use crate::input::{Chunk, Source, Span};
-use crate::output::{Batch, Encoders, Encoding, Rows, Table, TableChunk};
-use crate::record::{Checker, KeySet, Verdict, Workspace, shown_text};
-use crate::reject::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables};
+use super::verdicts::Line;
+use crate::columns::{Provenance, Purpose};
+use crate::direct::{self, DirectReader};
+use crate::error::{Error, Result};
+use crate::input::Chunk;
+use crate::output::{Rows, Table};
+use crate::record::{Checker, Verdict, Workspace};
+use crate::reject::{Code, Reason};
 
-/// Bounds the nulls that a batch of sparse rows is padded with.
-const MAX_BATCH_CELLS: usize = 2 << 20;
-/// Error text can be far longer than the lines it is about.
-const MAX_WAITING_ERROR_BYTES: usize = 4 << 20;
-
-/// What the workers of one load share.
-pub(super) struct Load<'j> {
-    pub job: &'j Job,
-    pub sources: &'j [Source],
-    pub duplicates: &'j [KeySet],
-    pub encoding: Encoding,
-    /// If not, rows are built for their verdicts alone.
-    pub keep_rows: bool,
-    /// Only ever locked by the calling thread.
-    pub transform_output: Mutex<TransformOutput<'j>>,
-}
-
+/// One per thread.
 struct Loader<'e, 'j> {
     load: &'e Load<'j>,
     arena: Bump,
     /// For the entity of the last chunk.
-    current: Option<(usize, Checker<'j>, Option<Rows>)>,
+    current: Option<EntityLoader<'j>>,
 }
 
-/// The ranges of spans that make up a chunk's batches.
-pub(super) fn batches(spans: &[Span], columns: usize, by_file: bool) -> impl Iterator<Item = Range<usize>> {
-    // Each column has a fixed cost for each batch, so wide tables need larger ones. The least
-    // keeps a text column under 512 KiB, past which the allocator rounds it up to 1 MiB.
-    let ideal = (columns * (16 << 10)).clamp(384 << 10, 2 << 20) as u32;
-    let rows = (MAX_BATCH_CELLS / columns.max(64)).max(1);
-    // Batches of one size leave no scrap at the end.
-    let total = spans.last().map_or(0, |last| last.end);
-    let bytes = total / ((total + ideal / 2) / ideal).max(1) + 1;
-    let mut start = 0;
-    std::iter::from_fn(move || {
-        let (first, rest) = spans.get(start..)?.split_first()?;
-        let fits = |span: &Span| span.start - first.start < bytes && (!by_file || span.file == first.file);
-        let batch = start..start + 1 + rest[..rest.len().min(rows - 1)].partition_point(fits);
-        start = batch.end;
-        Some(batch)
-    })
-}
-
-impl<'e, 'j> Loader<'e, 'j> {
-    fn load(&mut self, chunk: &Chunk, context: &mut WorkerContext<'_, 'e>) -> Result<(Counts, Vec<TableChunk>)> {
-        let load = self.load;
-        let entity = &load.job.entities[chunk.entity];
-        self.current.take_if(|(index, ..)| *index != chunk.entity);
-        let (_, checker, rows) = self.current.get_or_insert_with(|| {
-            (chunk.entity, Checker::new(&entity.rules, load.duplicates.get(chunk.entity)), load.rows_for(entity))
-        });
-        let is_transformed = matches!(entity.hook, Some(Hook::Records(_) | Hook::Batches(_)));
-        let wants_lines = is_transformed || chunk.kept.is_some();
-        let mut out =
-            ChunkOutput { load, chunk, verdicts: Verdicts::new(chunk), encoders: Encoders::new(load.encoding) };
-        let mut pending = Vec::new();
-        for batch in batches(&chunk.spans, entity.table.leaves, matches!(entity.hook, Some(Hook::Batches(_)))) {
-            context.signals.check()?;
-            self.arena.reset();
-            let mut space = Workspace::new(&self.arena, false);
-            let mut lines = Vec::new();
-            for (index, span) in batch.clone().zip(&chunk.spans[batch.clone()]) {
-                let line = Line::of(index, span);
-                let verdict = match (checker.judge(&mut space, chunk.bytes(span), span), rows.as_mut()) {
-                    (Verdict::Valid(record), Some(rows)) => rows
-                        .add(record, Provenance { file: &load.sources[span.file as usize].name, line: span.line })
-                        .map(|()| true),
-                    (Verdict::Valid(_), None) => Ok(true),
-                    (Verdict::Filtered, _) => Ok(false),
-                    (Verdict::Rejected(reasons), _) => Err(reasons),
-                    (Verdict::Blank, _) => {
-                        out.verdicts.file_counts(span.file).blank += 1;
-                        continue;
-                    }
-                };
-                match verdict {
-                    Ok(is_kept) => {
-                        let counts = out.verdicts.file_counts(span.file);
-                        counts.filtered += u64::from(!is_kept);
-                        counts.loaded += u64::from(is_kept && !is_transformed);
-                        if is_kept && wants_lines {
-                            lines.push(line);
-                        }
-                        space.for_each_removal(|removal| out.verdicts.removals.push((line, removal)));
-                    }
-                    Err(reasons) => {
-                        // Rejecting can be slow, as when a pattern backtracks.
-                        context.signals.check()?;
-                        out.verdicts.reject(line, reasons);
-                        if !is_transformed && out.verdicts.waiting_bytes > MAX_WAITING_ERROR_BYTES {
-                            out.write_side_tables(span.file)?;
-                        }
-                    }
-                }
-            }
-            match rows {
-                Some(rows) if is_transformed => pending.extend(rows.take()?.map(|batch| PendingBatch { batch, lines })),
-                Some(rows) if load.keep_rows => out.write_rows(rows, &lines)?,
-                Some(rows) => rows.truncate(0),
-                None => {}
-            }
-            if !is_transformed {
-                out.write_side_tables(chunk.spans[batch.end - 1].file)?;
-            }
-        }
-        if let Some(rows) = rows {
-            out.verdicts.count_undeclared(rows);
-        }
-        if !pending.is_empty() {
-            out.transform(entity, pending, context)?;
-        }
-        out.finish()
-    }
+struct EntityLoader<'j> {
+    entity: usize,
+    checker: Checker<'j>,
+    rows: Option<Rows>,
+    direct: Option<DirectReader<'j>>,
+    batch_bytes: usize,
 }
 
 impl Load<'_> {
-    pub fn worker<'e>(&'e self) -> impl FnMut(&Chunk, &mut WorkerContext<'_, 'e>) -> Result<(Counts, Vec<TableChunk>)> {
+    pub fn worker<'e>(&'e self) -> impl FnMut(&Chunk, &mut Context<'_, '_, 'e>) -> Result<Counts> {
         let mut loader = Loader { load: self, arena: Bump::new(), current: None };
         move |chunk, context| loader.load(chunk, context)
     }
-
-    fn rows_for(&self, entity: &Entity) -> Option<Rows> {
-        match entity.hook {
-            Some(Hook::Records(_)) => Some(Rows::new(Table::of_lines(&entity.name), false)),
-            _ if entity.table.is_lines() && matches!(self.encoding, Encoding::Arrow) => None,
-            _ => Some(Rows::new(entity.table.clone(), false)),
-        }
-    }
 }
 
-struct ChunkOutput<'c, 'e, 'j> {
-    load: &'e Load<'j>,
-    chunk: &'c Chunk,
-    verdicts: Verdicts,
-    encoders: Encoders,
-}
-
-impl<'e, 'j> ChunkOutput<'_, 'e, 'j> {
-    fn write_rows(&mut self, rows: &mut Rows, lines: &[Line]) -> Result<()> {
-        match rows.take()? {
-            Some(Batch::Columns(columns)) => {
-                self.write_columns(&rows.table, [self.kept_columns(lines.iter())?, columns].concat())
-            }
-            Some(text) => self.encoders.write(&rows.table, text),
-            None => Ok(()),
-        }
-    }
-
-    fn write_columns(&mut self, table: &Arc<Table>, columns: Vec<ArrayRef>) -> Result<()> {
-        self.encoders.write(table, Batch::Columns(columns))
-    }
-
-    /// The pass-through columns of a table source, for these lines.
-    fn kept_columns<'l>(&self, lines: impl Iterator<Item = &'l Line>) -> Result<Vec<ArrayRef>> {
-        let Some(kept) = &self.chunk.kept else {
-            return Ok(Vec::new());
-        };
-        Ok(arrow_select::take::take_arrays(
-            kept.columns(),
-            &UInt32Array::from_iter_values(lines.map(|line| line.span)),
-            None,
-        )?)
-    }
-
-    fn transform(
-        &mut self,
-        entity: &'j Entity,
-        pending: Vec<PendingBatch>,
-        context: &mut WorkerContext<'_, 'e>,
-    ) -> Result<()> {
+impl<'e> Loader<'e, '_> {
+    fn load(&mut self, chunk: &Chunk, context: &mut Context<'_, '_, 'e>) -> Result<Counts> {
         let load = self.load;
-        let mut verdicts = std::mem::take(&mut self.verdicts);
-        let (verdicts, batches) = context.on_calling_thread(move || {
-            let mut output = load.transform_output.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut transformer =
-                Transformer { entity, sources: load.sources, output: &mut output, verdicts: &mut verdicts };
-            let batches = transformer.run(pending)?;
-            Ok((verdicts, batches))
-        })?;
-        self.verdicts = verdicts;
-        for (table, batch) in batches {
-            self.encoders.write(&table, batch)?;
+        if load.job.is_guess && chunk.ends.iter().any(|end| end.error.is_some()) {
+            return Err(Error::WrongGuess);
         }
-        Ok(())
+        self.current.take_if(|current| current.entity != chunk.entity);
+        let current = self.current.get_or_insert_with(|| EntityLoader::new(load, chunk.entity));
+        let by_file = matches!(load.job.entities[chunk.entity].hook, Some(Hook::Batches(_)));
+        let mut out = ChunkOutput::new(load, chunk);
+        for batch in batches(&chunk.spans, current.batch_bytes, by_file) {
+            for block in batches(&chunk.spans[batch.clone()], BLOCK_BYTES, false) {
+                let mut block = batch.start + block.start..batch.start + block.end;
+                while !block.is_empty() {
+                    context.check_cancelled()?;
+                    self.arena.reset();
+                    if current.load_lines(load, chunk, &mut block, &self.arena, &mut out, context)? {
+                        out.end_batch(current.rows.as_mut(), chunk.spans[block.start - 1].file, context)?;
+                    }
+                }
+            }
+            out.end_batch(current.rows.as_mut(), chunk.spans[batch.end - 1].file, context)?;
+        }
+        if let Some(rows) = &mut current.rows {
+            out.verdicts.count_undeclared(rows);
+        }
+        out.finish(context)
+    }
+}
+
+impl<'j> EntityLoader<'j> {
+    fn new(load: &Load<'j>, index: usize) -> Self {
+        let entity = &load.job.entities[index];
+        let is_for_files = matches!(load.destination, Destination::Files { .. });
+        let purpose = if is_for_files && !entity.is_transformed() { Purpose::Parquet } else { Purpose::Arrow };
+        let mut rows = match entity.hook {
+            Some(Hook::Records(_)) => Some(Rows::new(Table::of_lines(&entity.name), purpose)),
+            _ if entity.table.is_lines() && !is_for_files => None,
+            _ => Some(Rows::new(entity.table.clone(), purpose)),
+        };
+        // A key that must be looked up among the duplicates is taken from the tape.
+        let duplicates = load.duplicates.get(index).filter(|keys| !keys.is_empty());
+        let builder = rows.as_mut().and_then(Rows::builder).filter(|_| duplicates.is_none());
+        let direct =
+            builder.and_then(|builder| DirectReader::new(&entity.rules, builder, entity.table.extras.undeclared));
+        // Each column has a fixed cost for each batch, so wide tables need larger ones.
+        let tune = |name: &str, usual: usize| std::env::var(name).map_or(usual, |value| value.parse().unwrap()) << 10;
+        let batch_bytes = (entity.table.leaves * tune("PER", 16)).clamp(tune("LEAST", 1024), tune("MOST", 2048));
+        Self { entity: index, checker: Checker::new(&entity.rules, duplicates), rows, direct, batch_bytes }
     }
 
-    /// Writes the waiting rejections, up to those of `last_file`, and the waiting removals.
-    fn write_side_tables(&mut self, last_file: u32) -> Result<()> {
-        let (chunk, Load { job, sources, .. }) = (self.chunk, self.load);
-        let entity = job.entities[chunk.entity].name.as_str();
-        let mut rejections = self.verdicts.take_rejections(last_file).into_iter().peekable();
-        while rejections.peek().is_some() {
-            let mut tables = RejectedTables::default();
-            while let Some(mut rejection) = rejections.next_if(|_| tables.size() < MAX_WAITING_ERROR_BYTES) {
-                let span = chunk.spans.get(rejection.line.span as usize).filter(|_| rejection.is_line);
-                let (text, raw) = span.map(|span| shown_text(chunk.bytes(span), span, &rejection.reasons)).unzip();
-                let given = rejection.given.take().map(|given| *given).unwrap_or_default();
-                let row = RejectedRow {
-                    table_name: given.table_name.as_deref().unwrap_or(entity),
-                    source_file: given.source_file.as_deref().unwrap_or(&sources[rejection.line.file as usize].name),
-                    line_no: given.line_no.or(span.map(|span| span.line)),
-                    raw_record: given.raw_record.as_deref().or(text.as_deref()),
-                    raw: raw.flatten(),
-                };
-                tables.push(row, &rejection.reasons);
-                self.verdicts.count_causes(chunk.entity, rejection, row.raw_record);
+    /// Takes lines from the start of `block`, which is not empty. Returns whether it stopped because the batch must end.
+    fn load_lines(
+        &mut self,
+        load: &Load,
+        chunk: &Chunk,
+        block: &mut Range<usize>,
+        arena: &Bump,
+        out: &mut ChunkOutput,
+        context: &Context,
+    ) -> Result<bool> {
+        let first = &chunk.spans[block.start];
+        let text = self.direct.as_ref().and_then(|_| chunk.text(first, &chunk.spans[block.end - 1]));
+        let (mut space, mut direct_line) = (Workspace::new(arena, false), direct::Line::new(arena));
+        for index in block {
+            let span = &chunk.spans[index];
+            let line = Line::of(index, span);
+            let provenance = Provenance { file: &load.sources[span.file as usize].name, line: span.line };
+            if let (Some(direct), Some(builder)) = (&mut self.direct, self.rows.as_mut().and_then(Rows::builder))
+                && span.dropped == 0
+                && let Some(text) = match text {
+                    Some(block) => block.get((span.start - first.start) as usize..),
+                    None => chunk.text(span, span),
+                }
+                && direct.read(&mut direct_line, (text, (span.end - span.start) as usize), builder, provenance)
+            {
+                out.keep(line);
+                if builder.is_full() {
+                    return Ok(true);
+                }
+                continue;
             }
-            for (name, batch) in [REJECTED, ERRORS].into_iter().zip(tables.finish()?) {
-                self.write_columns(&job.tables.by_name[name], batch.columns().to_vec())?;
+            let outcome = match (self.checker.judge(&mut space, chunk.bytes(span), span), self.rows.as_mut()) {
+                (Verdict::Valid(record), Some(rows)) => rows.add(record, provenance).map(|()| out.keep(line)),
+                (Verdict::Valid(_), None) => {
+                    out.keep(line);
+                    Ok(())
+                }
+                (Verdict::Filtered, _) => {
+                    out.verdicts.file_counts(span.file).filtered += 1;
+                    Ok(())
+                }
+                (Verdict::Rejected(reasons), _) => Err(reasons),
+                (Verdict::Blank, _) => {
+                    out.verdicts.file_counts(span.file).blank += 1;
+                    continue;
+                }
+            };
+            match outcome {
+                Ok(()) => space.for_each_removal(|removal| out.verdicts.removals.push((line, removal))),
+                Err(reasons) if load.job.is_guess && concern_a_record(&reasons) => return Err(Error::WrongGuess),
+                Err(reasons) => {
+                    // Rejecting can be slow, as when a pattern backtracks.
+                    context.check_cancelled()?;
+                    out.verdicts.reject(line, reasons);
+                }
+            }
+            if out.has_many_errors() || self.rows.as_ref().is_some_and(Rows::is_full) {
+                return Ok(true);
             }
         }
-        let removals = std::mem::take(&mut self.verdicts.removals);
-        if removals.is_empty() {
-            return Ok(());
-        }
-        let lines = || removals.iter().map(|(line, _)| line);
-        let mut columns: Vec<ArrayRef> = vec![
-            Arc::new(StringArray::from_iter_values(lines().map(|_| entity))),
-            Arc::new(StringArray::from_iter_values(lines().map(|line| &sources[line.file as usize].name))),
-            Arc::new(Int64Array::from_iter_values(lines().map(|line| line.number as i64))),
-        ];
-        columns.extend(self.kept_columns(lines())?);
-        columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.path))));
-        columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.value))));
-        self.write_columns(&job.tables.by_name[PRUNED], columns)
+        Ok(false)
     }
+}
 
-    fn finish(mut self) -> Result<(Counts, Vec<TableChunk>)> {
-        self.write_side_tables(u32::MAX)?;
-        let (mut counts, table_chunks) = (self.verdicts.counts, self.encoders.finish()?);
-        add_counts(
-            &mut counts.row_counts,
-            table_chunks.iter().map(|table_chunk| (table_chunk.table.name.clone(), table_chunk.rows)),
-        );
-        Ok((counts, table_chunks))
-    }
+/// Whether the line was read, and would not be rejected under every schema.
+fn concern_a_record(reasons: &[Reason]) -> bool {
+    reasons.iter().any(|reason| matches!(reason.code, Code::Schema | Code::DoesNotFit | Code::NoDeclaredFields))
 }

@@ -1,25 +1,30 @@
 //! Runs a job: shares chunks out among workers, and puts their work back in order.
 
+mod batches;
+mod chunk_output;
 mod counts;
+mod drive;
 mod hooks;
 mod infer;
 mod job;
 mod keys;
 mod load;
+mod order;
 mod run;
 mod schedule;
 mod stage;
+mod survey;
 mod tables;
 mod transform;
 mod transform_output;
 mod verdicts;
 
 pub use counts::{Counts, FileCounts};
+pub use drive::{OnProgress, POLL_INTERVAL, Progress};
 pub use hooks::{Applied, BatchTransform, Hook, RecordCheck, RecordTransform};
-pub use infer::infer;
+pub use infer::{infer, infer_from_sample};
 pub use job::{EntitySpec, InputOptions, Job, Options};
 pub use keys::Keys;
 pub use run::WriteOptions;
-pub use schedule::{OnProgress, POLL_INTERVAL, Progress};
 pub use tables::{LOAD_INFO, check_table_name};
 pub use transform_output::{TransformError, TransformOutput};

@@ -5,9 +5,9 @@ use std::path::Path;
 use bumpalo::Bump;
 
 use super::counts::Counts;
+use super::drive::{OnProgress, WorkerContext, drive};
 use super::hooks::Hook;
 use super::job::{Job, MEMORY_CHUNK_BYTES};
-use super::schedule::{OnProgress, WorkerContext, drive};
 use super::verdicts::{Line, Verdicts};
 use crate::error::{Error, Result};
 use crate::input::{Chunk, Content, Framing, ReadOptions, Source, Span};
@@ -27,14 +27,13 @@ impl Job {
         let Content::Path(path) = &source.content else {
             return Err(Error::Usage("only a local file can be staged".into()));
         };
-        let (reading, threads) = self.input.resolve(MEMORY_CHUNK_BYTES)?;
-        let reading = (ReadOptions { framing: Framing::Raw, ..reading }, threads);
+        let reading = ReadOptions { framing: Framing::Raw, ..self.input.resolve(MEMORY_CHUNK_BYTES)? };
         let (sources, duplicates) = self.find_duplicates(std::slice::from_ref(source), reading, on_progress)?;
         let mut sink = Quarantine::new(path, accepted, quarantine)?;
         let entity = &self.entities[0];
         let make_worker = || {
             let mut checker = Checker::new(&entity.rules, duplicates.first());
-            move |chunk: &Chunk, context: &mut WorkerContext<'_, '_>| {
+            move |chunk: &Chunk, context: &mut WorkerContext<Vec<Split>>| {
                 split_lines(&mut checker, entity.hook.as_ref(), chunk, context)
             }
         };
@@ -47,8 +46,8 @@ fn split_lines(
     checker: &mut Checker,
     hook: Option<&Hook>,
     chunk: &Chunk,
-    context: &mut WorkerContext,
-) -> Result<(Counts, Vec<Split>)> {
+    context: &mut WorkerContext<Vec<Split>>,
+) -> Result<Counts> {
     if let Some(error) = chunk.ends.iter().find_map(|end| end.error.clone()) {
         return Err(std::io::Error::other(error).into());
     }
@@ -66,7 +65,7 @@ fn split_lines(
     if let Some(Hook::Check(check)) = hook.cloned() {
         let text = |line: &Line| String::from_utf8_lossy(chunk.bytes(&chunk.spans[line.span as usize])).into_owned();
         let records: Vec<_> = valid.iter().map(text).collect();
-        problems = context.on_calling_thread(move || check.check(&records))?;
+        problems = context.on_calling_thread(true, move || check.check(&records))?;
     }
     for (line, problem) in valid.into_iter().zip(problems.into_iter().chain(std::iter::repeat(None))) {
         match problem {
@@ -87,5 +86,7 @@ fn split_lines(
         next = index + 1;
     }
     splits.push(accepted(&chunk.spans[next..]));
-    Ok((verdicts.counts, splits))
+    let bytes = splits.iter().map(Split::bytes_in_memory).sum();
+    context.emit(splits, bytes)?;
+    Ok(verdicts.counts)
 }

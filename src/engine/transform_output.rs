@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::tables::{Tables, check_table_name};
 use super::verdicts::{GivenRow, Verdicts};
-use crate::columns::Provenance;
+use crate::columns::{Provenance, Purpose};
 use crate::error::Result;
 use crate::json::{Kind, Node, text};
 use crate::output::{Batch, Rows, Table};
@@ -106,7 +106,8 @@ impl<'j> TransformOutput<'j> {
         let (is_batch, provenance) = (self.is_batch, self.provenance);
         let tables = self.tables;
         let output = self.output(table, None)?;
-        let rows = output.rows[usize::from(is_batch)].get_or_insert_with(|| Rows::new(output.table.clone(), is_batch));
+        let purpose = if is_batch { Purpose::BatchRows } else { Purpose::Arrow };
+        let rows = output.rows[usize::from(is_batch)].get_or_insert_with(|| Rows::new(output.table.clone(), purpose));
         let undeclared = rows.append(row, provenance).map_err(|reasons| misfit_in(tables, table, reasons))?;
         output.undeclared.extend(undeclared.into_iter().map(|(record, member)| (record, member.key().into())));
         output.pushed += 1;

@@ -13,7 +13,9 @@ use super::split::{Framing, Span};
 /// Small enough to stay in cache between the read, the hash and the split.
 pub(super) const BLOCK_BYTES: usize = 128 << 10;
 /// Bounds the memory that very short lines take.
-const MAX_SPANS: usize = 400_000;
+pub(super) const MAX_SPANS: usize = 400_000;
+/// A buffer that a long line has swollen past this is given up.
+const KEPT_BYTES: usize = 34 << 20;
 
 #[derive(Clone, Copy)]
 pub struct ReadOptions {
@@ -22,6 +24,7 @@ pub struct ReadOptions {
     pub max_line_bytes: usize,
     pub chunk_bytes: usize,
     pub hash: bool,
+    pub threads: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +59,8 @@ pub struct Chunk {
     pub ends: Vec<FileEnd>,
     /// For a table source: its other columns, a row for each span.
     pub kept: Option<RecordBatch>,
+    /// For a range of a file: the offset where that ends.
+    pub range_end: Option<u64>,
 }
 
 impl Chunk {
@@ -64,13 +69,20 @@ impl Chunk {
         &self.buffer[span.start as usize..span.end as usize]
     }
 
+    /// The text from one span to the end of a later one, if it is all UTF-8.
+    #[inline]
+    pub fn text(&self, first: &Span, last: &Span) -> Option<&str> {
+        simdutf8::basic::from_utf8(&self.buffer[first.start as usize..last.end as usize]).ok()
+    }
+
     pub(super) fn clear(&mut self, options: &ReadOptions) {
-        if self.buffer.len() > ordinary_size(options) {
+        if self.buffer.len() > ordinary_size(options).max(KEPT_BYTES) {
             self.buffer = Vec::new();
         }
         self.filled = 0;
         self.extent = Extent::WholeFiles;
         self.kept = None;
+        self.range_end = None;
         self.spans.clear();
         self.ends.clear();
     }

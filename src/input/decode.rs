@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
-use flate2::bufread::GzDecoder;
+use sirocco::{Format, inflate};
 
 use crate::error::{Error, Result};
 
@@ -11,7 +11,7 @@ pub type Bytes<'s> = Box<dyn Read + Send + 's>;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// Enough to see a tar header's magic.
-const HEAD_BYTES: u64 = 265;
+pub(super) const HEAD_BYTES: u64 = 265;
 
 /// Compression is recognised by content. A name only hints at a file's size, or that it repeats another.
 pub const COMPRESSION_SUFFIXES: [&str; 7] = [".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz"];
@@ -32,30 +32,53 @@ pub fn encoding_for(name: &str) -> Result<&'static Encoding> {
     })
 }
 
+enum Compression {
+    Gzip,
+    Zstd,
+    Bzip2,
+    Xz,
+}
+
+fn compression(head: &[u8]) -> Option<Compression> {
+    match head {
+        [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Compression::Zstd),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Compression::Bzip2),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Compression::Xz),
+        _ => None,
+    }
+}
+
+/// The encoding to decode from, unless it is UTF-8. A byte order mark outranks the one that was given.
+fn other_encoding(head: &[u8], given: Option<&'static Encoding>) -> Option<&'static Encoding> {
+    Encoding::for_bom(head).map(|(encoding, _)| encoding).or(given).filter(|encoding| *encoding != UTF_8)
+}
+
+/// Whether [`decoded`] would leave a file that starts so as it is.
+pub(super) fn is_plain_text(head: &[u8], encoding: Option<&'static Encoding>) -> bool {
+    compression(head).is_none() && foreign_format(head).is_none() && other_encoding(head, encoding).is_none()
+}
+
 pub fn decoded<'s>(stored: Bytes<'s>, encoding: Option<&'static Encoding>) -> io::Result<Bytes<'s>> {
     let (head, stored) = peeked(stored)?;
     let buffered = |stored| BufReader::with_capacity(BUFFER_BYTES, stored);
-    let (head, text) = match head[..] {
-        [0x1f, 0x8b, ..] => peeked(Box::new(Gzip(Some(GzDecoder::new(buffered(stored))))))?,
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            peeked(Box::new(zstd::Decoder::with_buffer(buffered(stored))?))?
-        }
-        [b'B', b'Z', b'h', b'1'..=b'9', ..] => peeked(Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))))?,
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            peeked(Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored))))?
-        }
-        _ => (head, stored),
+    let (head, text) = match compression(&head) {
+        Some(Compression::Gzip) => peeked(Box::new(Gzip(Some(inflate::Reader::new(Format::Gzip, buffered(stored))))))?,
+        Some(Compression::Zstd) => peeked(Box::new(zstd::Decoder::with_buffer(buffered(stored))?))?,
+        Some(Compression::Bzip2) => peeked(Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))))?,
+        Some(Compression::Xz) => peeked(Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored))))?,
+        None => (head, stored),
     };
     if let Some(format) = foreign_format(&head) {
         return Err(io::Error::other(format!("it is {format}")));
     }
-    Ok(match Encoding::for_bom(&head).map(|(encoding, _)| encoding).or(encoding) {
-        Some(encoding) if encoding != UTF_8 => Box::new(Transcoded {
+    Ok(match other_encoding(&head, encoding) {
+        Some(encoding) => Box::new(Transcoded {
             input: buffered(text),
             decoder: Some(encoding.new_decoder()),
             output: Cursor::default(),
         }),
-        _ => text,
+        None => text,
     })
 }
 
@@ -77,8 +100,8 @@ fn peeked(mut bytes: Bytes<'_>) -> io::Result<(Vec<u8>, Bytes<'_>)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 
-/// Every member of a gzip file. Unlike `MultiGzDecoder` it allows zero padding, as `gzip` and Python do.
-struct Gzip<R>(Option<GzDecoder<R>>);
+/// Every member of a gzip file. It allows zero padding, as `gzip` and Python do.
+struct Gzip<R>(Option<inflate::Reader<R>>);
 
 impl<R: BufRead> Read for Gzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -92,7 +115,11 @@ impl<R: BufRead> Read for Gzip<R> {
                 rest.consume(zeros);
             }
             let has_more = !rest.fill_buf()?.is_empty();
-            self.0 = self.0.take().filter(|_| has_more).map(|member| GzDecoder::new(member.into_inner()));
+            self.0 = self
+                .0
+                .take()
+                .filter(|_| has_more)
+                .map(|member| inflate::Reader::new(Format::Gzip, member.into_inner()));
         }
         Ok(0)
     }

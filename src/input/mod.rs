@@ -2,13 +2,19 @@
 
 mod chunk;
 mod decode;
+mod ranges;
 mod reader;
 mod rows;
+mod seekable;
+mod signals;
 mod source;
 mod split;
+mod values;
 
 pub use chunk::{Chunk, Extent, FileEnd, ReadOptions};
 pub use decode::{COMPRESSION_SUFFIXES, encoding_for, has_compression_suffix};
 pub use reader::Reader;
-pub use source::{Algorithm, Batches, Content, Signals, Source, digest};
+pub use seekable::Fetch;
+pub use signals::Signals;
+pub use source::{Algorithm, Batches, Content, RangeOpener, Slice, Source, digest};
 pub use split::{Framing, OVERSIZE_SAMPLE, Span};

@@ -2,11 +2,14 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::chunk::{BLOCK_BYTES, Chunk, Extent, FileEnd, Position, ReadOptions};
 use super::decode::{Bytes, decoded};
+use super::ranges::RangedFile;
 use super::rows::RowReader;
-use super::source::{Algorithm, Content, SharedDigest, Signals, Source};
+use super::signals::Signals;
+use super::source::{Algorithm, Content, SharedDigest, Source};
 use super::split::{Framing, Span, Splitter};
 use crate::error::Result;
 
@@ -26,20 +29,55 @@ pub struct Reader<'s> {
     is_continued: bool,
     /// What was read of the open file but belongs to the next chunk.
     carried: (Vec<u8>, Vec<Span>),
+    /// A file that is cut into ranges, and how many of them have been claimed.
+    ranged: Option<(Arc<RangedFile<'s>>, usize)>,
 }
 
 impl<'s> Reader<'s> {
     pub fn new(sources: &'s [Source], files: Range<usize>, options: ReadOptions, signals: &'s Signals) -> Self {
-        Self { sources, files, options, signals, open: None, is_continued: false, carried: Default::default() }
+        Self {
+            sources,
+            files,
+            options,
+            signals,
+            open: None,
+            is_continued: false,
+            carried: Default::default(),
+            ranged: None,
+        }
     }
 
     pub fn is_finished(&self) -> bool {
         self.files.is_empty()
     }
 
-    pub fn fill(&mut self, chunk: &mut Chunk) -> Result<()> {
+    /// Fills the chunk, or else leaves it empty and returns a range, which can be read without this reader.
+    pub fn fill_or_claim(&mut self, chunk: &mut Chunk) -> Result<Option<(Arc<RangedFile<'s>>, usize)>> {
+        let source = &self.sources[self.files.start];
         chunk.clear(&self.options);
-        chunk.entity = self.sources[self.files.start].entity;
+        chunk.entity = source.entity;
+        if self.files.len() == 1 && self.open.is_none() && self.ranged.is_none() {
+            match RangedFile::open(source, self.files.start, self.options, self.signals) {
+                Ok(file) => self.ranged = file.map(|file| (file, 0)),
+                Err(error) => {
+                    self.signals.check()?;
+                    let error = Some(source.describe(&error));
+                    chunk.ends.extend(self.files.next().map(|file| FileEnd { file, error, ..FileEnd::default() }));
+                    return Ok(None);
+                }
+            }
+        }
+        let Some((file, claimed)) = &mut self.ranged else {
+            return self.fill(chunk).map(|()| None);
+        };
+        *claimed += 1;
+        if *claimed == file.ranges {
+            self.files.start += 1;
+        }
+        Ok(Some((file.clone(), *claimed - 1)))
+    }
+
+    fn fill(&mut self, chunk: &mut Chunk) -> Result<()> {
         let (bytes, spans) = std::mem::take(&mut self.carried);
         chunk.push(&bytes, &self.options)?;
         chunk.spans.extend(spans);
@@ -58,7 +96,10 @@ impl<'s> Reader<'s> {
                     chunk.filled = from.bytes;
                     chunk.kept = None;
                     chunk.spans.truncate(from.spans);
-                    (FileEnd { file, error: Some(self.describe(&error)), ..FileEnd::default() }, Extent::FileFailed)
+                    (
+                        FileEnd { file, error: Some(self.sources[file].describe(&error)), ..FileEnd::default() },
+                        Extent::FileFailed,
+                    )
                 }
             };
             chunk.ends.push(end);
@@ -121,17 +162,6 @@ impl<'s> Reader<'s> {
             }
         }
         Ok(None)
-    }
-
-    fn describe(&self, error: &io::Error) -> String {
-        let source = &self.sources[self.files.start];
-        match &source.content {
-            Content::Failed(reason) => reason.clone(),
-            _ if error.kind() == io::ErrorKind::UnexpectedEof => {
-                format!("Cannot read {}: it is truncated ({error})", source.name)
-            }
-            _ => format!("Cannot read {}: {error}", source.name),
-        }
     }
 }
 

@@ -7,7 +7,8 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 
 use super::chunk::{Chunk, Position, ReadOptions};
-use super::source::{Batches, Signals};
+use super::signals::Signals;
+use super::source::Batches;
 use super::split::Span;
 
 pub struct RowReader {

@@ -2,25 +2,31 @@
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
+use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::mpsc::{Receiver, channel, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use md5::{Digest, Md5};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::decode::has_compression_suffix;
+use super::seekable::{Fetch, Seekable};
+use super::signals::Signals;
+
 const PREFETCH_BYTES: usize = 4 << 20;
+const USUAL_COMPRESSION: u64 = 5;
 
 pub type Opener = Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>;
+/// Gives the way to fetch a file's ranges, and its size, if its store has one.
+pub type RangeOpener = Arc<dyn Fn() -> io::Result<Option<(Fetch, u64)>> + Send + Sync>;
 pub type Batches = Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>;
 
 #[derive(Clone)]
 pub enum Content {
     Path(PathBuf),
-    Stream(Opener),
+    Stream(Opener, Option<RangeOpener>),
     /// A string column of JSON, followed by columns to keep.
     Rows(Arc<dyn Fn() -> io::Result<Batches> + Send + Sync>),
     /// It failed before the run, for this reason.
@@ -33,40 +39,65 @@ pub struct Source {
     pub entity: usize,
     pub content: Content,
     pub size: Option<u64>,
+    pub slice: Option<Slice>,
 }
 
-/// What the threads of one run tell each other.
-#[derive(Default)]
-pub struct Signals {
-    cancelled: AtomicBool,
-    bytes_read: AtomicU64,
-}
-
-impl Signals {
-    pub fn cancel(&self) {
-        self.cancelled.store(true, Ordering::Relaxed);
-    }
-
-    pub fn check(&self) -> crate::Result<()> {
-        if self.cancelled.load(Ordering::Relaxed) { Err(crate::Error::Cancelled) } else { Ok(()) }
-    }
-
-    pub fn bytes_read(&self) -> u64 {
-        self.bytes_read.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn count_bytes(&self, bytes: usize) {
-        self.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
-    }
+/// The lines of a plain file that start within some of its bytes.
+#[derive(Clone)]
+pub struct Slice {
+    pub bytes: Range<u64>,
+    pub first_line: u64,
+    /// The size of the whole file when its lines were counted.
+    pub size: u64,
 }
 
 impl Source {
+    pub fn new(name: String, entity: usize, content: Content) -> Self {
+        Self { name, entity, content, size: None, slice: None }
+    }
+
     pub fn expected_size(&self) -> Option<u64> {
         self.size.or_else(|| match &self.content {
             Content::Path(path) => {
                 path.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
             }
             Content::Failed(_) => Some(0),
+            _ => None,
+        })
+    }
+
+    /// A guess at the size of what will be read, once decompressed.
+    pub fn expected_text_size(&self) -> Option<u64> {
+        if let Some(slice) = &self.slice {
+            return Some(slice.bytes.end - slice.bytes.start);
+        }
+        Some(self.expected_size()? * if has_compression_suffix(&self.name) { USUAL_COMPRESSION } else { 1 })
+    }
+
+    /// Why it counts as a failed file.
+    pub(super) fn describe(&self, error: &io::Error) -> String {
+        match &self.content {
+            Content::Failed(reason) => reason.clone(),
+            _ if error.kind() == io::ErrorKind::UnexpectedEof => {
+                format!("Cannot read {}: it is truncated ({error})", self.name)
+            }
+            _ => format!("Cannot read {}: {error}", self.name),
+        }
+    }
+
+    /// The file and its size, if it can be read at any offset.
+    pub(super) fn open_seekable(&self, signals: &Signals) -> io::Result<Option<(Seekable, u64)>> {
+        Ok(match &self.content {
+            Content::Path(path) if path.metadata()?.is_file() => {
+                let file = File::open(path)?;
+                let size = file.metadata()?.len();
+                Some((Seekable::Local(file), size))
+            }
+            Content::Stream(_, Some(open)) => {
+                let (open, (sender, answer)) = (open.clone(), channel());
+                Signals::spawn_reader(move || drop(sender.send(open())))?;
+                signals.receive(&answer)??.map(|(fetch, size)| (Seekable::Remote(fetch), size))
+            }
             _ => None,
         })
     }
@@ -83,15 +114,11 @@ impl Source {
                 let path = path.clone();
                 Box::new(Prefetched::new(Arc::new(move || Ok(Box::new(File::open(&path)?))), signals)?)
             }
-            Content::Stream(open) => Box::new(Prefetched::new(open.clone(), signals)?),
+            Content::Stream(open, _) => Box::new(Prefetched::new(open.clone(), signals)?),
             Content::Rows(_) => return Err(io::Error::other("a table has no stored bytes")),
             Content::Failed(reason) => return Err(io::Error::other(reason.clone())),
         };
-        let hasher = hash.map(|algorithm| match algorithm {
-            Algorithm::Md5 => Hasher::Md5(Md5::new()),
-            Algorithm::Xxh3 => Hasher::Xxh3(Box::default()),
-        });
-        let digest = SharedDigest(Arc::new(Mutex::new((0, hasher))));
+        let digest = SharedDigest(Arc::new(Mutex::new((0, hash.map(Hasher::new)))));
         Ok((Stored { inner, digest: digest.clone(), signals }, digest))
     }
 }
@@ -102,9 +129,33 @@ pub enum Algorithm {
     Xxh3,
 }
 
-enum Hasher {
+pub(super) enum Hasher {
     Md5(Md5),
     Xxh3(Box<Xxh3>),
+}
+
+impl Hasher {
+    pub fn new(algorithm: Algorithm) -> Self {
+        match algorithm {
+            Algorithm::Md5 => Self::Md5(Md5::new()),
+            Algorithm::Xxh3 => Self::Xxh3(Box::default()),
+        }
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Md5(md5) => md5.update(bytes),
+            Self::Xxh3(xxh3) => xxh3.update(bytes),
+        }
+    }
+
+    pub fn finish(self) -> String {
+        let digest = match self {
+            Self::Md5(md5) => u128::from_be_bytes(md5.finalize().into()),
+            Self::Xxh3(xxh3) => xxh3.digest128(),
+        };
+        format!("{digest:032x}")
+    }
 }
 
 /// Shared because decompressors own the reader beneath them.
@@ -115,11 +166,7 @@ impl SharedDigest {
     /// The size, and the hex digest if one was asked for.
     pub fn finish(&self) -> (u64, Option<String>) {
         let (size, hasher) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let digest = hasher.take().map(|hasher| match hasher {
-            Hasher::Md5(md5) => u128::from_be_bytes(md5.finalize().into()),
-            Hasher::Xxh3(xxh3) => xxh3.digest128(),
-        });
-        (*size, digest.map(|digest| format!("{digest:032x}")))
+        (*size, hasher.take().map(Hasher::finish))
     }
 }
 
@@ -136,10 +183,8 @@ impl Read for Stored<'_> {
         self.signals.count_bytes(length);
         let (size, hasher) = &mut *self.digest.0.lock().unwrap_or_else(PoisonError::into_inner);
         *size += length as u64;
-        match hasher {
-            Some(Hasher::Md5(md5)) => md5.update(&buffer[..length]),
-            Some(Hasher::Xxh3(xxh3)) => xxh3.update(&buffer[..length]),
-            None => {}
+        if let Some(hasher) = hasher {
+            hasher.update(&buffer[..length]);
         }
         Ok(length)
     }
@@ -169,8 +214,7 @@ pub fn digest(
     Ok(digest.finish().1.unwrap_or_default())
 }
 
-/// Reads a stream on a thread of its own, so that waiting overlaps the work and a stalled stream
-/// cannot keep a cancelled run alive. That thread ends when its current read returns.
+/// Reads a stream on a thread of its own, so that waiting overlaps the work. That thread ends when its current read returns.
 struct Prefetched<'s> {
     blocks: Receiver<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,
@@ -181,7 +225,7 @@ struct Prefetched<'s> {
 impl<'s> Prefetched<'s> {
     fn new(open: Opener, signals: &'s Signals) -> io::Result<Self> {
         let (sender, blocks) = sync_channel(2);
-        std::thread::Builder::new().name("cdm-jsonl-prefetch".into()).spawn(move || {
+        Signals::spawn_reader(move || {
             let read_all = || {
                 let mut stream = open()?;
                 // A pipe gives little at a time, so each block is a copy of just what came.
@@ -209,14 +253,8 @@ impl Read for Prefetched<'_> {
             if length > 0 || self.ended || buffer.is_empty() {
                 return Ok(length);
             }
-            match self.blocks.recv_timeout(Duration::from_millis(50)) {
-                Ok(block) => {
-                    self.current = Cursor::new(block?);
-                    self.ended = self.current.get_ref().is_empty();
-                }
-                Err(RecvTimeoutError::Timeout) => self.signals.check().map_err(io::Error::other)?,
-                Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the stream stopped early")),
-            }
+            self.current = Cursor::new(self.signals.receive(&self.blocks)??);
+            self.ended = self.current.get_ref().is_empty();
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use super::values::skip_plain;
+
 /// How much of a record over the limit is kept, to show in `_rejected`.
 pub const OVERSIZE_SAMPLE: usize = 1024;
 
@@ -42,6 +44,7 @@ impl Span {
 }
 
 /// The state of one file. Offsets are in the chunk's buffer.
+#[derive(Clone)]
 pub struct Splitter {
     framing: Framing,
     limit: usize,
@@ -55,7 +58,7 @@ pub struct Splitter {
     values: ValueState,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct ValueState {
     /// The line where the unfinished value starts, if there is one.
     open_since: Option<u64>,
@@ -80,6 +83,16 @@ impl Splitter {
             after_cr: false,
             values: ValueState::default(),
         }
+    }
+
+    /// For lines of any length. If the bytes start `within_line`, what is left of that one has the number 0.
+    pub fn within_file(file: usize, within_line: bool) -> Self {
+        Self { line: u64::from(!within_line), ..Self::new(Framing::Lines, usize::MAX, file, 0) }
+    }
+
+    /// The number of the unfinished line.
+    pub fn line(&self) -> u64 {
+        self.line
     }
 
     /// Follows the bytes when the first `by` of the buffer are taken away.
@@ -109,7 +122,7 @@ impl Splitter {
                     self.after_cr = bytes[end] == b'\r';
                 }
             }
-            Framing::Values => (from..bytes.len()).for_each(|at| self.scan_value_byte(bytes[at], at, spans)),
+            Framing::Values => self.scan_values(bytes, from, spans),
         }
         let unfinished = bytes.len() - self.start;
         let keep =
@@ -144,6 +157,21 @@ impl Splitter {
         self.values.depth = 0;
         self.values.in_string = false;
         self.values.escaped = false;
+    }
+
+    fn scan_values(&mut self, bytes: &[u8], mut at: usize, spans: &mut Vec<Span>) {
+        while at < bytes.len() {
+            self.scan_value_byte(bytes[at], at, spans);
+            at += 1;
+            let state = &mut self.values;
+            // After a line's first token, most bytes of a container change nothing but these two.
+            if state.depth > 0 && !state.escaped && state.last_token_line == self.line {
+                let start = at;
+                (at, state.in_string) = skip_plain(bytes, at, state.in_string);
+                let last = bytes[start..at].iter().rfind(|byte| !matches!(byte, b' ' | b'\t'));
+                state.last_token = if state.in_string { b'"' } else { last.copied().unwrap_or(state.last_token) };
+            }
+        }
     }
 
     /// Tracks strings and brackets only. The parser judges each value.

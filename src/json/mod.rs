@@ -3,19 +3,21 @@
 mod budget;
 mod equality;
 mod instance;
+mod interner;
 mod keys;
 mod number;
 mod parser;
 pub mod pointer;
 pub mod repr;
-mod stops;
+pub mod scan;
 mod tape;
 pub mod text;
 
 pub use budget::{MAX_ERRORS, within_error_budget};
 pub use equality::fingerprint;
 pub use instance::TapeJson;
+pub use interner::{Interner, Padded};
 pub use keys::KeyIndex;
 pub use number::exact_decimal;
 pub use parser::{EXTRA_DATA, Fault, FaultKind, MAX_DEPTH, Parser};
-pub use tape::{Entry, Kind, Mark, Node, same_key};
+pub use tape::{Entry, Kind, Kinds, Mark, Node, same_key};

@@ -4,7 +4,7 @@
 use bumpalo::Bump;
 use foldhash::{HashSet, HashSetExt};
 
-use super::stops::Stops;
+use super::scan::{Digits, digit_run, digits, next_stop, next_token, short_number};
 use super::tape::{Entry, Kind, Node, same_key};
 
 pub const MAX_DEPTH: usize = 200;
@@ -47,7 +47,6 @@ pub struct Parser<'a> {
     pub tape: Vec<Entry<'a>>,
     pub max_values: usize,
     arena: &'a Bump,
-    stops: Stops,
     unescaped: String,
     allow_constants: bool,
     fault: Option<Fault>,
@@ -59,7 +58,6 @@ impl<'a> Parser<'a> {
             tape: Vec::new(),
             max_values: usize::MAX,
             arena,
-            stops: Stops::default(),
             unescaped: String::new(),
             allow_constants: true,
             fault: None,
@@ -80,7 +78,6 @@ impl<'a> Parser<'a> {
     pub fn parse(&mut self, text: &'a str) -> Result<(), Fault> {
         self.tape.clear();
         let bytes = text.as_bytes();
-        self.stops.index(bytes);
         if text.starts_with('\u{feff}') {
             self.syntax("Unexpected UTF-8 BOM (decode using utf-8-sig)", 0);
         } else if let Ok(end) = self.value(text, next_token(bytes, 0), "", 0) {
@@ -90,6 +87,21 @@ impl<'a> Parser<'a> {
             }
         }
         self.fault.take().map_or(Ok(()), Err)
+    }
+
+    /// Parses the one value at `at`, which lies inside `depth` containers. Returns the offset after it, unless it has
+    /// any fault.
+    pub fn parse_value(&mut self, text: &'a str, at: usize, depth: usize) -> Option<usize> {
+        self.tape.clear();
+        let end = self.value(text, next_token(text.as_bytes(), at), "", depth).ok();
+        self.fault.take().map_or(end, |_| None)
+    }
+
+    /// The content of the string that opens at `quote` and the offset after it, unless it has any fault.
+    /// `stop` is its first escape.
+    pub fn parse_escaped(&mut self, text: &str, quote: usize, stop: usize) -> Option<(&str, usize)> {
+        let end = self.unescape(text, quote, stop).ok();
+        self.fault.take().map_or(end, |_| None).map(|end| (self.unescaped.as_str(), end))
     }
 
     #[cold]
@@ -249,22 +261,24 @@ impl<'a> Parser<'a> {
     /// The content of the string that opens at `quote`, and the offset after it.
     #[inline(always)]
     fn string(&mut self, text: &'a str, quote: usize) -> Result<(&'a str, usize), Stop> {
-        let end = self.stops.next(quote + 1);
+        let end = next_stop(text.as_bytes(), quote + 1);
         if text.as_bytes().get(end) == Some(&b'"') {
             return Ok((&text[quote + 1..end], end + 1));
         }
-        self.escaped_string(text, quote, end)
+        let end = self.unescape(text, quote, end)?;
+        Ok((self.arena.alloc_str(&self.unescaped), end))
     }
 
+    /// Fills `unescaped`, and returns the offset after the string.
     #[inline(never)]
-    fn escaped_string(&mut self, text: &'a str, quote: usize, mut at: usize) -> Result<(&'a str, usize), Stop> {
+    fn unescape(&mut self, text: &str, quote: usize, mut at: usize) -> Result<usize, Stop> {
         let bytes = text.as_bytes();
         self.unescaped.clear();
         let mut run = quote + 1;
         loop {
             self.unescaped.push_str(&text[run..at]);
             let escape = match (bytes.get(at), bytes.get(at + 1)) {
-                (Some(b'"'), _) => return Ok((self.arena.alloc_str(&self.unescaped), at + 1)),
+                (Some(b'"'), _) => return Ok(at + 1),
                 (Some(b'\\'), Some(&escape)) => escape,
                 (Some(b'\\') | None, _) => return Err(self.syntax("Unterminated string starting at", quote)),
                 _ => return Err(self.syntax("Invalid control character at", at)),
@@ -281,7 +295,7 @@ impl<'a> Parser<'a> {
             };
             self.unescaped.push(character);
             run = at + length;
-            at = self.stops.next(run);
+            at = next_stop(bytes, run);
         }
     }
 
@@ -304,46 +318,21 @@ impl<'a> Parser<'a> {
         Ok((char::REPLACEMENT_CHARACTER, 6))
     }
 
-    /// Like Python, takes the longest prefix that is a number.
     #[inline(always)]
     fn number(&mut self, text: &'a str, start: usize, key: &'a str) -> Result<usize, Stop> {
-        const POWERS: [f64; 16] = [1., 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-        let bytes = text.as_bytes();
-        let negative = bytes[start] == b'-';
-        let first = start + usize::from(negative);
-        let (mut mantissa, point) = match bytes.get(first) {
-            Some(b'0') => (0, first + 1),
-            Some(b'1'..=b'9') => digit_run(bytes, first, 0),
-            _ => return self.constant(text, start, key),
+        let Some((entry, end)) = short_number(text, start, key) else {
+            return self.long_number(text, start, key);
         };
-        let mut end = point;
-        if bytes.get(point) == Some(&b'.') && bytes.get(point + 1).is_some_and(u8::is_ascii_digit) {
-            (mantissa, end) = digit_run(bytes, point + 1, mantissa);
-        }
-        let has_exponent = matches!(bytes.get(end), Some(b'e' | b'E'));
-        if end == point && !has_exponent && end - first <= 18 {
-            let value = mantissa as i64;
-            self.tape.push(Entry::int(key, if negative { -value } else { value }));
-        } else if end > point && !has_exponent && end - first <= POWERS.len() {
-            // Both operands are exact doubles, so one division rounds correctly.
-            let value = mantissa as f64 / POWERS[end - point - 1];
-            self.tape.push(Entry::float(key, if negative { -value } else { value }, &text[start..end]));
-        } else {
-            return self.long_number(text, start, point, end, key);
-        }
+        self.tape.push(entry);
         Ok(end)
     }
 
     #[inline(never)]
-    fn long_number(
-        &mut self,
-        text: &'a str,
-        start: usize,
-        point: usize,
-        mut end: usize,
-        key: &'a str,
-    ) -> Result<usize, Stop> {
+    fn long_number(&mut self, text: &'a str, start: usize, key: &'a str) -> Result<usize, Stop> {
         let bytes = text.as_bytes();
+        let Some(Digits { point, mut end, .. }) = digits(bytes, start) else {
+            return self.constant(text, start, key);
+        };
         if matches!(bytes.get(end), Some(b'e' | b'E')) {
             let digits = end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-')));
             if bytes.get(digits).is_some_and(u8::is_ascii_digit) {
@@ -367,28 +356,6 @@ impl<'a> Parser<'a> {
         self.tape.push(entry);
         Ok(end)
     }
-}
-
-/// The next byte that is not white space, and its offset. The byte is 0 at the end of the text.
-#[inline(always)]
-fn next_token(bytes: &[u8], mut at: usize) -> (usize, u8) {
-    loop {
-        match bytes.get(at) {
-            Some(&byte) if byte > b' ' => return (at, byte),
-            Some(b' ' | b'\t' | b'\n' | b'\r') => at += 1,
-            _ => return (at, 0),
-        }
-    }
-}
-
-/// Appends digits to `value`, which wraps if there are too many; returns it and the offset after them.
-#[inline(always)]
-fn digit_run(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
-    while let Some(digit @ b'0'..=b'9') = bytes.get(at) {
-        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-        at += 1;
-    }
-    (value, at)
 }
 
 /// A Bloom filter over one object's keys, so that few keys are ever compared with each other.

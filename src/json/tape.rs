@@ -13,6 +13,32 @@ pub enum Kind {
     Object,
 }
 
+/// A set of kinds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Kinds(u8);
+
+impl Kinds {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(u8::MAX);
+
+    #[inline(always)]
+    pub fn has(self, kind: Kind) -> bool {
+        self.0 & 1 << kind as u8 != 0
+    }
+
+    pub fn with(self, kinds: &[Kind]) -> Self {
+        Self(kinds.iter().fold(self.0, |bits, kind| bits | 1 << *kind as u8))
+    }
+
+    pub fn without(self, kinds: &[Kind]) -> Self {
+        Self(self.0 & !Self::NONE.with(kinds).0)
+    }
+
+    pub fn intersection(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
 /// What JSON itself cannot say about a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -77,6 +103,11 @@ impl<'a> Entry<'a> {
     #[inline(always)]
     pub fn string(key: &'a str, value: &'a str) -> Self {
         Self::new(key, Kind::String, value, 0)
+    }
+
+    /// An array or object without its contents, for what looks only at their number.
+    pub fn hollow(kind: Kind, children: usize) -> Self {
+        Self::new("", kind, "", children as u64)
     }
 
     pub fn marked(self, mark: Mark) -> Self {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::repr::push_float;
-use super::stops::first_stop;
+use super::scan::next_stop;
 use super::tape::{Kind, Mark, Node};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +70,7 @@ pub fn push_string(out: &mut String, text: &str, style: Style) {
     out.push('"');
     let mut start = 0;
     loop {
-        let end = start + first_stop(&text.as_bytes()[start..]);
+        let end = next_stop(text.as_bytes(), start);
         let run = &text[start..end];
         if style == Style::Compact || run.bytes().fold(0, u8::max) < 0x7f {
             out.push_str(run);

@@ -23,6 +23,8 @@ pub fn mark_distinct(array: &dyn Array, marks: &mut Vec<bool>) {
         DataType::Map(..) => mark_distinct(array.as_map().entries(), marks),
         _ if array.len() - array.null_count() < LEAST_VALUES => marks.push(false),
         DataType::Utf8 => marks.push(are_distinct(array.as_string::<i32>().iter().flatten().map(str::as_bytes))),
+        DataType::Binary => marks.push(are_distinct(array.as_binary::<i32>().iter().flatten())),
+        DataType::Dictionary(..) => mark_distinct(array.as_any_dictionary().keys(), marks),
         data_type => marks.push(data_type.primitive_width().is_some_and(|width| {
             let data = array.to_data();
             let values = data.buffers()[0].chunks_exact(width).skip(data.offset()).take(data.len());

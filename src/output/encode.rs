@@ -1,28 +1,29 @@
 //! A worker's output for one chunk: one table chunk for each table that got rows.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use flate2::write::GzEncoder;
 use indexmap::IndexMap;
-use parquet::arrow::arrow_writer::ArrowColumnChunk;
 
-use super::parquet::{Codec, RowGroup};
-use super::table::{Batch, Table};
+use super::encoded::Encoded;
+use super::parquet::{Codec, RowGroup, Unencoded};
+use super::table::{Batch, Table, bytes_in_memory};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub enum Encoding {
     Arrow,
-    /// Parquet, or gzip for a table of JSON Lines.
-    Files(Codec),
+    /// Parquet, or gzip for a table of JSON Lines. With no codec, batches are only readied for Parquet.
+    Files(Option<Codec>),
 }
 
 pub enum Payload {
     Batches(Vec<RecordBatch>),
-    RowGroup(Vec<ArrowColumnChunk>),
-    GzipMember(Vec<u8>),
+    Unencoded(Vec<Unencoded>),
+    Encoded(Encoded),
 }
 
 pub struct TableChunk {
@@ -31,8 +32,27 @@ pub struct TableChunk {
     pub payload: Payload,
 }
 
+impl TableChunk {
+    pub fn bytes_in_memory(&self) -> usize {
+        match &self.payload {
+            Payload::Batches(batches) => batches.iter().map(|batch| bytes_in_memory(batch.columns())).sum(),
+            Payload::Unencoded(batches) => batches.iter().map(|batch| bytes_in_memory(batch.columns())).sum(),
+            Payload::Encoded(encoded) => encoded.bytes_in_memory(),
+        }
+    }
+
+    /// Moves it to the scratch folder of the parts, if it is encoded.
+    pub fn spill(mut self, directory: &Path) -> Result<Self> {
+        if let Payload::Encoded(encoded) = self.payload {
+            self.payload = Payload::Encoded(encoded.spill(&self.table, directory)?);
+        }
+        Ok(self)
+    }
+}
+
 enum Encoder {
     Arrow(Vec<RecordBatch>),
+    Unencoded(Vec<Unencoded>),
     Parquet(RowGroup),
     Gzip(Box<GzEncoder<Vec<u8>>>),
 }
@@ -40,18 +60,21 @@ enum Encoder {
 pub struct Encoders {
     encoding: Encoding,
     open: IndexMap<String, (Arc<Table>, u64, Encoder)>,
+    /// The size of the batches that are held as they are.
+    batch_bytes: usize,
 }
 
 impl Encoders {
     pub fn new(encoding: Encoding) -> Self {
-        Self { encoding, open: IndexMap::new() }
+        Self { encoding, open: IndexMap::new(), batch_bytes: 0 }
     }
 
     pub fn write(&mut self, table: &Arc<Table>, batch: Batch) -> Result<()> {
         if !self.open.contains_key(&table.name) {
             let encoder = match (self.encoding, &batch) {
                 (Encoding::Arrow, _) => Encoder::Arrow(Vec::new()),
-                (Encoding::Files(codec), Batch::Columns(first)) => {
+                (Encoding::Files(None), Batch::Columns(_)) => Encoder::Unencoded(Vec::new()),
+                (Encoding::Files(Some(codec)), Batch::Columns(first)) => {
                     Encoder::Parquet(RowGroup::new(table, codec, first)?)
                 }
                 (Encoding::Files(_), Batch::Lines { .. }) => {
@@ -65,10 +88,14 @@ impl Encoders {
             Batch::Columns(columns) => columns.first().map_or(0, |column| column.len()),
             Batch::Lines { rows, .. } => *rows,
         } as u64;
+        if matches!(encoder, Encoder::Arrow(_) | Encoder::Unencoded(_)) {
+            self.batch_bytes += batch.bytes_in_memory();
+        }
         match (encoder, batch) {
             (Encoder::Arrow(batches), Batch::Columns(columns)) => {
                 batches.push(RecordBatch::try_new(table.schema.clone(), columns)?)
             }
+            (Encoder::Unencoded(batches), Batch::Columns(columns)) => batches.push(Unencoded::new(table, columns)?),
             (Encoder::Parquet(group), Batch::Columns(columns)) => group.write(table, &columns)?,
             (Encoder::Gzip(member), Batch::Lines { text, .. }) => member.write_all(text.as_bytes())?,
             _ => {
@@ -81,15 +108,27 @@ impl Encoders {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Vec<TableChunk>> {
+    pub fn bytes_in_memory(&self) -> usize {
+        let encoded = self.open.values().map(|(_, _, encoder)| match encoder {
+            Encoder::Parquet(group) => group.estimated_bytes(),
+            Encoder::Gzip(member) => member.get_ref().len(),
+            Encoder::Arrow(_) | Encoder::Unencoded(_) => 0,
+        });
+        self.batch_bytes + encoded.sum::<usize>()
+    }
+
+    /// What has been written so far. The encoders start again empty.
+    pub fn finish(&mut self) -> Result<Vec<TableChunk>> {
+        self.batch_bytes = 0;
         let finish = |(table, rows, encoder)| {
             let payload = match encoder {
                 Encoder::Arrow(batches) => Payload::Batches(batches),
-                Encoder::Parquet(group) => Payload::RowGroup(group.finish()?),
-                Encoder::Gzip(member) => Payload::GzipMember(member.finish()?),
+                Encoder::Unencoded(batches) => Payload::Unencoded(batches),
+                Encoder::Parquet(group) => Payload::Encoded(Encoded::RowGroup(group.finish()?)),
+                Encoder::Gzip(member) => Payload::Encoded(Encoded::GzipMember(member.finish()?)),
             };
             Ok(TableChunk { table, rows, payload })
         };
-        self.open.into_values().map(finish).collect()
+        std::mem::take(&mut self.open).into_values().map(finish).collect()
     }
 }

@@ -2,7 +2,9 @@
 
 mod dictionary;
 mod encode;
+mod encoded;
 mod parquet;
+mod part;
 mod parts;
 mod quarantine;
 mod sink;
@@ -10,7 +12,8 @@ mod table;
 
 pub use encode::{Encoders, Encoding, Payload, TableChunk};
 pub use parquet::Codec;
-pub use parts::{Part, PartWriter};
+pub use part::Part;
+pub use parts::PartWriter;
 pub use quarantine::{Quarantine, Split, Staged};
 pub use sink::{Gathered, Merge, Sink};
 pub use table::{Batch, Rename, Rows, Table};

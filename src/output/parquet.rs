@@ -1,21 +1,24 @@
-//! Parquet: a worker encodes a chunk as a row group, and the calling thread appends it to a file.
+//! Parquet: row groups are encoded and written one by one, on any thread, and a footer joins them into a file.
 
-use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::io::{self, Write};
+use std::sync::Mutex;
 
 use arrow_array::ArrayRef;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::arrow::add_encoded_arrow_schema_to_metadata;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, compute_leaves,
+};
 use parquet::basic::Compression;
-use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
 
 use super::dictionary::mark_distinct;
 use super::table::Table;
+use crate::columns::field_for;
 use crate::error::{Error, Result};
+
+pub const MAGIC: &[u8] = b"PAR1";
 
 #[derive(Clone, Copy)]
 pub struct Codec(Compression);
@@ -37,14 +40,16 @@ impl std::str::FromStr for Codec {
     }
 }
 
-fn properties(codec: Codec) -> WriterPropertiesBuilder {
+fn properties() -> WriterPropertiesBuilder {
     WriterProperties::builder()
-        .set_compression(codec.0)
-        // Spark and Iceberg expect the standard names for the parts of lists and maps.
-        .set_coerce_types(true)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_write_batch_size(8192)
+}
+
+fn leaves(table: &Table, columns: &[ArrayRef]) -> impl Iterator<Item = Result<Vec<ArrowLeafColumn>>> {
+    let fields = table.schema.fields().iter().zip(columns);
+    fields.map(|(field, column)| Ok(compute_leaves(&field_for(field, column), column)?))
 }
 
 pub struct RowGroup(Vec<ArrowColumnWriter>);
@@ -52,10 +57,10 @@ pub struct RowGroup(Vec<ArrowColumnWriter>);
 impl RowGroup {
     /// Chooses each column's encoding from `first`, the first batch.
     pub fn new(table: &Table, codec: Codec, first: &[ArrayRef]) -> Result<Self> {
-        let columns = ArrowSchemaConverter::new().with_coerce_types(true).convert(&table.schema)?;
+        let columns = table.parquet_schema()?;
         let mut distinct = Vec::new();
         first.iter().for_each(|column| mark_distinct(column, &mut distinct));
-        let mut properties = properties(codec);
+        let mut properties = properties().set_compression(codec.0);
         for (column, is_distinct) in columns.columns().iter().zip(distinct) {
             if is_distinct {
                 properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
@@ -71,12 +76,16 @@ impl RowGroup {
 
     pub fn write(&mut self, table: &Table, columns: &[ArrayRef]) -> Result<()> {
         let mut writers = self.0.iter_mut();
-        for (field, column) in table.schema.fields().iter().zip(columns) {
-            for (leaf, writer) in compute_leaves(field, column)?.iter().zip(&mut writers) {
+        for leaves in leaves(table, columns) {
+            for (leaf, writer) in leaves?.iter().zip(&mut writers) {
                 writer.write(leaf)?;
             }
         }
         Ok(())
+    }
+
+    pub fn estimated_bytes(&self) -> usize {
+        self.0.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
     }
 
     pub fn finish(self) -> Result<Vec<ArrowColumnChunk>> {
@@ -84,51 +93,106 @@ impl RowGroup {
     }
 }
 
-pub struct ParquetFile(SerializedFileWriter<File>);
+/// A batch with its levels worked out, which waits for others to make a row group with.
+pub struct Unencoded {
+    columns: Vec<ArrayRef>,
+    leaves: Vec<ArrowLeafColumn>,
+}
 
-impl ParquetFile {
-    pub fn new(file: File, table: &Table, codec: Codec) -> Result<Self> {
-        let writer = ArrowWriter::try_new(file, table.schema.clone(), Some(properties(codec).build()))?;
-        Ok(Self(writer.into_serialized_writer()?.0))
-    }
-
-    pub fn append(&mut self, columns: Vec<ArrowColumnChunk>) -> Result<()> {
-        let mut group = self.0.next_row_group()?;
-        columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group))?;
-        group.close()?;
-        Ok(())
-    }
-
-    /// Copies the first row groups of a finished file, without decoding them.
-    pub fn append_from(&mut self, path: &Path, groups: usize) -> Result<()> {
-        let file = File::open(path)?;
-        for source in ParquetMetaDataReader::new().parse_and_finish(&file)?.row_groups().iter().take(groups) {
-            let mut group = self.0.next_row_group()?;
-            for column in source.columns() {
-                let copied = ColumnCloseResult {
-                    bytes_written: column.compressed_size() as u64,
-                    rows_written: source.num_rows() as u64,
-                    metadata: column.clone(),
-                    bloom_filter: None,
-                    column_index: None,
-                    offset_index: None,
-                };
-                group.append_column(&file, copied)?;
-            }
-            group.close()?;
+impl Unencoded {
+    pub fn new(table: &Table, columns: Vec<ArrayRef>) -> Result<Self> {
+        let mut all = Vec::with_capacity(table.leaves);
+        for leaves in leaves(table, &columns) {
+            all.extend(leaves?);
         }
-        Ok(())
+        Ok(Self { columns, leaves: all })
     }
 
-    pub fn size(&self) -> u64 {
-        self.0.bytes_written() as u64
+    pub fn rows(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.len())
     }
 
-    pub fn file(&self) -> &File {
-        self.0.inner()
+    pub fn columns(&self) -> &[ArrayRef] {
+        &self.columns
     }
+}
 
-    pub fn finish(self) -> Result<File> {
-        Ok(self.0.into_inner()?)
+/// Encodes batches, of which there is at least one, as one row group. The threads share out its columns.
+pub fn encode_together(
+    table: &Table,
+    codec: Codec,
+    batches: &[Unencoded],
+    threads: usize,
+) -> Result<Vec<ArrowColumnChunk>> {
+    let RowGroup(writers) = RowGroup::new(table, codec, &batches[0].columns)?;
+    let helpers = threads.min(writers.len()).min(batches.len()) - 1;
+    let waiting = Mutex::new(writers.into_iter().enumerate());
+    let encode = || -> Result<Vec<(usize, ArrowColumnChunk)>> {
+        let mut done = Vec::new();
+        while let Some((index, mut writer)) = waiting.lock().ok().and_then(|mut writers| writers.next()) {
+            batches.iter().try_for_each(|batch| writer.write(&batch.leaves[index]))?;
+            done.push((index, writer.close()?));
+        }
+        Ok(done)
+    };
+    let mut done = std::thread::scope(|scope| -> Result<_> {
+        let spawn = |_| std::thread::Builder::new().name("cdm-jsonl".into()).spawn_scoped(scope, encode);
+        let helpers = (0..helpers).map(spawn).collect::<io::Result<Vec<_>>>()?;
+        let mut done = encode()?;
+        for helper in helpers {
+            done.extend(helper.join().map_err(|_| Error::Internal("an encoder panicked".into()))??);
+        }
+        Ok(done)
+    })?;
+    done.sort_by_key(|(index, _)| *index);
+    Ok(done.into_iter().map(|(_, column)| column).collect())
+}
+
+pub fn encoded_size(columns: &[ArrowColumnChunk]) -> u64 {
+    columns.iter().map(|column| column.close().metadata.compressed_size() as u64).sum()
+}
+
+/// The offsets in what it returns count from the row group's own start.
+pub fn write_row_group(
+    table: &Table,
+    columns: Vec<ArrowColumnChunk>,
+    out: impl Write + Send,
+) -> Result<RowGroupMetaData> {
+    let mut out = TrackedWrite::new(out);
+    let mut group =
+        SerializedRowGroupWriter::new(table.parquet_schema()?, properties().build().into(), &mut out, 0, None);
+    columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group))?;
+    let metadata = std::sync::Arc::unwrap_or_clone(group.close()?);
+    out.flush()?;
+    Ok(metadata)
+}
+
+/// Ends a file in which these row groups follow [`MAGIC`] and each other.
+pub fn write_footer(table: &Table, groups: Vec<RowGroupMetaData>, out: impl Write) -> Result<()> {
+    let (mut start, mut placed) = (MAGIC.len() as i64, Vec::with_capacity(groups.len()));
+    for group in groups {
+        let size = group.compressed_size();
+        let mut group = group.into_builder();
+        let columns = group.take_columns().into_iter().map(|column| {
+            let (data, dictionary) = (column.data_page_offset(), column.dictionary_page_offset());
+            let column = column.into_builder().set_data_page_offset(start + data);
+            column.set_dictionary_page_offset(dictionary.map(|offset| start + offset)).build()
+        });
+        let group = group.set_column_metadata(columns.collect::<Result<_, _>>()?);
+        placed.push(group.set_file_offset(start).set_ordinal(placed.len() as i32).build()?);
+        start += size;
     }
+    let mut properties = properties().build();
+    add_encoded_arrow_schema_to_metadata(&table.schema, &mut properties);
+    let file = FileMetaData::new(
+        properties.writer_version().as_num(),
+        placed.iter().map(RowGroupMetaData::num_rows).sum(),
+        Some(properties.created_by().to_owned()),
+        properties.key_value_metadata().cloned(),
+        table.parquet_schema()?,
+        None,
+    );
+    let mut footer = Vec::new();
+    ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, placed)).finish()?;
+    Ok({ out }.write_all(&footer)?)
 }

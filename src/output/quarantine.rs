@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use sha2::{Digest, Sha256};
 
-use super::parts::start_writeback;
+use super::part::start_writeback;
 use super::sink::Sink;
 use crate::error::Result;
 use crate::json::text::{Style, push_string};
@@ -23,6 +23,10 @@ pub enum Split {
 }
 
 impl Split {
+    pub fn bytes_in_memory(&self) -> usize {
+        size_of::<Self>() + if let Self::Quarantined { reasons, .. } = self { reasons.len() } else { 0 }
+    }
+
     pub fn quarantined(bytes: u64, line: u64, reasons: &[Reason]) -> Self {
         let mut json = String::new();
         for reason in reasons {

@@ -1,11 +1,13 @@
 //! A table's definition, and the rows being gathered for it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::schema::types::SchemaDescPtr;
 
-use crate::columns::{Extras, Provenance, TableBuilder, Undeclared, count_leaves, not_a_row, storable};
+use crate::columns::{Extras, Provenance, Purpose, TableBuilder, Undeclared, count_leaves, not_a_row, storable};
 use crate::error::{Error, Result};
 use crate::json::text::{self, Style};
 use crate::json::{Kind, Node, repr};
@@ -22,6 +24,7 @@ pub struct Table {
     /// As stored: the kept columns, the declared ones and the extras.
     pub schema: SchemaRef,
     pub leaves: usize,
+    parquet_schema: OnceLock<SchemaDescPtr>,
 }
 
 impl Table {
@@ -47,7 +50,7 @@ impl Table {
         let fields: Fields = stored.into_iter().map(|(name, field)| Field::clone(&field).with_name(name)).collect();
         let leaves = count_leaves(&DataType::Struct(fields.clone()));
         let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
-        Ok(Arc::new(Self { name: name.to_owned(), declared, extras, schema, leaves }))
+        Ok(Arc::new(Self { name: name.to_owned(), declared, extras, schema, leaves, parquet_schema: OnceLock::new() }))
     }
 
     pub fn plain(name: &str, schema: &Schema) -> Result<Arc<Self>> {
@@ -62,7 +65,17 @@ impl Table {
             extras: Extras::default(),
             schema,
             leaves: 0,
+            parquet_schema: OnceLock::new(),
         })
+    }
+
+    pub(super) fn parquet_schema(&self) -> Result<SchemaDescPtr> {
+        if let Some(schema) = self.parquet_schema.get() {
+            return Ok(schema.clone());
+        }
+        // Spark and Iceberg expect the standard names for the parts of lists and maps.
+        let schema = ArrowSchemaConverter::new().with_coerce_types(true).convert(&self.schema)?;
+        Ok(self.parquet_schema.get_or_init(|| schema.into()).clone())
     }
 
     pub fn file_format(&self) -> &'static str {
@@ -79,6 +92,19 @@ pub enum Batch {
     Lines { text: String, rows: usize },
 }
 
+impl Batch {
+    pub fn bytes_in_memory(&self) -> usize {
+        match self {
+            Self::Columns(columns) => bytes_in_memory(columns),
+            Self::Lines { text, .. } => text.len(),
+        }
+    }
+}
+
+pub(super) fn bytes_in_memory(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| column.get_array_memory_size()).sum()
+}
+
 enum Store {
     Columns(Box<TableBuilder>),
     /// The text, and where each line starts.
@@ -91,10 +117,10 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(table: Arc<Table>, json_is_text: bool) -> Self {
+    pub fn new(table: Arc<Table>, purpose: Purpose) -> Self {
         let store = match table.is_lines() {
             true => Store::Lines(String::new(), Vec::new()),
-            false => Store::Columns(Box::new(TableBuilder::new(&table.declared, &table.extras, json_is_text))),
+            false => Store::Columns(Box::new(TableBuilder::new(&table.declared, &table.extras, purpose))),
         };
         Self { table, store }
     }
@@ -104,6 +130,12 @@ impl Rows {
             Store::Columns(builder) => builder.rows(),
             Store::Lines(_, starts) => starts.len(),
         }
+    }
+
+    /// See [`TableBuilder::is_full`].
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        matches!(&self.store, Store::Columns(builder) if builder.is_full())
     }
 
     /// See [`TableBuilder::append`].

@@ -173,10 +173,14 @@ impl CauseDict {
 }
 
 #[pyfunction]
-pub fn merge_counts(shares: Vec<CountsDict>) -> PyResult<CountsDict> {
+#[pyo3(signature = (shares, *, of_one_file=false))]
+pub fn merge_counts(shares: Vec<CountsDict>, of_one_file: bool) -> PyResult<CountsDict> {
     let mut names = Names::default();
     let mut total = Counts::default();
     for share in shares {
+        if of_one_file {
+            names.files.clear();
+        }
         total.merge(share.into_counts(&mut names)?);
     }
     Ok(CountsDict::named(&total, &names))

@@ -107,13 +107,14 @@ pub struct Job(Arc<engine::Job>);
 #[pymethods]
 impl Job {
     #[new]
-    #[pyo3(signature = (entities, tables, options, *, keep_columns=None, column_name=None))]
+    #[pyo3(signature = (entities, tables, options, *, keep_columns=None, column_name=None, is_guess=false))]
     fn new(
         entities: Vec<Bound<Entity>>,
         tables: &Bound<PyMapping>,
         options: &Dict,
         keep_columns: Option<PySchema>,
         column_name: Option<Py<PyAny>>,
+        is_guess: bool,
     ) -> PyResult<Self> {
         let entities = entities.iter().map(|entity| entity.get().0.clone()).collect();
         let tables: Vec<(String, PySchema)> = tables.items()?.extract()?;
@@ -122,7 +123,8 @@ impl Job {
         let rename = column_name.map(|rename| -> Rename {
             Box::new(move |name| Ok(Python::attach(|py| rename.call1(py, (name,))?.extract::<String>(py))?))
         });
-        Ok(Self(Arc::new(engine::Job::new(entities, &tables, &arguments::options(options)?, &kept, rename)?)))
+        let options = engine::Options { is_guess, ..arguments::options(options)? };
+        Ok(Self(Arc::new(engine::Job::new(entities, &tables, &options, &kept, rename)?)))
     }
 
     #[getter]
@@ -144,7 +146,7 @@ impl Job {
         let sources = unwrapped(&sources);
         let mut table_chunks = Gathered::<Vec<TableChunk>>::default();
         let counts = py.detach(|| {
-            self.0.read(&sources, keep_rows, &mut |done| poll(progress.as_ref(), done), &mut table_chunks)
+            self.0.read(&sources, keep_rows, true, &mut |done| poll(progress.as_ref(), done), &mut table_chunks)
         })?;
         let (mut table_chunks, tables) = (table_chunks.finish(), PyDict::new(py));
         for table in self.0.tables().filter(|table| keep_rows || SIDE_TABLES.contains(&table.name.as_str())) {
@@ -209,6 +211,12 @@ impl Job {
         Ok(dict!(py, "hashes": hashes, "failures": keys.failures))
     }
 
+    fn survey<'py>(&self, py: Python<'py>, source: Bound<Source>) -> PyResult<Dict<'py>> {
+        let sources = unwrapped(&[source]);
+        let (cuts, end) = py.detach(|| self.0.survey(&sources[0], &mut |done| poll(None, done)))?;
+        Ok(dict!(py, "cuts": cuts, "hash": end.hash))
+    }
+
     #[pyo3(signature = (source, accepted, quarantine, *, progress=None))]
     fn stage<'py>(
         &self,
@@ -219,7 +227,7 @@ impl Job {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(CountsDict, Dict<'py>)> {
         let name = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let sources = [input::Source { name, entity: 0, content: input::Content::Path(source), size: None }];
+        let sources = [input::Source::new(name, 0, input::Content::Path(source))];
         let (counts, staged) =
             py.detach(|| self.0.stage(&sources[0], &accepted, &quarantine, &mut |done| poll(progress.as_ref(), done)))?;
         let staged = dict!(py,
@@ -242,4 +250,12 @@ pub fn infer(
     let (counts, schema) =
         py.detach(|| engine::infer(&sources, &options, &mut |done| poll(progress.as_ref(), done)))?;
     Ok((CountsDict::new(&counts, &sources, []), schema.to_string()))
+}
+
+#[pyfunction]
+pub fn guess(py: Python, sources: Vec<Bound<Source>>, options: &Dict) -> PyResult<Option<(String, String)>> {
+    let (sources, options) = (unwrapped(&sources), arguments::options(options)?.input);
+    let inferred = py.detach(|| engine::infer_from_sample(&sources, &options, &mut |done| poll(None, done)))?;
+    let confirming = schema::confirming_schema(&inferred).filter(|_| inferred.get("properties").is_some());
+    Ok(confirming.map(|confirming| (inferred.to_string(), confirming.to_string())))
 }

@@ -25,6 +25,8 @@ import_exception!(cdm_jsonl.errors, InvalidJsonlEntitySchemaError);
 import_exception!(cdm_jsonl.errors, UnresolvableJsonlSchemaRefError);
 import_exception!(cdm_jsonl.errors, UnsupportedJsonlArrowSchemaError);
 
+pyo3::create_exception!(cdm_jsonl._native, WrongGuessError, pyo3::exceptions::PyException);
+
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
@@ -33,6 +35,7 @@ impl From<Error> for PyErr {
             Error::Reference(message) => UnresolvableJsonlSchemaRefError::new_err(message),
             Error::Layout(message) => UnsupportedJsonlArrowSchemaError::new_err(message),
             Error::Usage(message) => PyValueError::new_err(message),
+            Error::WrongGuess => WrongGuessError::new_err(error.to_string()),
             Error::Io(error) => error.into(),
             Error::External(error) => {
                 error.downcast().map_or_else(|other| PyRuntimeError::new_err(other.to_string()), |error| *error)
@@ -57,6 +60,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<source::Source>()?;
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(job::infer, module)?)?;
+    module.add_function(wrap_pyfunction!(job::guess, module)?)?;
+    module.add("WrongGuessError", module.py().get_type::<WrongGuessError>())?;
     module.add_function(wrap_pyfunction!(counts::merge_counts, module)?)?;
     module.add_function(wrap_pyfunction!(source::digest, module)?)?;
     names::add_to(module)

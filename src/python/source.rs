@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyIterator};
 use pyo3_arrow::PyRecordBatch;
 
 use super::arguments::{choice, poll};
 use crate::engine::Progress;
-use crate::input::{self, Algorithm, Batches, Content};
+use crate::input::{self, Algorithm, Batches, Content, Fetch, RangeOpener, Slice};
 
 #[pyclass(frozen, module = "cdm_jsonl._native")]
 pub struct Source(input::Source);
@@ -19,29 +20,52 @@ pub struct Source(input::Source);
 #[pymethods]
 impl Source {
     #[new]
-    #[pyo3(signature = (name, entity=0, *, path=None, open=None, batches=None, error=None, size=None))]
+    #[pyo3(signature = (name, entity=0, *, path=None, open=None, open_ranges=None, batches=None, error=None, size=None))]
+    #[expect(clippy::too_many_arguments, reason = "keyword arguments")]
     fn new(
         name: &Bound<pyo3::types::PyString>,
         entity: usize,
         path: Option<PathBuf>,
         open: Option<Py<PyAny>>,
+        open_ranges: Option<Py<PyAny>>,
         batches: Option<Py<PyAny>>,
         error: Option<Bound<pyo3::types::PyString>>,
         size: Option<u64>,
     ) -> PyResult<Self> {
         let content = match (path, open, batches, error) {
             (Some(path), None, None, None) => Content::Path(path),
-            (None, Some(open), None, None) => {
-                Content::Stream(Arc::new(move || Ok(Box::new(PythonFile(with_python(|py| open.call0(py))?)))))
-            }
+            (None, Some(open), None, None) => Content::Stream(
+                Arc::new(move || Ok(Box::new(PythonFile(with_python(|py| open.call0(py))?)))),
+                open_ranges.map(range_opener),
+            ),
             (None, None, Some(open), None) => Content::Rows(Arc::new(move || {
                 with_python(|py| Ok(open.bind(py).call0()?.try_iter()?.unbind())).map(record_batches)
             })),
             (None, None, None, Some(error)) => Content::Failed(error.to_string_lossy().into_owned()),
             _ => return Err(PyValueError::new_err("give one of path, open, batches and error")),
         };
-        Ok(Self(input::Source { name: name.to_string_lossy().into_owned(), entity, content, size }))
+        Ok(Self(input::Source { name: name.to_string_lossy().into_owned(), entity, content, size, slice: None }))
     }
+
+    fn sliced(&self, start: u64, end: u64, first_line: u64, size: u64) -> PyResult<Self> {
+        if start > end || end > size || first_line == 0 {
+            return Err(PyValueError::new_err("the slice is not within the file"));
+        }
+        Ok(Self(input::Source { slice: Some(Slice { bytes: start..end, first_line, size }), ..self.0.clone() }))
+    }
+}
+
+fn range_opener(open: Py<PyAny>) -> RangeOpener {
+    Arc::new(move || {
+        with_python(|py| {
+            let Some(ranges) = open.bind(py).call0()?.extract::<Option<Bound<PyAny>>>()? else {
+                return Ok(None);
+            };
+            let (size, ranges) = (ranges.getattr("size")?.extract()?, PythonFile(ranges.unbind()));
+            let fetch: Fetch = Arc::new(move |start, length| ranges.read_range(start, length));
+            Ok(Some((fetch, size)))
+        })
+    })
 }
 
 pub fn unwrapped(sources: &[Bound<Source>]) -> Vec<input::Source> {
@@ -59,6 +83,17 @@ fn with_python<T>(work: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
 }
 
 struct PythonFile(Py<PyAny>);
+
+impl PythonFile {
+    fn read_range(&self, start: u64, length: usize) -> io::Result<Vec<u8>> {
+        let bytes: PyBackedBytes =
+            with_python(|py| Ok(self.0.bind(py).call_method1("read_range", (start, length))?.extract()?))?;
+        let copy = bytes.to_vec();
+        // Freed at once, and not whenever the interpreter is next entered.
+        Python::try_attach(|_| drop(bytes));
+        Ok(copy)
+    }
+}
 
 impl Read for PythonFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -64,7 +64,7 @@ impl Stream {
                 *latest = Some(done);
                 Ok(())
             };
-            job.read(&sources, keep_rows, &mut on_progress, &mut sender)
+            job.read(&sources, keep_rows, false, &mut on_progress, &mut sender)
         })?;
         let running = Mutex::new(Some(Running { chunks, thread, polled: Instant::now() }));
         Ok(Self { job, sources, running, progress, on_progress, counts: std::sync::OnceLock::new() })

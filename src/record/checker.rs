@@ -17,7 +17,7 @@ use crate::schema::{Explainer, PruneNames, Schema, ShapeTree, Violation};
 pub const DEFAULT_MAX_LINE_BYTES: usize = 256 << 20;
 /// For a line under the default limit. The tape takes 48 bytes a value, and a line of `0,0,0` has
 /// one for every two bytes.
-const MAX_VALUES: usize = 4_000_000;
+pub const MAX_VALUES: usize = 4_000_000;
 
 /// What one entity's records must satisfy.
 pub struct Rules {

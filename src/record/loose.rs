@@ -17,9 +17,7 @@ pub struct LooseRecord<'p> {
     tree: &'p FieldTrees,
     keys: KeyIndex,
     fields: Vec<LooseKeys<'p>>,
-    /// None where two declared names fold alike, so that neither is guessed.
-    folded: HashMap<Vec<u8>, Option<usize>>,
-    scratch: Vec<u8>,
+    spellings: Spellings,
     /// For each field, the number of the last object that had it.
     seen_in: Vec<u64>,
     objects: u64,
@@ -33,6 +31,31 @@ pub fn fold_key(name: &str, out: &mut Vec<u8>) {
         out.extend(name.bytes().filter(kept).map(|byte| byte.to_ascii_lowercase()));
     } else {
         out.extend(name.to_lowercase().bytes().filter(kept));
+    }
+}
+
+/// A record's declared names, by their folded form.
+pub struct Spellings {
+    /// None where two declared names fold alike, so that neither is guessed.
+    folded: HashMap<Vec<u8>, Option<usize>>,
+    scratch: Vec<u8>,
+}
+
+impl Spellings {
+    pub fn new(tree: &FieldTrees) -> Self {
+        let mut folded = HashMap::default();
+        for index in 0..tree.fields.len() {
+            let mut name = Vec::new();
+            fold_key(tree.keys.name(index), &mut name);
+            folded.entry(name).and_modify(|taken| *taken = None).or_insert(Some(index));
+        }
+        Self { folded, scratch: Vec::new() }
+    }
+
+    /// The field that an undeclared key stands for.
+    pub fn find(&mut self, key: &str) -> Option<usize> {
+        fold_key(key, &mut self.scratch);
+        self.folded.get(&self.scratch).copied().flatten()
     }
 }
 
@@ -77,19 +100,12 @@ impl<'p> LooseKeys<'p> {
 
 impl<'p> LooseRecord<'p> {
     fn new(tree: &'p FieldTrees) -> Self {
-        let mut folded = HashMap::default();
-        for index in 0..tree.fields.len() {
-            let mut name = Vec::new();
-            fold_key(tree.keys.name(index), &mut name);
-            folded.entry(name).and_modify(|taken| *taken = None).or_insert(Some(index));
-        }
         let fields = tree.fields.iter().map(LooseKeys::new).collect();
         Self {
             tree,
             keys: tree.keys.clone(),
             fields,
-            folded,
-            scratch: Vec::new(),
+            spellings: Spellings::new(tree),
             seen_in: vec![0; tree.fields.len()],
             objects: 0,
         }
@@ -105,8 +121,7 @@ impl<'p> LooseRecord<'p> {
             let entry = &mut tape[member];
             let size = entry.size();
             let field = self.keys.next(&mut cursor, entry.key).or_else(|| {
-                fold_key(entry.key, &mut self.scratch);
-                let field = self.folded.get(&self.scratch).copied().flatten()?;
+                let field = self.spellings.find(entry.key)?;
                 entry.key = self.tree.keys.name(field);
                 Some(field)
             });

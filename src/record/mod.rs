@@ -5,7 +5,7 @@ mod loose;
 mod prune;
 mod unique;
 
-pub use checker::{Checker, DEFAULT_MAX_LINE_BYTES, Rules, Unread, Verdict, Workspace, shown_text};
-pub use loose::fold_key;
+pub use checker::{Checker, DEFAULT_MAX_LINE_BYTES, MAX_VALUES, Rules, Unread, Verdict, Workspace, shown_text};
+pub use loose::{LooseKeys, Spellings, fold_key};
 pub use prune::Removal;
 pub use unique::{KeySet, UniqueKey, shared_keys};

@@ -15,7 +15,11 @@ const MAX_RECORD_KEYS: usize = 2000;
 /// Beyond this, a part of the schema is left free-form, so that the whole always has a layout.
 const MAX_INFERRED_FIELDS: usize = super::layout::MAX_FIELDS / 2;
 /// Integers up to this size are exact as doubles.
-const MAX_EXACT: u64 = 1 << 53;
+pub(super) const MAX_EXACT: u64 = 1 << 53;
+/// An object with this many keys is sparse if the average key is in less than a share of its values.
+pub(super) const LEAST_MAP_KEYS: usize = 20;
+pub(super) const SPARSE_WITH_REQUIRED: f64 = 0.02;
+const SPARSE_WITHOUT_REQUIRED: f64 = 0.2;
 
 /// The values seen at one place in the records.
 #[derive(Default)]
@@ -41,6 +45,12 @@ pub struct Profile {
 impl Profile {
     pub fn add_record(&mut self, record: Node) {
         self.add(record, 0);
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        let inner = self.items.iter().chain(&self.values).map(|inner| inner.bytes_in_memory());
+        let properties = self.properties.iter().map(|(key, property)| key.len() + property.bytes_in_memory());
+        size_of::<Self>() + inner.chain(properties).sum::<usize>()
     }
 
     fn add(&mut self, node: Node, depth: usize) {
@@ -157,7 +167,8 @@ impl Profile {
         let present: u64 = self.properties.values().map(|property| property.seen).sum();
         let required = self.properties.values().filter(|property| property.seen == self.objects).count();
         let share_present = present as f64 / (self.objects * keys as u64) as f64;
-        let is_sparse = keys >= 20 && share_present < if required == 0 { 0.2 } else { 0.02 };
+        let is_sparse = keys >= LEAST_MAP_KEYS
+            && share_present < if required == 0 { SPARSE_WITHOUT_REQUIRED } else { SPARSE_WITH_REQUIRED };
         // `pop2010` and `pop2020` in every record are fields.
         let is_regular = required == keys && self.properties.keys().all(|key| key.starts_with(char::is_alphabetic));
         let data_keys = self.properties.keys().filter(|key| is_datum(key)).count();

@@ -43,6 +43,7 @@ impl<'s> SchemaLocation<'s> {
             Value::Array(types) if name == "type" => joined(types.iter().map(repr::of_value)),
             other => repr::of_value(other),
         };
+        let shown = shortened(shown);
         let is_subschemas = matches!(name, "anyOf" | "oneOf" | "not" | "contains" | "propertyNames");
         Self {
             name: name.to_owned(),
@@ -92,6 +93,16 @@ impl<'s> SchemaLocation<'s> {
         let contains = self.contains.get_or_init(|| schema.part(&format!("{}/contains", self.parent_uri)));
         contains.as_ref().map_or(0, |contains| array.children().filter(|item| contains.is_valid(*item)).count())
     }
+}
+
+/// A schema's value is repeated in the message of every line that fails it.
+fn shortened(mut text: String) -> String {
+    const MAX_BYTES: usize = 4096;
+    if text.len() > MAX_BYTES {
+        let kept = text.floor_char_boundary(MAX_BYTES);
+        text = format!("{}... ({} more bytes)", &text[..kept], text.len() - kept);
+    }
+    text
 }
 
 fn shown(value: Node) -> String {

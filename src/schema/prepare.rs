@@ -25,6 +25,8 @@ pub struct Findings {
     originals: HashMap<String, String>,
     pub unknown_formats: BTreeSet<String>,
     pub bad_pattern: Option<String>,
+    /// What a part of the schema means may then depend on the way to it.
+    pub has_dynamic_scope: bool,
 }
 
 impl Findings {
@@ -40,6 +42,9 @@ impl Findings {
     fn prepare_keyword(&mut self, keyword: &str, value: &mut Value) {
         match (keyword, value) {
             ("const" | "enum" | "default" | "example" | "examples", _) => {}
+            ("$dynamicRef" | "$dynamicAnchor" | "$recursiveRef" | "$recursiveAnchor", _) => {
+                self.has_dynamic_scope = true
+            }
             ("pattern", Value::String(pattern)) => *pattern = self.pattern(pattern),
             ("$ref" | "$id" | "id", Value::String(uri)) => *uri = self.noted(uri, escaped_uri(uri)),
             ("format", Value::String(name)) => {

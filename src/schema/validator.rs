@@ -1,6 +1,7 @@
 //! Compiles a schema's validator.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Keyword, PatternOptions, ReferencingError, Registry, ValidationError, Validator};
@@ -18,6 +19,8 @@ use crate::json::{Node, TapeJson, repr};
 const DEFAULT_BASE: &str = "cdm-jsonl:///schema";
 /// The crate's default gives up on ordinary look-ahead patterns at about a million characters.
 const BACKTRACK_LIMIT: usize = 50_000_000;
+/// A part may refer to all the rest of its schema, so a large schema compiles few of them.
+const MAX_RECOMPILED_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct SchemaOptions {
@@ -33,8 +36,10 @@ pub struct Schema {
     pub(super) draft: Draft,
     pub(super) findings: Findings,
     registry: Registry<'static>,
-    base_uri: String,
+    pub(super) base_uri: String,
     pub(super) ignore_formats: Vec<String>,
+    parts: Mutex<HashMap<String, Option<Arc<Validator<TapeJson>>>>>,
+    max_parts: usize,
 }
 
 impl Schema {
@@ -71,6 +76,8 @@ impl Schema {
             registry,
             base_uri,
             ignore_formats: options.ignore_formats,
+            parts: Mutex::default(),
+            max_parts: (MAX_RECOMPILED_BYTES / document.to_string().len()).max(8),
         })
     }
 
@@ -90,7 +97,21 @@ impl Schema {
 
     /// A validator for the part of this schema at `uri`.
     pub(super) fn part(&self, uri: &str) -> Option<Validator<TapeJson>> {
-        build(&json!({"$ref": uri}), "cdm-jsonl:///part", self.draft, &self.registry, &self.ignore_formats).ok()
+        self.compile_keywords(&json!({"$ref": uri}))
+    }
+
+    /// As `part`, but compiled once for all threads. None also when too many have been.
+    pub(super) fn shared_part(&self, uri: &str) -> Option<Arc<Validator<TapeJson>>> {
+        let mut parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        if !parts.contains_key(uri) && parts.len() < self.max_parts {
+            parts.insert(uri.to_owned(), self.part(uri).map(Arc::new));
+        }
+        parts.get(uri)?.clone()
+    }
+
+    /// A validator for keywords that were taken out of this schema.
+    pub fn compile_keywords(&self, keywords: &Value) -> Option<Validator<TapeJson>> {
+        build(keywords, "cdm-jsonl:///part", self.draft, &self.registry, &self.ignore_formats).ok()
     }
 }
 

@@ -42,6 +42,27 @@ def _disagreements(draft):
     assert agreed > 900
 
 
+@pytest.mark.parametrize("draft", ["draft4", "draft7", "draft2020-12"])
+def test_a_verdict_is_the_same_in_a_column_as_for_a_whole_record(draft):
+    """A column's value is read directly, and a record that is not an object never is."""
+    compared = 0
+    for path in sorted(public_data(f"json-schema-test-suite/{draft}").glob("*.json")):
+        for group in json.loads(path.read_bytes()):
+            schema, values = group["schema"], [test["data"] for test in group["tests"]]
+            if not isinstance(schema, dict) or "localhost:1234" in json.dumps(schema):
+                continue
+            schema = {"$schema": DRAFTS[draft]} | schema
+            own_id = {"id" if draft == "draft4" else "$id": "https://example.org/inner"}
+            outer = {"$schema": DRAFTS[draft], "properties": {"value": own_id | schema}}
+            try:
+                found = verdicts([{"value": value} for value in values], outer)
+            except cj.JsonlJsonschemaError:  # its references do not survive the move
+                continue
+            assert found == verdicts(values, schema), (path.name, group["description"])
+            compared += len(values)
+    assert compared > 500
+
+
 def test_every_verdict_but_the_listed_differences():
     unexcused, used = [], set()
     for draft in ("draft4", "draft7", "draft2020-12"):

@@ -7,6 +7,7 @@ import io
 import json
 import logging
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -44,6 +45,33 @@ def stored_ids(bucket):
 
 def report(bucket):
     return yaml.safe_load(bucket.read("out/report.txt"))
+
+
+def test_a_large_plain_object_is_read_in_ranges_and_each_byte_about_once(project, bucket, proxy):
+    content = noise(40_000) + b"{broken"
+    project.put_bytes("events/a.jsonl", content)
+    url = bucket.upload(project.input, "in")
+
+    result = project.run(input_dir=url, storage_options=bucket.options(proxy.port), threads=4)
+
+    assert result.tables["events"]["id"].to_pylist() == list(range(40_000))
+    assert result.rejected["line_no"].to_pylist() == [40_001]
+    ranges = re.findall(r"range: bytes=(\d+)-(\d+)", "".join(proxy.requests).lower())
+    assert len(ranges) > 4
+    assert sum(int(last) - int(first) + 1 for first, last in ranges) < 1.01 * len(content)
+    assert project.run(input_dir=url, storage_options=bucket.options()).already_loaded == ["events/a.jsonl"]
+
+
+def test_an_object_that_is_replaced_between_its_ranges_fails(bucket):
+    path = f"{bucket.name}/a.jsonl"
+    bucket.fs.pipe_file(path, noise(100_000))
+    scan = cj.scan(f"s3://{path}", {"properties": {"id": {}, "note": {}}}, storage_options=bucket.options(), threads=1)
+    batches = iter(scan)
+    next(batches)
+    bucket.fs.pipe_file(path, noise(100_000)[::-1])
+
+    with pytest.raises(OSError, match=r"a\.jsonl"):
+        list(batches)
 
 
 def test_a_run_between_urls_equals_a_local_one(project, bucket):

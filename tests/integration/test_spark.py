@@ -113,6 +113,57 @@ def test_rows_and_report_equal_those_of_a_local_run(messy, run_on_spark, partiti
     assert not list(messy.output.rglob(".*"))
 
 
+@pytest.fixture
+def large(project):
+    """Between two small files, one of 50 MB with bad lines and a repeated key."""
+    lines = [f'{{"id": {number}, "note": "{"n" * (number % 2000)}"}}' for number in range(50_000)]
+    lines[7::9001] = ["{", "", '{"id": "x"}', '{"id": 3}', "[]", '{"id": 49999}']
+    project.put("events/a.jsonl", -1)
+    project.put_bytes("events/b.jsonl", "\r\n".join(lines).encode())
+    project.put("events/c.jsonl", -2)
+    return project
+
+
+@pytest.mark.parametrize("options", [{"provenance": True}, {"unique_keys": {"events": ["id"]}}])
+def test_a_large_plain_file_is_split_among_tasks(large, run_on_spark, options):
+    local = large.run(output_dir=large.root / "local", **options)
+
+    result = run_on_spark(3, **options)
+
+    assert_same(result, local)
+    assert len(cj.open_dataset(large.dataset).paths("events")) == 5
+    assert large.run(**options).already_loaded == ["events/a.jsonl", "events/b.jsonl", "events/c.jsonl"]
+
+
+def test_a_large_file_in_object_storage_is_split_too(large, run_on_spark, bucket):
+    local = large.run(output_dir=large.root / "local")
+
+    result = run_on_spark(2, input_dir=bucket.upload(large.input, "in"), storage_options=bucket.options())
+
+    assert_same(result, local)
+    assert len(cj.open_dataset(large.dataset).paths("events")) == 4
+
+
+def test_no_slice_is_kept_of_a_file_that_fails_in_another(large, run_on_spark):
+    large.hooks(f"""
+        import os
+
+        def shorten(record):
+            if record["id"] == 0:
+                os.truncate({str(large.input / "events" / "b.jsonl")!r}, 40_000_000)
+            return {{"events": [record]}}
+
+        TABLE_TRANSFORMS = {{"events": shorten}}
+    """)
+
+    result = run_on_spark(3)  # on two cores, so the last slice starts after the first has
+
+    assert (result.status, large.ids()) == ("completed with errors", [-1, -2])
+    assert result.rejected["error_detail"].to_pylist() == [
+        "Cannot read events/b.jsonl: it changed while it was being read"
+    ]
+
+
 def test_keys_are_unique_across_partitions(project, run_on_spark):
     project.put("events/a.jsonl", 1, 2)
     project.put("events/b.jsonl", 3, 4, 4)

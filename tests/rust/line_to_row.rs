@@ -5,7 +5,8 @@ use std::sync::{Arc, LazyLock};
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use bumpalo::Bump;
-use cdm_jsonl::columns::{Extras, Provenance, UndeclaredFields};
+use cdm_jsonl::columns::{Extras, Provenance, Purpose, UndeclaredFields};
+use cdm_jsonl::direct::{DirectReader, Line};
 use cdm_jsonl::input::Span;
 use cdm_jsonl::json::{FaultKind, Parser, text};
 use cdm_jsonl::output::{Batch, Rows, Table};
@@ -21,31 +22,40 @@ pub const SEEDS: [&str; 5] = [
     " [1, {\"id\": 4.0, \"mail\": \"a@b.org\"}] \n{\"id\": 4.0, \"mail\": \"a@b.org\", \"hex\": \"AAEC\"}",
 ];
 
-fn schema(document: &Value) -> Arc<Schema> {
+pub fn schema(document: &Value) -> Arc<Schema> {
     Arc::new(Schema::new(&document.to_string(), SchemaOptions::default()).unwrap())
 }
 
-fn setup(schema: Arc<Schema>, columns: Option<Fields>, lenient: bool) -> (Rules, Arc<Table>) {
-    let prune = PruneNames(if lenient { vec!["error".into(), "cal__string".into()] } else { Vec::new() });
-    let layout = |prune| schema.layout(&LayoutOptions { json_fallback: true, prune, prune_invalid: lenient }).unwrap();
-    let declared = columns.map_or_else(|| layout(prune.clone()), arrow_schema::Schema::new);
-    let undeclared = if lenient { UndeclaredFields::Keep } else { UndeclaredFields::Drop };
-    let extras = Extras { undeclared, provenance: lenient, pruned: prune.0.clone() };
-    let table = Table::new("t", &declared, &Fields::empty(), extras, None).unwrap();
-    let tree = schema.shape_tree();
-    let max_line_bytes = usize::MAX;
-    (
-        Rules { schema, tree, loose_keys: lenient, prune, prune_invalid: lenient, unique_key: None, max_line_bytes },
-        table,
-    )
+#[derive(Clone, Copy, Default)]
+pub struct Leniency {
+    pub loose_keys: bool,
+    pub prune: bool,
+    pub undeclared: UndeclaredFields,
 }
 
-static SETUPS: LazyLock<[(Rules, Arc<Table>); 3]> = LazyLock::new(|| {
+const STRICT: Leniency = Leniency { loose_keys: false, prune: false, undeclared: UndeclaredFields::Drop };
+const LENIENT: Leniency = Leniency { loose_keys: true, prune: true, undeclared: UndeclaredFields::Keep };
+
+/// None if the schema has no layout.
+pub fn setup(schema: Arc<Schema>, columns: Option<Fields>, leniency: Leniency) -> Option<(Rules, Arc<Table>)> {
+    let Leniency { loose_keys, prune: prune_invalid, undeclared } = leniency;
+    let prune = PruneNames(if prune_invalid { vec!["error".into(), "cal__string".into()] } else { Vec::new() });
+    let declared = match columns {
+        Some(columns) => arrow_schema::Schema::new(columns),
+        None => schema.layout(&LayoutOptions { json_fallback: true, prune: prune.clone(), prune_invalid }).ok()?,
+    };
+    let extras = Extras { undeclared, provenance: loose_keys, pruned: prune.0.clone() };
+    let table = Table::new("t", &declared, &Fields::empty(), extras, None).unwrap();
+    let (tree, max_line_bytes) = (schema.shape_tree(), usize::MAX);
+    Some((Rules { schema, tree, loose_keys, prune, prune_invalid, unique_key: None, max_line_bytes }, table))
+}
+
+static SETUPS: LazyLock<[(Rules, Arc<Table>); 4]> = LazyLock::new(|| {
     let part = json!({"type": "object", "required": ["n"], "properties": {
         "n": {"type": "number", "minimum": 0, "multipleOf": 0.5},
         "cal": {"anyOf": [{"type": "string"}, {"type": "object", "properties": {"n": {"type": "number"}}}]},
     }});
-    let strict = schema(&json!({"required": ["id"], "dependentRequired": {"ok": ["day"]}, "properties": {
+    let mut document = json!({"required": ["id"], "properties": {
         "id": {"type": "integer", "exclusiveMinimum": 0},
         "name": {"type": ["string", "null"], "maxLength": 40, "pattern": "^[^z]"},
         "day": {"type": "string", "format": "date"},
@@ -59,7 +69,10 @@ static SETUPS: LazyLock<[(Rules, Arc<Table>); 3]> = LazyLock::new(|| {
         "pair": {"type": "array", "prefixItems": [{"type": "integer"}, {"type": "string"}], "items": false},
         "map": {"type": "object", "additionalProperties": part, "propertyNames": {"maxLength": 3}},
         "parts": {"type": "array", "items": part, "minItems": 1},
-    }}));
+    }});
+    let plain = schema(&document);
+    document["dependentRequired"] = json!({"ok": ["day"]});
+    let conditional = schema(&document);
     let narrow = Fields::from(vec![
         Field::new("id", DataType::UInt64, true),
         Field::new("name", DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into())), true),
@@ -72,7 +85,8 @@ static SETUPS: LazyLock<[(Rules, Arc<Table>); 3]> = LazyLock::new(|| {
         Field::new_large_list("parts", Field::new("item", DataType::LargeUtf8, true), true),
     ]);
     let open = schema(&json!({"properties": {"id": {}}}));
-    [setup(strict.clone(), None, false), setup(strict, None, true), setup(open, Some(narrow), false)]
+    let setups = [(plain.clone(), None, STRICT), (plain, None, LENIENT), (conditional, None, STRICT), (open, Some(narrow), STRICT)];
+    setups.map(|(schema, columns, leniency)| setup(schema, columns, leniency).unwrap())
 });
 
 /// Returns how many rows were loaded, over all setups.
@@ -81,19 +95,44 @@ pub fn check(bytes: &[u8]) -> usize {
     lines.iter().filter_map(|line| str::from_utf8(line).ok()).for_each(agrees_with_serde_json);
     let mut loaded = 0;
     for (rules, table) in &*SETUPS {
+        let (all, _) = load_both_ways(rules, table, &lines);
         // A line that is taken back must leave no trace in the columns.
-        let (with_bad_lines, good) = load(rules, table, &lines);
-        assert_eq!(with_bad_lines, load(rules, table, &good).0);
-        loaded += with_bad_lines.map_or(0, |batch| batch.num_rows());
+        assert_eq!(all, load(rules, table, &all.good, false).0);
+        loaded += all.good.len();
     }
     loaded
 }
 
-pub fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]]) -> (Option<RecordBatch>, Vec<&'b [u8]>) {
+#[derive(Debug, PartialEq)]
+pub struct Loaded<'b> {
+    batch: Option<RecordBatch>,
+    pub good: Vec<&'b [u8]>,
+    undeclared: Vec<(String, u64)>,
+}
+
+/// Requires the same outcome with the direct reader as without. Also returns how many lines that took.
+pub fn load_both_ways<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]]) -> (Loaded<'b>, usize) {
+    let (direct, taken) = load(rules, table, lines, true);
+    assert_eq!(direct, load(rules, table, lines, false).0);
+    (direct, taken)
+}
+
+fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]], is_direct: bool) -> (Loaded<'b>, usize) {
+    // As in a chunk, the reader can see past the end of a line.
+    let followed: Vec<_> = (0..lines.len()).map(|at| lines[at..lines.len().min(at + 2)].concat()).collect();
     let arena = Bump::new();
     let (mut checker, mut space) = (Checker::new(rules, None), Workspace::new(&arena, false));
-    let (mut rows, mut good) = (Rows::new(table.clone(), false), Vec::new());
-    for line in lines {
+    let (mut rows, mut good) = (Rows::new(table.clone(), Purpose::Arrow), Vec::new());
+    let mut direct = DirectReader::new(rules, rows.builder().unwrap(), table.extras.undeclared).filter(|_| is_direct);
+    let (mut direct_line, mut taken) = (Line::new(&arena), 0);
+    for (line, followed) in lines.iter().zip(&followed) {
+        if let (Some(direct), Ok(text)) = (&mut direct, str::from_utf8(followed).or(str::from_utf8(line)))
+            && direct.read(&mut direct_line, (text, line.len()), rows.builder().unwrap(), Provenance::default())
+        {
+            good.push(*line);
+            taken += 1;
+            continue;
+        }
         let outcome = match checker.judge(&mut space, line, &Span::new(0, line.len() as u64, usize::MAX >> 1, 0, 1)) {
             Verdict::Valid(record) => rows.add(record, Provenance::default()),
             Verdict::Rejected(reasons) => Err(reasons),
@@ -105,14 +144,15 @@ pub fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]]) -> (Optio
         }
         space.for_each_removal(|removal| assert!(serde_json::from_str::<Vec<Value>>(&removal.path).is_ok()));
     }
-    let Some(Batch::Columns(columns)) = rows.take().unwrap() else {
-        assert!(good.is_empty());
-        return (None, good);
-    };
-    columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
-    let batch = RecordBatch::try_new(table.schema.clone(), columns).unwrap();
-    assert_eq!(batch.num_rows(), good.len());
-    (Some(batch), good)
+    let mut undeclared: Vec<_> = rows.builder().unwrap().take_undeclared().collect();
+    undeclared.sort();
+    let mut batch = None;
+    if let Some(Batch::Columns(columns)) = rows.take().unwrap() {
+        columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
+        batch = Some(RecordBatch::try_new(table.schema.clone(), columns).unwrap());
+    }
+    assert_eq!(batch.as_ref().map_or(0, RecordBatch::num_rows), good.len());
+    (Loaded { batch, good, undeclared }, taken)
 }
 
 fn agrees_with_serde_json(line: &str) {
@@ -148,7 +188,7 @@ pub fn check_inference(bytes: &[u8]) {
         }
     }
     if !objects.is_empty() {
-        let (rules, table) = setup(schema(&profile.into_schema().unwrap()), None, false);
-        assert_eq!(load(&rules, &table, &objects).1, objects);
+        let (rules, table) = setup(schema(&profile.into_schema().unwrap()), None, STRICT).unwrap();
+        assert_eq!(load_both_ways(&rules, &table, &objects).0.good, objects);
     }
 }

@@ -1,7 +1,10 @@
 //! Tests of the engine alone, for what the Python tests cannot reach.
 
+mod direct;
 mod line_to_row;
 mod parts;
+mod scheduler;
+mod splitter;
 
 #[test]
 fn damaged_lines_are_loaded_or_rejected_without_a_trace() {

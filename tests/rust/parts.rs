@@ -29,7 +29,7 @@ fn a_file_that_fails_late_leaves_no_row_in_any_part() {
         .map(|(index, bytes)| {
             let path = folder.path().join(index.to_string());
             fs::write(&path, bytes).unwrap();
-            Source { name: index.to_string(), entity: 0, content: Content::Path(path), size: None }
+            Source::new(index.to_string(), 0, Content::Path(path))
         })
         .collect();
     let schema =

@@ -21,7 +21,7 @@ from urllib.parse import quote
 from cdm_jsonl._native import Source
 from cdm_jsonl.files.disk import make_folder, sync_file, sync_folder
 from cdm_jsonl.files.kinds import is_hidden
-from cdm_jsonl.files.storage import RemoteFile, Storage
+from cdm_jsonl.files.storage import RemoteFile, RemoteRanges, Storage
 from cdm_jsonl.files.urls import is_url, public_name
 
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
@@ -284,7 +284,8 @@ class RemoteFolder(Folder):
 
     def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
         opener = partial(RemoteFile, self.storage, self.path(name))
-        return Source(shown or public_name(name), entity, open=opener, size=size)
+        range_opener = partial(RemoteRanges.open, self.storage, self.path(name))
+        return Source(shown or public_name(name), entity, open=opener, open_ranges=range_opener, size=size)
 
     def open(self, name: str) -> Any:
         return self.storage.open(self.path(name))

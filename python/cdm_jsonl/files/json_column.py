@@ -11,6 +11,7 @@ from cdm_jsonl.files.finder import File
 from cdm_jsonl.files.streams import FileObject
 
 BATCH_ROWS = 8192
+BATCH_BYTES = 2**24
 
 
 class JsonColumn:
@@ -33,9 +34,10 @@ class JsonColumn:
     def from_parquet(self, file: File | FileObject) -> Source:
         def batches() -> Iterator[pa.RecordBatch]:
             with file.reading() as stream:
-                parquet = pq.ParquetFile(stream)
+                # Buffered, since pyarrow would otherwise hold a row group's stored bytes whole.
+                parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
                 self._check(parquet.schema_arrow, file.name)
-                yield from self._select(parquet.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(self._names))))
+                yield from self._select(_bounded_batches(parquet, list(dict.fromkeys(self._names))))
 
         if self.kept_schema is None:
             with file.reading() as stream:
@@ -65,3 +67,11 @@ class JsonColumn:
         for batch in batches:
             text, *kept = (batch[name] for name in self._names)
             yield pa.record_batch([text.cast(pa.large_string()), *kept], names=self._names)
+
+
+def _bounded_batches(parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """The footer's sizes hide documents that repeat, so the rows start few, and follow the size of the last batch."""
+    for batch in parquet.iter_batches(1, columns=columns):
+        fitting = BATCH_BYTES * batch.num_rows // max(batch.nbytes, 1)
+        parquet.reader.set_batch_size(max(1, min(fitting, 4 * batch.num_rows, BATCH_ROWS)))
+        yield batch

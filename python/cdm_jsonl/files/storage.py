@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
 from cdm_jsonl.errors import needs_extra
 from cdm_jsonl.files.urls import Redactor, public_name
 
+_VERSION_KEYS = ("size", "ETag", "etag", "generation", "LastModified", "last_modified", "mtime")
 _S3 = re.compile(r"(^|::)s3a?://")
 
 
@@ -70,3 +71,65 @@ class RemoteFile:
     def close(self) -> None:
         with self._storage.redacted_errors():
             self._file.close()
+
+
+class RemoteRanges:
+    """A file whose ranges several threads read at once, each through a handle of its own."""
+
+    def __init__(self, storage: Storage, path: str, first: Any) -> None:
+        self._storage = storage
+        self._path = path
+        self._version = _version(first)
+        self._idle = [first]
+        self.size: int = first.size
+
+    @classmethod
+    def open(cls, storage: Storage, path: str) -> "RemoteRanges | None":
+        """None unless each read of this file is a request of its own, for stored bytes."""
+        from fsspec.spec import AbstractBufferedFile
+
+        # Many web servers cannot send a range, and FTP has one connection for all its files.
+        if storage.is_http or "ftp" in storage.fs.protocol:
+            return None
+        file = storage.open(path)
+        with storage.redacted_errors():
+            # A store may decode such an object as it sends it, and then ignores the range.
+            if isinstance(file, AbstractBufferedFile) and not {"ContentEncoding", "contentEncoding"} & set(
+                file.details
+            ):
+                return cls(storage, path, _without_cache(file))
+            file.close()
+        return None
+
+    def read_range(self, start: int, length: int, /) -> bytes:
+        try:
+            file = self._idle.pop()
+        except IndexError:
+            file = _without_cache(self._storage.open(self._path))
+        try:
+            with self._storage.redacted_errors():
+                is_same = _version(file) == self._version
+                file.seek(start)
+                block: bytes = file.read(length)
+        finally:
+            self._idle.append(file)
+        if not is_same:
+            raise OSError("it changed while it was being read")
+        return block
+
+    def close(self) -> None:
+        for file in self._idle:
+            with suppress(Exception):  # everything wanted has been read, or has failed already
+                file.close()
+
+
+def _version(file: Any) -> list[object]:
+    return [file.details.get(key) for key in _VERSION_KEYS]
+
+
+def _without_cache(file: Any) -> Any:
+    """Reading ahead would fetch the next range too, which another thread is fetching."""
+    from fsspec.caching import BaseCache
+
+    file.cache = BaseCache(file.blocksize, file.cache.fetcher, file.size)
+    return file

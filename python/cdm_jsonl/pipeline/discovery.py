@@ -12,6 +12,17 @@ from cdm_jsonl.options import DEFAULT_GLOB
 T = TypeVar("T")
 
 
+class Slice(NamedTuple):
+    """The lines of a plain file that start from one offset up to another."""
+
+    start: int
+    end: int
+    first_line: int
+    lines: int
+    file_size: int
+    file_hash: str
+
+
 class InputFile(NamedTuple):
     table: str
     relative_path: str
@@ -20,6 +31,7 @@ class InputFile(NamedTuple):
     modified: Any = None
     error: str | None = None
     """Set for a named pipe or a folder that could not be listed, which then counts as a failed file."""
+    slice: Slice | None = None
 
 
 def discover(folder: Folder, tables: Collection[str], file_glob: str) -> tuple[list[InputFile], list[str], list[str]]:

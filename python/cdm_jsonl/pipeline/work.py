@@ -91,7 +91,10 @@ def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> lis
         if file.error is not None:
             return PreparedFile(file, _failed_source(folder, file, entity, file.error))
         if file.table not in chains:
-            return PreparedFile(file, folder.source(file.relative_path, entity, file.size))
+            source = folder.source(file.relative_path, entity, file.size)
+            if piece := file.slice:
+                source = source.sliced(piece.start, piece.end, piece.first_line, piece.file_size)
+            return PreparedFile(file, source)
         try:
             return _preprocess(folder, file, entity, chains[file.table])
         except Exception as error:

@@ -1,4 +1,4 @@
-"""The pipeline on a Spark cluster. Executors run the engine on whole files and write parts; the driver commits once.
+"""The pipeline on a Spark cluster. Executors run the engine on their shares and write parts; the driver commits once.
 
 Only file names, the tasks' summaries and the hashes of unique keys pass through the JVM.
 """
@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
-from cdm_jsonl._native import merge_counts
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.urls import Redactor, is_url
 from cdm_jsonl.job import ColumnName
@@ -25,6 +25,7 @@ from cdm_jsonl.pipeline.runner import Run
 from cdm_jsonl.pipeline.settings import plan_for
 from cdm_jsonl.pipeline.work import Work, prepare_files, process_files
 from cdm_jsonl.spark.exchange import Exchange
+from cdm_jsonl.spark.shares import Done, cut, join, runs, share_out, slice_counts
 
 with needs_extra("spark", "cdm_jsonl.spark"):
     from py4j.protocol import Py4JError  # type: ignore[import-untyped]
@@ -35,8 +36,6 @@ with needs_extra("spark", "cdm_jsonl.spark"):
 __all__ = ["run_jsonlines_pipeline"]
 
 _SHARE_BYTES = 2**30
-# Opening a file costs about as much as reading this many bytes of it.
-_OPENING_BYTES = 64 * 1024
 _KEY_BYTES = 16
 _KEYS_PER_BATCH = 2**20
 # In place of an entity: the "key" is a file whose keys could not be read, which must therefore not be loaded.
@@ -58,11 +57,12 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
                 return process_files(plan, files, scratch, column_name=rename)
             try:
                 size = sum(file.size or 0 for file in files)
-                shares = _share_out(files, partitions or max(_parallelism(spark), size // _SHARE_BYTES))
+                count = partitions or max(_parallelism(spark), size // _SHARE_BYTES)
                 threads = plan.options["threads"] or int(spark.conf.get("spark.task.cpus", "1") or 1)
                 plan = plan.with_options({"threads": threads})
                 exchange = until_published.enter_context(Exchange.open(plan, scratch))
-                work = _join_work(_Tasks(plan, shares, exchange, rename).run(spark))
+                tasks = _Tasks(plan, share_out(_with_slices(spark, plan, files, count), count), exchange, rename)
+                work = join(tasks.run(spark), lambda failed: tasks.process([failed], None))
             except (Py4JError, PySparkException) as error:
                 urls = f"{plan.settings.input_dir} {plan.settings.output_dir}"
                 redactor = Redactor(urls, plan.options["storage_options"])
@@ -78,24 +78,25 @@ def _parallelism(spark: SparkSession) -> int:
     return spark.range(2**16).select(sql.spark_partition_id()).distinct().count()
 
 
-def _share_out(files: Sequence[InputFile], count: int) -> list[list[InputFile]]:
-    """At most `count` runs of neighbouring files, of about equal size. Neighbours keep the rows in order."""
-    weights = [(file.size or 0) + _OPENING_BYTES for file in files]
-    total, before = sum(weights), 0
-    shares = defaultdict(list)
-    for file, weight in zip(files, weights, strict=True):
-        shares[(before + weight // 2) * count // total].append(file)
-        before += weight
-    return list(shares.values())
+def _with_slices(spark: SparkSession, plan: Plan, files: Sequence[InputFile], tasks: int) -> list[InputFile]:
+    """A task counts and hashes each large file first, so that its slices know their line numbers."""
+    large = list(slice_counts(plan, files, tasks).items())
+    if not large:
+        return list(files)
+    orders = spark.range(len(large), numPartitions=len(large))
+    done = orders.mapInArrow(partial(_cut_files, plan, large), "id long, slices binary").collect()
+    slices = {large[row.id][0]: pickle.loads(row.slices) for row in done}
+    return [piece for file in files for piece in slices.get(file, [file])]
 
 
-def _join_work(shares: Sequence[Work]) -> Work:
-    return Work(
-        merge_counts([share.counts for share in shares]),
-        [part for share in shares for part in share.parts],
-        [source for share in shares for source in share.sources],
-        [error for share in shares for error in share.load_errors],
-    )
+def _cut_files(
+    plan: Plan, large: Sequence[tuple[InputFile, int]], orders: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    folder = plan.open(plan.settings.input_dir)
+    for index in (index for batch in orders for index in batch["id"].to_pylist()):
+        file, count = large[index]
+        survey = plan.job.survey(folder.source(file.relative_path, size=file.size))
+        yield pa.record_batch({"id": [index], "slices": [pickle.dumps(cut(file, count, survey))]})
 
 
 def _keys_by_share(orders: Iterable[pa.RecordBatch]) -> dict[int, dict[int, list[bytes]]]:
@@ -122,7 +123,7 @@ class _Tasks:
     exchange: Exchange
     column_name: ColumnName | None
 
-    def run(self, spark: SparkSession) -> list[Work]:
+    def run(self, spark: SparkSession) -> list[Done]:
         count = len(self.shares)
         orders = spark.range(count, numPartitions=count).select(sql.col("id").cast("int").alias("share"))
         if self.plan.settings.unique_keys:
@@ -130,7 +131,7 @@ class _Tasks:
             orders = orders.repartitionById(count, "share")
         # Spark gives the result of one attempt at each task. The parts of any other are never published.
         done = orders.mapInArrow(self.load, "share int, work binary").collect()
-        return [pickle.loads(row.work) for row in sorted(done, key=lambda row: row.share)]
+        return [each for row in sorted(done, key=lambda row: row.share) for each in pickle.loads(row.work)]
 
     def _shared_keys(self, orders: DataFrame) -> DataFrame:
         """Each key that several records have, once for each share that holds one of them."""
@@ -160,16 +161,16 @@ class _Tasks:
         self._require_folders()
         for share, keys in _keys_by_share(orders).items():
             failed = dict(map(pickle.loads, keys[_FAILED_FILE]))
-            with tempfile.TemporaryDirectory(prefix="cdm_jsonl-") as scratch:
-                work = process_files(
-                    self.plan,
-                    [file._replace(error=failed.get(file, file.error)) for file in self.shares[share]],
-                    Path(scratch),
-                    duplicates=[b"".join(keys[entity]) for entity in range(len(self.plan.entities))],
-                    column_name=self.column_name,
-                )
-                work.parts = self.exchange.send(work.parts, attempt=f"{share}-{secrets.token_hex(4)}")
-            yield pa.record_batch({"share": pa.array([share], pa.int32()), "work": [pickle.dumps(work)]})
+            files = [file._replace(error=failed.get(file, file.error)) for file in self.shares[share]]
+            duplicates = [b"".join(keys[entity]) for entity in range(len(self.plan.entities))]
+            done = [(sliced and sliced._replace(error=None), self.process(run, duplicates)) for sliced, run in runs(files)]
+            yield pa.record_batch({"share": pa.array([share], pa.int32()), "work": [pickle.dumps(done)]})
+
+    def process(self, files: Sequence[InputFile], duplicates: Sequence[bytes] | None) -> Work:
+        with tempfile.TemporaryDirectory(prefix="cdm_jsonl-") as scratch:
+            work = process_files(self.plan, files, Path(scratch), duplicates=duplicates, column_name=self.column_name)
+            work.parts = self.exchange.send(work.parts, attempt=secrets.token_hex(8))
+        return work
 
     def _require_folders(self) -> None:
         """Otherwise every file would seem to have failed, or the parts would go where the driver cannot find them."""

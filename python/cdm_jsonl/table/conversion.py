@@ -8,11 +8,12 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
+from cdm_jsonl._native import ERRORS, PRUNED, REJECTED, Job, Source
 from cdm_jsonl.files.disk import make_folder
 from cdm_jsonl.files.outputs import Output, side_table
 from cdm_jsonl.files.sources import SourceLike
 from cdm_jsonl.options import ConvertOptions, takes
+from cdm_jsonl.results.counts import Counts, Part
 from cdm_jsonl.results.data import SIDE_TABLES, TABLE
 from cdm_jsonl.results.wording import plural
 from cdm_jsonl.schema.documents import SchemaLike, schema_files
@@ -54,15 +55,7 @@ def convert(
     make_folder(paths[TABLE].parent)
     # Beside the output, so that publishing is a rename within one file system.
     with tempfile.TemporaryDirectory(prefix=".cdm-jsonl-", dir=paths[TABLE].parent) as scratch:
-        with plan.progress() as progress:
-            counts, parts = plan.job.write(
-                plan.inputs.take(),
-                scratch,
-                compression=plan.options["compression"],
-                single_part=True,
-                always=[TABLE],
-                progress=progress,
-            )
+        counts, parts = plan.run(partial(_write, plan, plan.inputs.take(), scratch))
         result = plan.result(TableResult, counts, {})
         if result.failed_files and not result.blocked_reasons and paths[TABLE].exists():
             failed = plural(len(result.failed_files), "file")
@@ -77,6 +70,14 @@ def convert(
     result.artifacts = {table: str(path) for table, path in paths.items() if table in written}
     result.loaders = {table: partial(_read_back, paths[table].absolute(), paths[table].stat()) for table in written}
     return result
+
+
+def _write(plan: TablePlan, sources: list[Source], scratch: str, job: Job) -> tuple[Counts, list[Part]]:
+    for stale in Path(scratch).iterdir():  # from a wrong guess at the schema
+        stale.unlink()
+    compression = plan.options["compression"]
+    with plan.progress() as progress:
+        return job.write(sources, scratch, compression=compression, single_part=True, always=[TABLE], progress=progress)
 
 
 def _outputs(location: str) -> dict[str, Output]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from cdm_jsonl._native import infer
+from cdm_jsonl._native import Job, WrongGuessError, guess, infer
 from cdm_jsonl.errors import UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
 from cdm_jsonl.files.sources import Inputs, SourceLike
 from cdm_jsonl.job import Entity, build_job
@@ -18,9 +19,13 @@ from cdm_jsonl.results.gate import reasons_to_block
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result, TableLoader
 from cdm_jsonl.results.wording import describe_failed_file, plural
-from cdm_jsonl.schema.documents import SchemaLike, load_schema
+from cdm_jsonl.schema.documents import LoadedSchema, SchemaLike, load_schema
 
 AnyResult = TypeVar("AnyResult", bound=Result)
+T = TypeVar("T")
+
+# A smaller input is hardly more than its sample.
+_LEAST_GUESSED_BYTES = 2**21
 
 
 def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, dict[str, Any]]:
@@ -43,7 +48,7 @@ def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, dict[str, Any]
 
 
 class TablePlan:
-    """Everything checked and resolved, ready to run. Without a schema, one is inferred first."""
+    """Everything checked and resolved, ready to run."""
 
     def __init__(
         self, operation: Operation, source: SourceLike, schema: SchemaLike | None, given: Mapping[str, Any]
@@ -55,16 +60,47 @@ class TablePlan:
         # A given schema is checked first, so that a mistake in it does not use up a stream.
         loaded = None if schema is None else load_schema(schema, options["ignore_formats"])
         self.inputs = Inputs(source, options, rereads=bool(options["unique_key"]) or loaded is None)
-        loaded = loaded or load_schema(infer_from(self.inputs, options)[1], options["ignore_formats"])
+        self._job = None if loaded is None else self._build(loaded)
 
+    @property
+    def job(self) -> Job:
+        """Without a schema, one is inferred from every line first."""
+        if self._job is None:
+            inferred = infer_from(self.inputs, self.options)[1]
+            self._job = self._build(load_schema(inferred, self.options["ignore_formats"]))
+        return self._job
+
+    def run(self, work: Callable[[Job], T]) -> T:
+        """The same as `work(self.job)`. Without a schema, it first tries that of the first lines, which saves a pass."""
+        if self._job is None and (guessed := self._guess()):
+            with suppress(WrongGuessError):
+                outcome = work(guessed)
+                self._job = guessed
+                return outcome
+        return work(self.job)
+
+    def _guess(self) -> Job | None:
+        options = self.options
+        # These would let a record pass that adds to the schema.
+        changes_records = options["prune"] or options["prune_invalid"] or options["match_keys"] != "exact"
+        if changes_records or options["unique_key"] or (self.inputs.total_bytes or 0) < _LEAST_GUESSED_BYTES:
+            return None
+        found = guess(self.inputs.sources, options)
+        if found is None:
+            return None
+        inferred, confirming = map(json.loads, found)
+        return self._build(load_schema(inferred, options["ignore_formats"]), load_schema(confirming, ()))
+
+    def _build(self, schema: LoadedSchema, confirming: LoadedSchema | None = None) -> Job:
         tables = {}
         try:
-            tables[TABLE] = loaded.layout(options)
+            tables[TABLE] = schema.layout(self.options)
         except (UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError):
-            if operation != "check":
+            if self._operation != "check":
                 raise
-        entity = Entity(TABLE, loaded.compiled, options["unique_key"])
-        self.job = build_job([entity], tables, options, keep_columns=self.inputs.keep_columns)
+        entity = Entity(TABLE, (confirming or schema).compiled, self.options["unique_key"])
+        keep_columns = self.inputs.keep_columns
+        return build_job([entity], tables, self.options, keep_columns=keep_columns, is_guess=confirming is not None)
 
     def progress(self) -> Progress:
         return Progress(self.inputs.total_bytes, self.options["progress"])

@@ -17,7 +17,8 @@ from cdm_jsonl.table.plan import AnyResult, TablePlan, infer_from
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from cdm_jsonl._native import ArrowTable
+    from cdm_jsonl._native import ArrowTable, Job
+    from cdm_jsonl.results.counts import Counts
 
 
 class TableResult(Result):
@@ -75,8 +76,13 @@ def infer_schema(source: SourceLike, **options: Unpack[InferOptions]) -> dict[st
 
 
 def _collect(plan: TablePlan, kind: type[AnyResult], *, keep_rows: bool) -> AnyResult:
-    with plan.progress() as progress:
-        counts, tables = plan.job.collect(plan.inputs.take(), keep_rows=keep_rows, progress=progress)
+    sources = plan.inputs.take()
+
+    def collect(job: Job) -> tuple[Counts, dict[str, ArrowTable]]:
+        with plan.progress() as progress:
+            return job.collect(sources, keep_rows=keep_rows, progress=progress)
+
+    counts, tables = plan.run(collect)
     loaders = {name: _HeldTable(table) for name, table in tables.items() if name == TABLE or table.num_rows}
     return plan.result(kind, counts, loaders)
 

@@ -1,0 +1,93 @@
+//! Reads whole lines, and stands back while most of them need the general path.
+
+use super::checks::{Checks, Context};
+use super::line::Line;
+use super::value::{ObjectReader, Place};
+use crate::columns::{Provenance, TableBuilder, UndeclaredFields};
+use crate::json::scan::next_token;
+use crate::json::{Entry, Kind};
+use crate::record::{MAX_VALUES, Rules};
+
+/// How far past a line the text may go. Nothing there is ever taken as part of the record.
+const PADDING_BYTES: usize = 64;
+/// After this many lines in a row have been given up, some are not tried.
+const PATIENCE: u32 = 8;
+const MAX_SKIPPED: u32 = 64;
+
+/// One per thread and table builder.
+pub struct DirectReader<'p> {
+    root: ObjectReader<'p>,
+    checks: Checks<'p>,
+    place: Place<'p>,
+    failures: u32,
+    skipping: u32,
+}
+
+impl<'p> DirectReader<'p> {
+    /// None if the schema's root is not plain.
+    pub fn new(rules: &'p Rules, builder: &mut TableBuilder, undeclared: UndeclaredFields) -> Option<Self> {
+        let subschema = rules.schema.root()?;
+        let plain = subschema.plain().filter(|plain| plain.kinds.has(Kind::Object))?;
+        // The general path takes an empty name for that of every item, and of the root.
+        if rules.prune.may_concern("") {
+            return None;
+        }
+        let context = Context::new(rules, undeclared == UndeclaredFields::Drop);
+        let checks = Checks::new(subschema, Some(&plain), false, &context)?;
+        let place = Place { context, loose: rules.loose_keys.then_some(&rules.tree), depth: 0 };
+        let root = ObjectReader::new(plain, builder.root(), place.clone())?;
+        Some(Self { root, checks, place, failures: 0, skipping: 0 })
+    }
+
+    /// Adds the line that is the first `length` bytes of `text` as a row. If it returns false, nothing was added.
+    #[inline]
+    pub fn read<'a>(
+        &mut self,
+        line: &mut Line<'a>,
+        (text, length): (&'a str, usize),
+        builder: &mut TableBuilder,
+        provenance: Provenance,
+    ) -> bool {
+        if self.skipping > 0 {
+            self.skipping -= 1;
+            return false;
+        }
+        line.text = &text[..text.floor_char_boundary(length + PADDING_BYTES)];
+        line.undeclared.clear();
+        line.item_cells = 0;
+        if self.read_row(line, length, builder, provenance).is_some() {
+            self.failures = 0;
+            return true;
+        }
+        builder.truncate(builder.rows());
+        self.failures = self.failures.saturating_add(1);
+        self.skipping = self.failures.saturating_sub(PATIENCE).min(MAX_SKIPPED);
+        false
+    }
+
+    #[inline(always)]
+    fn read_row(&mut self, line: &mut Line, length: usize, builder: &mut TableBuilder, from: Provenance) -> Option<()> {
+        let bytes = &line.text.as_bytes()[..length];
+        let (at, token) = next_token(bytes, 0);
+        // A longer line could have too many values, which only the general path counts.
+        if token != b'{' || length > 2 * MAX_VALUES {
+            return None;
+        }
+        let row = builder.rows();
+        let (end, members) = self.root.read(line, at, builder.root(), row)?;
+        let root = builder.root().number;
+        let undeclared = line.undeclared.iter().filter(|(record_type, _)| *record_type == root).count();
+        let has_only_undeclared = members > 0 && undeclared == members;
+        if next_token(bytes, end).0 != length
+            || has_only_undeclared
+            || !self.checks.pass(Entry::hollow(Kind::Object, members))
+        {
+            return None;
+        }
+        builder.end_row(line.item_cells, from)?;
+        for (record_type, name) in &line.undeclared {
+            builder.count_undeclared(*record_type, &self.place.context.undeclared_names.borrow()[*name]);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,230 @@
+//! Where a chunk's rows, rejections and removals go: through a transform if there is one, to the encoders and the sink.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::{ArrayRef, Int64Array, StringArray, UInt32Array};
+
+use super::counts::{Counts, add_counts};
+use super::drive::WorkerContext;
+use super::job::Job;
+use super::transform::{PendingBatch, Transformer};
+use super::transform_output::TransformOutput;
+use super::verdicts::{Line, Verdicts};
+use crate::error::Result;
+use crate::input::{Chunk, Source};
+use crate::output::{Batch, Codec, Encoders, Encoding, Rows, Table, TableChunk};
+use crate::record::{KeySet, shown_text};
+use crate::reject::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables};
+
+/// Error text can be far longer than the lines it is about.
+const MAX_WAITING_ERROR_BYTES: usize = 4 << 20;
+/// Sparse rows and errors can make a chunk's output far larger than the chunk. Past this, it is passed on in pieces.
+const MAX_OUTPUT_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) enum Destination<'j> {
+    /// Without `keep_rows`, rows are built for their verdicts alone.
+    Memory { keep_rows: bool, keeps_all: bool },
+    /// With no codec, the sink does the encoding.
+    Files { directory: &'j Path, codec: Option<Codec> },
+}
+
+/// What the workers of one load share.
+pub(super) struct Load<'j> {
+    pub job: &'j Job,
+    pub sources: &'j [Source],
+    pub duplicates: &'j [KeySet],
+    pub destination: Destination<'j>,
+    /// Only ever locked by the calling thread.
+    pub transform_output: Mutex<TransformOutput<'j>>,
+}
+
+pub(super) type Context<'t, 's, 'e> = WorkerContext<'t, 's, 'e, Vec<TableChunk>>;
+
+pub(super) struct ChunkOutput<'c, 'e, 'j> {
+    load: &'e Load<'j>,
+    chunk: &'c Chunk,
+    pub verdicts: Verdicts,
+    /// The lines of the rows in the current batch, if they are wanted.
+    lines: Vec<Line>,
+    is_transformed: bool,
+    pending: Vec<PendingBatch>,
+    pending_bytes: usize,
+    encoders: Encoders,
+}
+
+impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
+    pub fn new(load: &'e Load<'j>, chunk: &'c Chunk) -> Self {
+        let encoding = match load.destination {
+            Destination::Memory { .. } => Encoding::Arrow,
+            Destination::Files { codec, .. } => Encoding::Files(codec),
+        };
+        Self {
+            load,
+            chunk,
+            verdicts: Verdicts::new(chunk),
+            lines: Vec::new(),
+            is_transformed: load.job.entities[chunk.entity].is_transformed(),
+            pending: Vec::new(),
+            pending_bytes: 0,
+            encoders: Encoders::new(encoding),
+        }
+    }
+
+    /// Counts a line that has become a row.
+    #[inline]
+    pub fn keep(&mut self, line: Line) {
+        self.verdicts.file_counts(line.file).loaded += u64::from(!self.is_transformed);
+        if self.is_transformed || self.chunk.kept.is_some() {
+            self.lines.push(line);
+        }
+    }
+
+    #[inline]
+    pub fn has_many_errors(&self) -> bool {
+        self.verdicts.waiting_bytes > MAX_WAITING_ERROR_BYTES
+    }
+
+    /// Passes on the rows so far, the last of which came from `file`.
+    pub fn end_batch(&mut self, rows: Option<&mut Rows>, file: u32, context: &mut Context<'_, '_, 'e>) -> Result<()> {
+        let lines = std::mem::take(&mut self.lines);
+        match rows {
+            Some(rows) if self.is_transformed => {
+                if let Some(batch) = rows.take()? {
+                    self.pending_bytes += batch.bytes_in_memory();
+                    self.pending.push(PendingBatch { batch, lines });
+                }
+            }
+            Some(rows) if matches!(self.load.destination, Destination::Memory { keep_rows: false, .. }) => {
+                rows.truncate(0)
+            }
+            Some(rows) => self.write_rows(rows, &lines)?,
+            None => {}
+        }
+        if self.has_many_errors() || self.pending_bytes > MAX_OUTPUT_BYTES {
+            self.transform(false, context)?;
+        }
+        // A transform may yet reject earlier lines.
+        if self.pending.is_empty() {
+            self.write_side_tables(file)?;
+        }
+        if self.encoders.bytes_in_memory() > MAX_OUTPUT_BYTES {
+            self.emit(context)?;
+            context.wait_for_room()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, context: &mut Context<'_, '_, 'e>) -> Result<Counts> {
+        self.transform(true, context)?;
+        self.write_side_tables(u32::MAX)?;
+        self.emit(context)?;
+        Ok(self.verdicts.counts)
+    }
+
+    fn emit(&mut self, context: &Context) -> Result<()> {
+        let mut table_chunks = self.encoders.finish()?;
+        let rows = table_chunks.iter().map(|table_chunk| (table_chunk.table.name.clone(), table_chunk.rows));
+        add_counts(&mut self.verdicts.counts.row_counts, rows);
+        let bytes = |table_chunks: &[TableChunk]| table_chunks.iter().map(TableChunk::bytes_in_memory).sum();
+        match self.load.destination {
+            Destination::Memory { keeps_all: true, .. } => return context.emit(table_chunks, 0),
+            Destination::Files { directory, .. } if context.is_backed_up(bytes(&table_chunks)) => {
+                table_chunks = table_chunks.into_iter().map(|each| each.spill(directory)).collect::<Result<_>>()?;
+            }
+            _ => {}
+        }
+        let bytes = bytes(&table_chunks);
+        context.emit(table_chunks, bytes)
+    }
+
+    fn write_rows(&mut self, rows: &mut Rows, lines: &[Line]) -> Result<()> {
+        match rows.take()? {
+            Some(Batch::Columns(columns)) => {
+                self.write_columns(&rows.table, [self.kept_columns(lines.iter())?, columns].concat())
+            }
+            Some(text) => self.encoders.write(&rows.table, text),
+            None => Ok(()),
+        }
+    }
+
+    fn write_columns(&mut self, table: &Arc<Table>, columns: Vec<ArrayRef>) -> Result<()> {
+        self.encoders.write(table, Batch::Columns(columns))
+    }
+
+    /// The pass-through columns of a table source, for these lines.
+    fn kept_columns<'l>(&self, lines: impl Iterator<Item = &'l Line>) -> Result<Vec<ArrayRef>> {
+        let Some(kept) = &self.chunk.kept else {
+            return Ok(Vec::new());
+        };
+        Ok(arrow_select::take::take_arrays(
+            kept.columns(),
+            &UInt32Array::from_iter_values(lines.map(|line| line.span)),
+            None,
+        )?)
+    }
+
+    fn transform(&mut self, is_last: bool, context: &mut Context<'_, '_, 'e>) -> Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let (load, pending) = (self.load, std::mem::take(&mut self.pending));
+        let entity = &load.job.entities[self.chunk.entity];
+        self.pending_bytes = 0;
+        let mut verdicts = std::mem::take(&mut self.verdicts);
+        let (verdicts, batches) = context.on_calling_thread(is_last, move || {
+            let mut output = load.transform_output.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut transformer =
+                Transformer { entity, sources: load.sources, output: &mut output, verdicts: &mut verdicts };
+            let batches = transformer.run(pending)?;
+            Ok((verdicts, batches))
+        })?;
+        self.verdicts = verdicts;
+        for (table, batch) in batches {
+            self.encoders.write(&table, batch)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the waiting rejections, up to those of `last_file`, and the waiting removals.
+    fn write_side_tables(&mut self, last_file: u32) -> Result<()> {
+        let (chunk, Load { job, sources, .. }) = (self.chunk, self.load);
+        let entity = job.entities[chunk.entity].name.as_str();
+        let mut rejections = self.verdicts.take_rejections(last_file).into_iter().peekable();
+        while rejections.peek().is_some() {
+            let mut tables = RejectedTables::default();
+            while let Some(mut rejection) = rejections.next_if(|_| tables.size() < MAX_WAITING_ERROR_BYTES) {
+                let span = chunk.spans.get(rejection.line.span as usize).filter(|_| rejection.is_line);
+                let (text, raw) = span.map(|span| shown_text(chunk.bytes(span), span, &rejection.reasons)).unzip();
+                let given = rejection.given.take().map(|given| *given).unwrap_or_default();
+                let row = RejectedRow {
+                    table_name: given.table_name.as_deref().unwrap_or(entity),
+                    source_file: given.source_file.as_deref().unwrap_or(&sources[rejection.line.file as usize].name),
+                    line_no: given.line_no.or(span.map(|span| span.line)),
+                    raw_record: given.raw_record.as_deref().or(text.as_deref()),
+                    raw: raw.flatten(),
+                };
+                tables.push(row, &rejection.reasons);
+                self.verdicts.count_causes(chunk.entity, rejection, row.raw_record);
+            }
+            for (name, batch) in [REJECTED, ERRORS].into_iter().zip(tables.finish()?) {
+                self.write_columns(&job.tables.by_name[name], batch.columns().to_vec())?;
+            }
+        }
+        let removals = std::mem::take(&mut self.verdicts.removals);
+        if removals.is_empty() {
+            return Ok(());
+        }
+        let lines = || removals.iter().map(|(line, _)| line);
+        let mut columns: Vec<ArrayRef> = vec![
+            Arc::new(StringArray::from_iter_values(lines().map(|_| entity))),
+            Arc::new(StringArray::from_iter_values(lines().map(|line| &sources[line.file as usize].name))),
+            Arc::new(Int64Array::from_iter_values(lines().map(|line| line.number as i64))),
+        ];
+        columns.extend(self.kept_columns(lines())?);
+        columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.path))));
+        columns.push(Arc::new(StringArray::from_iter_values(removals.iter().map(|(_, removal)| &removal.value))));
+        self.write_columns(&job.tables.by_name[PRUNED], columns)
+    }
+}

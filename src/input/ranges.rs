@@ -1,0 +1,262 @@
+//! Cuts a plain file of lines into ranges of bytes, which workers read for themselves.
+//!
+//! A line belongs to the range in which it starts. Each worker reads and splits its range, and then takes a
+//! short turn, in order, to learn its first line's number and to add its bytes to the file's hash.
+
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use super::chunk::{BLOCK_BYTES, Chunk, Extent, FileEnd, MAX_SPANS, ReadOptions};
+use super::decode::{HEAD_BYTES, has_compression_suffix, is_plain_text};
+use super::seekable::Seekable;
+use super::signals::{Signals, WAIT};
+use super::source::{Algorithm, Hasher, Source};
+use super::split::{Framing, Span, Splitter};
+use crate::error::Result;
+
+/// A store answers each request after a delay, so its ranges are larger than the chunks of a local file.
+const REMOTE_RANGE_BYTES: usize = 16 << 20;
+/// What is read past a range's end at first, in the hope that its last line ends there.
+const OVERRUN_BYTES: usize = 16 << 10;
+
+pub struct RangedFile<'s> {
+    source: &'s Source,
+    index: usize,
+    file: Seekable,
+    /// What lies beyond it, as when the file grows, is not read.
+    size: u64,
+    bytes: Range<u64>,
+    pub ranges: usize,
+    options: ReadOptions,
+    signals: &'s Signals,
+    progress: Mutex<Progress>,
+    turn_ended: Condvar,
+}
+
+/// What the ranges so far add up to.
+struct Progress {
+    ranges: usize,
+    next_line: u64,
+    hasher: Option<Hasher>,
+    error: Option<String>,
+}
+
+impl Source {
+    /// Whether it would be read in ranges.
+    pub fn can_be_sliced(&self, options: ReadOptions) -> bool {
+        RangedFile::open(self, 0, options, &Signals::default()).is_ok_and(|file| file.is_some())
+    }
+}
+
+impl<'s> RangedFile<'s> {
+    /// None if the file can only be read from its start, or is too small to share.
+    pub fn open(
+        source: &'s Source,
+        index: usize,
+        options: ReadOptions,
+        signals: &'s Signals,
+    ) -> io::Result<Option<Arc<Self>>> {
+        let is_large = source.expected_size().is_some_and(|size| size >= options.chunk_bytes as u64);
+        let may_be_cut = is_large && options.framing == Framing::Lines && !has_compression_suffix(&source.name);
+        if !may_be_cut && source.slice.is_none() {
+            return Ok(None);
+        }
+        let opened = source.open_seekable(signals)?;
+        let mut head = vec![0; opened.as_ref().map_or(0, |(_, size)| HEAD_BYTES.min(*size) as usize)];
+        opened.iter().try_for_each(|(file, _)| file.read(0, &mut head, 1, signals))?;
+        let opened = opened.filter(|_| is_plain_text(&head, options.encoding));
+        let (file, size, bytes, next_line) = match (opened, &source.slice) {
+            (None, None) => return Ok(None),
+            (Some((file, size)), None) => (file, size, 0..size, 1),
+            (Some((file, size)), Some(slice)) if size >= slice.size => {
+                (file, slice.size, slice.bytes.clone(), slice.first_line)
+            }
+            _ => return Err(io::Error::other("it changed while it was being read")),
+        };
+        let wanted = match file {
+            Seekable::Local(_) => options.chunk_bytes,
+            Seekable::Remote(_) => options.chunk_bytes.max(REMOTE_RANGE_BYTES.min(16 * options.chunk_bytes)),
+        };
+        // An even number of equal ranges leaves no scrap for one thread to finish alone. It must not
+        // depend on the number of threads, since a batch transform can see the cuts.
+        let length = bytes.end - bytes.start;
+        let ranges = 2 * (length / wanted as u64 / 2).max(1);
+        let options = ReadOptions { chunk_bytes: length.div_ceil(ranges) as usize, ..options };
+        let hasher = (options.hash && source.slice.is_none()).then(|| Hasher::new(Algorithm::Xxh3));
+        let progress = Mutex::new(Progress { ranges: 0, next_line, hasher, error: None });
+        let (ranges, turn_ended) = (ranges as usize, Condvar::new());
+        Ok(Some(Arc::new(Self { source, index, file, size, bytes, ranges, options, signals, progress, turn_ended })))
+    }
+
+    fn start_of(&self, range: usize) -> u64 {
+        (self.bytes.start + range as u64 * self.options.chunk_bytes as u64).min(self.bytes.end)
+    }
+
+    /// Reads a range into an empty chunk. Every range must be read, each after those before it have begun.
+    /// If it has too many lines for one chunk, the result yields the rest.
+    pub fn read(&self, range: usize, chunk: &mut Chunk) -> Result<RestOfRange> {
+        let has_failed = self.progress.lock().unwrap_or_else(PoisonError::into_inner).error.is_some();
+        let bytes = self.start_of(range)..if has_failed { self.start_of(range) } else { self.start_of(range + 1) };
+        let outcome = self.split(range, bytes.clone(), chunk);
+        chunk.range_end = Some(bytes.end);
+
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        while progress.ranges < range {
+            self.signals.check()?;
+            progress = self.turn_ended.wait_timeout(progress, WAIT).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        self.signals.check()?;
+        let mut rest = RestOfRange::default();
+        match outcome {
+            Ok((own, lines, split)) if progress.error.is_none() => {
+                progress.hasher.iter_mut().for_each(|hasher| hasher.update(&chunk.buffer[own.clone()]));
+                rest =
+                    RestOfRange { lines_before: progress.next_line - 1, limit: self.options.max_line_bytes, ..split };
+                progress.next_line += lines;
+            }
+            Ok(_) => chunk.spans.clear(),
+            Err(error) => {
+                chunk.spans.clear();
+                progress.error.get_or_insert_with(|| self.source.describe(&error));
+            }
+        }
+        // The last range reports a failure, so that all the others are taken back before it.
+        chunk.extent = match &progress.error {
+            _ if range == 0 => Extent::FileStart,
+            _ if range + 1 < self.ranges => Extent::FileMiddle,
+            Some(error) => {
+                rest.end = Some(FileEnd { file: self.index, error: Some(error.clone()), ..FileEnd::default() });
+                Extent::FileFailed
+            }
+            None => {
+                let hash = progress.hasher.take().map(Hasher::finish);
+                rest.end = Some(FileEnd { file: self.index, size: self.size, hash, error: None });
+                Extent::FileEnd
+            }
+        };
+        progress.ranges += 1;
+        drop(progress);
+        self.turn_ended.notify_all();
+        rest.complete(chunk);
+        Ok(rest)
+    }
+
+    /// Returns where the range's own bytes are in the chunk, and how many lines start in them.
+    fn split(
+        &self,
+        range: usize,
+        bytes: Range<u64>,
+        chunk: &mut Chunk,
+    ) -> io::Result<(Range<usize>, u64, RestOfRange)> {
+        if bytes.is_empty() {
+            return Ok((0..0, 0, RestOfRange::default()));
+        }
+        // The byte before the range tells whether a line starts with it.
+        let offset = bytes.start.saturating_sub(1);
+        let own = (bytes.start - offset) as usize..(bytes.end - offset) as usize;
+        let wanted = (own.end + OVERRUN_BYTES).min((self.size - offset) as usize);
+        let (block, requests) = match self.file {
+            Seekable::Local(_) => (BLOCK_BYTES, 1),
+            Seekable::Remote(_) => (wanted, self.options.threads.div_ceil(self.ranges - range)),
+        };
+        let mut splitter = Splitter::within_file(self.index, own.start > 0);
+        let mut scanned = 0;
+        while chunk.filled < wanted {
+            let (at, length) = (chunk.filled, block.min(wanted - chunk.filled));
+            self.file.read(offset + at as u64, chunk.room(length, &self.options)?, requests, self.signals)?;
+            chunk.filled += length;
+            scan_until_full(&mut splitter, &mut scanned, own.end.min(chunk.filled), chunk);
+        }
+        self.signals.count_bytes(own.len());
+
+        let mut counter = splitter.clone();
+        let mut scratch = Vec::new();
+        for end in (scanned..own.end).step_by(BLOCK_BYTES) {
+            counter.scan(&chunk.buffer[..own.end.min(end + BLOCK_BYTES)], &mut scratch);
+            scratch.clear();
+        }
+        let mut lines = counter.line().saturating_sub(1);
+        let mut last = None;
+        if counter.start < own.end && counter.line() > 0 {
+            let length = self.read_last_line(offset, counter.start, own.end, chunk)?;
+            last = Some(Span::new(counter.start, length, self.options.max_line_bytes, self.index, counter.line()));
+            lines += 1;
+        }
+        let unscanned = scanned..own.end;
+        Ok((own, lines, RestOfRange { splitter: Some(splitter), unscanned, last, ..RestOfRange::default() }))
+    }
+
+    /// Reads on until the line at `start` ends, and returns its length. The chunk starts at `offset` in the file.
+    fn read_last_line(&self, offset: u64, start: usize, mut from: usize, chunk: &mut Chunk) -> io::Result<u64> {
+        let (mut dropped, mut block) = (0, BLOCK_BYTES);
+        loop {
+            let found = memchr::memchr2(b'\n', b'\r', &chunk.buffer[from..chunk.filled]);
+            let position = offset + dropped + chunk.filled as u64;
+            if found.is_some() || position == self.size {
+                return Ok(dropped + (found.map_or(chunk.filled, |at| from + at) - start) as u64);
+            }
+            if from - start > self.options.max_line_bytes {
+                dropped += (chunk.filled - from) as u64;
+                chunk.filled = from;
+            }
+            from = chunk.filled;
+            let length = (block as u64).min(self.size - position) as usize;
+            self.file.read(position, chunk.room(length, &self.options)?, 1, self.signals)?;
+            chunk.filled += length;
+            block = (2 * block).min(REMOTE_RANGE_BYTES / 2);
+        }
+    }
+}
+
+fn scan_until_full(splitter: &mut Splitter, scanned: &mut usize, end: usize, chunk: &mut Chunk) {
+    while *scanned < end && chunk.spans.len() < MAX_SPANS {
+        *scanned = end.min(*scanned + BLOCK_BYTES);
+        splitter.scan(&chunk.buffer[..*scanned], &mut chunk.spans);
+    }
+}
+
+/// The lines of a range that its chunk has not held yet.
+#[derive(Default)]
+pub struct RestOfRange {
+    splitter: Option<Splitter>,
+    unscanned: Range<usize>,
+    /// The line that runs past the range's end.
+    last: Option<Span>,
+    lines_before: u64,
+    limit: usize,
+    end: Option<FileEnd>,
+}
+
+impl RestOfRange {
+    pub fn has_more(&self) -> bool {
+        !self.unscanned.is_empty()
+    }
+
+    /// Gives the chunk its next lines in place of those that it has. False if there are none.
+    pub fn refill(&mut self, chunk: &mut Chunk) -> bool {
+        let Some(splitter) = self.splitter.as_mut().filter(|_| !self.unscanned.is_empty()) else {
+            return false;
+        };
+        chunk.spans.clear();
+        scan_until_full(splitter, &mut self.unscanned.start, self.unscanned.end, chunk);
+        self.complete(chunk);
+        true
+    }
+
+    /// Gives the spans their true numbers, and applies the limit on their length.
+    fn complete(&mut self, chunk: &mut Chunk) {
+        if self.unscanned.is_empty() {
+            chunk.spans.extend(self.last.take());
+            chunk.ends.extend(self.end.take());
+        }
+        // The end of a line that started in an earlier range.
+        if chunk.spans.first().is_some_and(|span| span.line == 0) {
+            chunk.spans.remove(0);
+        }
+        for span in &mut chunk.spans {
+            let line = self.lines_before + span.line;
+            *span = Span::new(span.start as usize, span.length(), self.limit, span.file as usize, line);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Finds where tokens, strings and numbers end. The parser and the direct reader both scan with these.
+
+use wide::u8x16;
+
+use super::tape::Entry;
+
+/// The next byte that is not white space, and its offset. The byte is 0 at the end of the text.
+#[inline(always)]
+pub fn next_token(bytes: &[u8], mut at: usize) -> (usize, u8) {
+    loop {
+        match bytes.get(at) {
+            Some(&byte) if byte > b' ' => return (at, byte),
+            Some(b' ' | b'\t' | b'\n' | b'\r') => at += 1,
+            _ => return (at, 0),
+        }
+    }
+}
+
+/// A bit for each quote, backslash and control character.
+#[inline(always)]
+fn stops(block: &[u8; 16]) -> u32 {
+    let block = u8x16::from_array(*block);
+    let control = block.min(u8x16::splat(0x1f)).simd_eq(block);
+    (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask()
+}
+
+/// The first byte from `at` on that interrupts a string, or else the length.
+#[inline(always)]
+pub fn next_stop(bytes: &[u8], mut at: usize) -> usize {
+    // Most strings end within two blocks, so the branch is easier to predict than for one.
+    while let Some([first, second]) = bytes.get(at..at + 32).map(|pair| pair.as_chunks().0) {
+        let found = stops(first) | stops(second) << 16;
+        if found != 0 {
+            return at + found.trailing_zeros() as usize;
+        }
+        at += 32;
+    }
+    last_stop(bytes, at)
+}
+
+/// With fewer than 32 bytes left.
+#[inline(never)]
+fn last_stop(bytes: &[u8], at: usize) -> usize {
+    let left = bytes.len() - at;
+    let Some([first, second]) = bytes.last_chunk::<32>().map(|pair| pair.as_chunks().0) else {
+        return at + bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20)).unwrap_or(left);
+    };
+    let found = u64::from(stops(first) | stops(second) << 16) | 1 << 32;
+    at + (found >> (32 - left)).trailing_zeros() as usize
+}
+
+/// Appends digits to `value`, which wraps if there are too many; returns it and the offset after them.
+#[inline(always)]
+pub(super) fn digit_run(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
+    const POWERS: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        // A digit becomes 0 to 9, the only bytes that adding 0x76 leaves below 0x80.
+        let digits = u64::from_le_bytes(*word) ^ (EACH * 0x30);
+        let others = (digits | digits.wrapping_add(EACH * 0x76)) & (EACH * 0x80);
+        let count = others.trailing_zeros() / 8;
+        let aligned = digits.unbounded_shl(64 - 8 * count);
+        value = value.wrapping_mul(POWERS[count as usize]).wrapping_add(join_digits(aligned));
+        at += count as usize;
+        if count < 8 {
+            return (value, at);
+        }
+    }
+    while let Some(digit @ b'0'..=b'9') = bytes.get(at) {
+        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        at += 1;
+    }
+    (value, at)
+}
+
+/// The number whose eight digits are these bytes, the lowest byte first.
+#[inline(always)]
+fn join_digits(digits: u64) -> u64 {
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
+}
+
+/// The digits of a number, up to its exponent.
+pub(super) struct Digits {
+    /// Without the point. It wraps past 19 digits.
+    mantissa: u64,
+    first: usize,
+    /// The same as `end` if there is no fraction.
+    pub point: usize,
+    pub end: usize,
+}
+
+/// Like Python, takes the longest prefix that is a number. None if there is no digit.
+#[inline(always)]
+pub(super) fn digits(bytes: &[u8], start: usize) -> Option<Digits> {
+    let first = start + usize::from(*bytes.get(start)? == b'-');
+    let (mut mantissa, mut point) = digit_run(bytes, first, 0);
+    if point == first {
+        return None;
+    }
+    if (bytes[first] == b'0') & (point > first + 1) {
+        (mantissa, point) = (0, first + 1);
+    }
+    let mut end = point;
+    if bytes.get(point) == Some(&b'.') && bytes.get(point + 1).is_some_and(u8::is_ascii_digit) {
+        (mantissa, end) = digit_run(bytes, point + 1, mantissa);
+    }
+    Some(Digits { mantissa, first, point, end })
+}
+
+/// The number at `start` and the offset after it, if it has no exponent and few enough digits to need no rounding.
+#[inline(always)]
+pub fn short_number<'a>(text: &'a str, start: usize, key: &'a str) -> Option<(Entry<'a>, usize)> {
+    const POWERS: [f64; 16] = [1., 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let Digits { mantissa, first, point, end } = digits(text.as_bytes(), start)?;
+    let (mantissa, negative) = (mantissa as i64, first > start);
+    if matches!(text.as_bytes().get(end), Some(b'e' | b'E')) {
+        None
+    } else if end == point && end - first <= 18 {
+        Some((Entry::int(key, if negative { -mantissa } else { mantissa }), end))
+    } else if end > point && end - first <= POWERS.len() {
+        // Both operands are exact doubles, so one division rounds correctly.
+        let value = mantissa as f64 / POWERS[end - point - 1];
+        Some((Entry::float(key, if negative { -value } else { value }, &text[start..end]), end))
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_are_read_alike_at_any_distance_from_the_end() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let number = random.u64(..) >> random.u32(..64);
+            let mut bytes = number.to_string().into_bytes();
+            let length = bytes.len();
+            bytes.extend((0..random.usize(..10)).map(|_| [b'/', b':', b',', 0xb0, 0xff, 0][random.usize(..6)]));
+            assert_eq!(digit_run(&bytes, 0, 0), (number, length));
+        }
+    }
+
+    #[test]
+    fn a_stop_is_found_at_any_place() {
+        for length in 0..80 {
+            for stop in 0..=length {
+                let bytes: Vec<u8> = (0..length).map(|at| if at == stop { b'\\' } else { 0xe9 }).collect();
+                for from in 0..=length {
+                    assert_eq!(next_stop(&bytes, from), if from <= stop { stop } else { length });
+                }
+            }
+        }
+    }
+}
