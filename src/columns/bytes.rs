@@ -23,7 +23,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// How many batches a column that proved nearly distinct waits before it interns again.
+/// How many batches a column that proved too varied waits before it interns again.
 const PLAIN_BATCHES: u8 = 32;
 
 /// Where each value's bytes or items end.

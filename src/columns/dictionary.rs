@@ -8,6 +8,7 @@ use crate::json::{Interner, Padded};
 const MAX_VALUE_BYTES: usize = 256;
 /// Fewer distinct values than this say too little about the rest.
 const LEAST_DISTINCT: usize = 256;
+const MAX_DISTINCT: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Dictionary {
@@ -32,10 +33,10 @@ impl Dictionary {
     #[inline(never)]
     fn add(&mut self, value: Padded) -> Option<usize> {
         let distinct = self.values.count();
-        // Repeats come later in a column of a few thousand values, so more are asked for as it goes on.
-        let most_percent = if distinct < 8 * LEAST_DISTINCT { 92 } else { 60 };
-        let is_nearly_distinct = distinct >= LEAST_DISTINCT && distinct * 100 > self.keys.len() * most_percent;
-        if is_nearly_distinct || value.bytes().len() > MAX_VALUE_BYTES || distinct > usize::from(u16::MAX) {
+        // A large table of values misses the cache, and the Parquet writer hashes each of them again.
+        let most_percent = if distinct < 8 * LEAST_DISTINCT { 50 } else { 20 };
+        let is_too_varied = distinct >= LEAST_DISTINCT && distinct * 100 > self.keys.len() * most_percent;
+        if is_too_varied || value.bytes().len() > MAX_VALUE_BYTES || distinct == MAX_DISTINCT {
             return None;
         }
         self.flags.push(false);

@@ -15,12 +15,13 @@ use std::sync::Arc;
 use arrow_array::Array;
 use arrow_schema::{Field, FieldRef};
 
+pub use bytes::Bytes;
 pub use column::{Column, Notes, Purpose, Values};
 pub use numbers::{Integer, to_float};
 pub use record::Record;
 pub use storable::{count_leaves, storable};
 pub use table::{Extras, Provenance, TableBuilder, Undeclared, UndeclaredFields, not_a_row};
-pub use temporal::parse_date;
+pub use temporal::{date_of, parse_date};
 
 /// The field metadata that names the JSON Schema type behind a column.
 pub const LABEL_KEY: &str = "jsonschema_type";

@@ -86,13 +86,13 @@ impl Presence {
     }
 }
 
-/// Takes a buffer, and leaves one that the next batch is likely to fit.
-pub fn take_batch<T>(values: &mut Vec<T>) -> Vec<T> {
-    // One long line says nothing about the next batch.
-    let likely = (values.len() + values.len() / 8 + 64).min((8 << 20) / size_of::<T>());
-    let mut taken = std::mem::replace(values, Vec::with_capacity(likely));
-    if taken.capacity() > likely + likely / 4 {
-        taken.shrink_to_fit();
+/// Takes a buffer's contents. A copy has no spare room to hold on to, and leaves the buffer in cache
+/// for the next batch; one that a long line has swollen is given up instead.
+pub fn take_batch<T: Copy>(values: &mut Vec<T>) -> Vec<T> {
+    if size_of_val(values.as_slice()) > 8 << 20 {
+        return std::mem::take(values);
     }
-    taken
+    let copy = values.clone();
+    values.clear();
+    copy
 }

@@ -2,6 +2,8 @@
 
 use arrow_schema::TimeUnit;
 
+use crate::json::scan::digit_pairs;
+
 const NANOS: i128 = 1_000_000_000;
 
 #[inline]
@@ -12,17 +14,23 @@ fn number(digits: &[u8]) -> Option<u32> {
 /// Days since 1970 for `YYYY-MM-DD`. Year 0 is refused because Python cannot read it back.
 #[inline]
 pub fn parse_date(text: &str) -> Option<i32> {
-    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text.as_bytes() else {
+    date_of(text.as_bytes().try_into().ok()?)
+}
+
+#[inline(always)]
+pub fn date_of(text: &[u8; 10]) -> Option<i32> {
+    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text else {
         return None;
     };
+    let [century, year_of_century, month, day] = digit_pairs([y0, y1, y2, y3, m0, m1, d0, d1])?;
     // Dates are common and come in no order, so this has no branch that depends on the month.
     const DAYS_BEFORE: [[u16; 13]; 2] = [
         [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365],
         [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335, 366],
     ];
     const DAYS_TO_1970: i32 = 719_162;
-    let (year, month, day) = (number(&[y0, y1, y2, y3])?, number(&[m0, m1])? as usize, number(&[d0, d1])?);
-    let is_leap = year.is_multiple_of(4) & (!year.is_multiple_of(100) | year.is_multiple_of(400));
+    let (year, month) = (century * 100 + year_of_century, month as usize);
+    let is_leap = if year_of_century == 0 { century } else { year_of_century }.is_multiple_of(4);
     let days_before = &DAYS_BEFORE[usize::from(is_leap)];
     let day_of_year = u32::from(*days_before.get(month.checked_sub(1)?)?) + day.checked_sub(1)?;
     let years = year.checked_sub(1)?;

@@ -1,6 +1,6 @@
 //! The validators for the value at one place.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
+use crate::json::scan::short_number;
 use crate::json::{Entry, Kind, Kinds, Node, TapeJson};
 use crate::record::Rules;
 use crate::schema::{Plain, Subschema};
@@ -56,6 +57,10 @@ pub struct Checks<'p> {
     /// The kinds of value that `own` settles, apart from their members and items.
     pub kinds: Kinds,
     own: Vec<Arc<Validator<TapeJson>>>,
+    /// Whether `own` has only bounds, so that a number between two valid ones is valid.
+    has_only_bounds: bool,
+    /// The least and the greatest number that have passed those bounds.
+    passed: Cell<(f64, f64)>,
     describes_contents: bool,
     subschema: Box<Subschema<'p>>,
     whole: OnceCell<Option<Vec<Arc<Validator<TapeJson>>>>>,
@@ -64,7 +69,7 @@ pub struct Checks<'p> {
 impl<'p> Checks<'p> {
     /// With `is_date`, the column takes no string but a date, so that need not be checked twice.
     pub fn new(subschema: Subschema<'p>, plain: Option<&Plain>, is_date: bool, context: &Context) -> Option<Self> {
-        let (kinds, own) = match plain {
+        let (kinds, own): (_, Vec<_>) = match plain {
             Some(plain) => {
                 let mut keywords = plain.keywords.clone();
                 for each in &mut keywords {
@@ -76,7 +81,20 @@ impl<'p> Checks<'p> {
             None => (Kinds::ALL.without(&[Kind::Array, Kind::Object]), subschema.validators()?),
         };
         let describes_contents = plain.is_none_or(|plain| plain.describes_contents);
-        Some(Self { kinds, own, describes_contents, subschema: Box::new(subschema), whole: OnceCell::new() })
+        let is_bound =
+            |keyword: &String| ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"].contains(&&**keyword);
+        let has_only_bounds = plain.is_some_and(|plain| plain.keywords.iter().flat_map(Map::keys).all(is_bound));
+        let far = if own.is_empty() { f64::INFINITY } else { f64::NEG_INFINITY };
+        let passed = Cell::new((-far, far));
+        Some(Self {
+            kinds,
+            own,
+            has_only_bounds,
+            passed,
+            describes_contents,
+            subschema: Box::new(subschema),
+            whole: OnceCell::new(),
+        })
     }
 
     /// Whether every scalar of the right kind is valid.
@@ -89,6 +107,28 @@ impl<'p> Checks<'p> {
     #[inline(always)]
     pub fn pass(&self, entry: Entry) -> bool {
         self.are_empty() || all_pass(&self.own, Node::new(&[entry]))
+    }
+
+    /// As `pass`. The comparisons are strict because a long integer is rounded.
+    #[inline(always)]
+    pub fn pass_number(&self, entry: Entry, text: &[u8]) -> bool {
+        let (value, (least, greatest)) = (Node::new(&[entry]).as_float(), self.passed.get());
+        (least < value && value < greatest) || self.pass_new_number(value, text)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pass_new_number(&self, value: f64, text: &[u8]) -> bool {
+        let (Some((mut entry, _)), Ok(text)) = (short_number(text, 0, ""), str::from_utf8(text)) else {
+            return false;
+        };
+        entry.text = text;
+        let (least, greatest) = self.passed.get();
+        let is_valid = self.pass(entry);
+        if is_valid && self.has_only_bounds {
+            self.passed.set((least.min(value), greatest.max(value)));
+        }
+        is_valid
     }
 
     /// For any value on a tape. It also fails if the validators cannot be had.

@@ -2,11 +2,17 @@
 
 use bumpalo::Bump;
 
+use crate::input::PADDING_BYTES;
 use crate::json::Parser;
+
+/// The bytes from some place in a line on. Within them, no offset needs a check of its own.
+pub type Ahead = [u8; PADDING_BYTES];
 
 /// Reused for the lines of one block of text.
 pub struct Line<'a> {
-    /// The line, and a little of what follows it, so that scanning can load whole blocks.
+    /// The line, and what follows it. That is only there to be loaded in blocks, and never becomes part of a row.
+    pub(super) bytes: &'a [u8],
+    /// The same from its start, up to somewhere at or past the line's end.
     pub(super) text: &'a str,
     /// For the values that are not read directly.
     pub(super) parser: Parser<'a>,
@@ -17,6 +23,6 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn new(arena: &'a Bump) -> Self {
-        Self { text: "", parser: Parser::new(arena), undeclared: Vec::new(), item_cells: 0 }
+        Self { bytes: &[], text: "", parser: Parser::new(arena), undeclared: Vec::new(), item_cells: 0 }
     }
 }

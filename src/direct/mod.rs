@@ -8,6 +8,7 @@ mod checks;
 mod keys;
 mod line;
 mod reader;
+mod scalar;
 mod value;
 
 pub use line::Line;

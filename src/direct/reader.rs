@@ -4,12 +4,11 @@ use super::checks::{Checks, Context};
 use super::line::Line;
 use super::value::{ObjectReader, Place};
 use crate::columns::{Provenance, TableBuilder, UndeclaredFields};
+use crate::input::PADDING_BYTES;
 use crate::json::scan::next_token;
 use crate::json::{Entry, Kind};
 use crate::record::{MAX_VALUES, Rules};
 
-/// How far past a line the text may go. Nothing there is ever taken as part of the record.
-const PADDING_BYTES: usize = 64;
 /// After this many lines in a row have been given up, some are not tried.
 const PATIENCE: u32 = 8;
 const MAX_SKIPPED: u32 = 64;
@@ -39,12 +38,14 @@ impl<'p> DirectReader<'p> {
         Some(Self { root, checks, place, failures: 0, skipping: 0 })
     }
 
-    /// Adds the line that is the first `length` bytes of `text` as a row. If it returns false, nothing was added.
+    /// Adds a line as a row. If it returns false, nothing was added.
+    ///
+    /// `bytes` is the line and [`PADDING_BYTES`] more, whatever they are. `text` starts with the line too.
     #[inline]
     pub fn read<'a>(
         &mut self,
         line: &mut Line<'a>,
-        (text, length): (&'a str, usize),
+        (bytes, text): (&'a [u8], &'a str),
         builder: &mut TableBuilder,
         provenance: Provenance,
     ) -> bool {
@@ -52,7 +53,9 @@ impl<'p> DirectReader<'p> {
             self.skipping -= 1;
             return false;
         }
-        line.text = &text[..text.floor_char_boundary(length + PADDING_BYTES)];
+        let length = bytes.len() - PADDING_BYTES;
+        line.bytes = bytes;
+        line.text = &text[..text.floor_char_boundary(bytes.len())];
         line.undeclared.clear();
         line.item_cells = 0;
         if self.read_row(line, length, builder, provenance).is_some() {
@@ -67,7 +70,7 @@ impl<'p> DirectReader<'p> {
 
     #[inline(always)]
     fn read_row(&mut self, line: &mut Line, length: usize, builder: &mut TableBuilder, from: Provenance) -> Option<()> {
-        let bytes = &line.text.as_bytes()[..length];
+        let bytes = &line.bytes[..length];
         let (at, token) = next_token(bytes, 0);
         // A longer line could have too many values, which only the general path counts.
         if token != b'{' || length > 2 * MAX_VALUES {

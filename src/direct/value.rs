@@ -7,12 +7,13 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::checks::{Checks, Context};
-use super::keys::{Cursor, Keys};
-use super::line::Line;
-use crate::columns::{Column, Integer, Notes, Record, Values, to_float};
+use super::keys::{Guess, scan_key};
+use super::line::{Ahead, Line};
+use super::scalar::{read_date, read_float, read_integer, read_string};
+use crate::columns::{Column, Integer, Notes, Record, Values};
 use crate::json::pointer::Step;
-use crate::json::scan::{next_stop, next_token, short_number};
-use crate::json::{Entry, Kind, MAX_DEPTH, Node, Padded};
+use crate::json::scan::next_token;
+use crate::json::{Entry, Interner, Kind, MAX_DEPTH};
 use crate::record::{LooseKeys, Spellings};
 use crate::schema::{Members, Plain, ShapeTree, Subschema};
 
@@ -38,13 +39,13 @@ impl Place<'_> {
 }
 
 /// The usual value for a column, which is read with no tape.
+#[repr(u8)]
 enum Expected<'p> {
     String,
     Integer,
     Float,
     Boolean,
-    /// A string that is stored as a date or a time.
-    Temporal,
+    Date,
     Object(Box<ObjectReader<'p>>),
     Array(Box<ValueReader<'p>>),
     Nothing,
@@ -76,7 +77,7 @@ impl<'p> ValueReader<'p> {
             }
             Some(Values::Integers(_, Integer::Within(..))) if has(Kind::Int) => Expected::Integer,
             Some(Values::Integers(_, Integer::Bool)) if has(Kind::Bool) => Expected::Boolean,
-            Some(Values::Integers(..)) if has(Kind::String) => Expected::Temporal,
+            Some(Values::Integers(_, Integer::Date)) if has(Kind::String) && checks.are_empty() => Expected::Date,
             Some(Values::Floats(..)) if has(Kind::Int) && has(Kind::Float) => Expected::Float,
             Some(Values::Record(record)) if has(Kind::Object) => {
                 let object = ObjectReader::new(plain?, record, place.clone());
@@ -93,51 +94,41 @@ impl<'p> ValueReader<'p> {
 
     #[inline(always)]
     fn read(&mut self, line: &mut Line, at: usize, column: &mut Column, row: usize) -> Option<usize> {
-        let (text, checks) = (line.text, &self.checks);
-        let bytes = text.as_bytes();
-        let (at, first) = next_token(bytes, at);
+        let (ahead, checks): (&Ahead, _) = (line.bytes.get(at..)?.first_chunk()?, &self.checks);
+        let first = ahead[0];
         match (&mut self.expected, &mut column.values) {
             (Expected::String, Values::Bytes(strings)) if first == b'"' => {
                 column.presence.add(row);
-                let stop = next_stop(bytes, at + 1);
-                if bytes.get(stop) == Some(&b'"') {
-                    let accept = || checks.pass(Entry::string("", &text[at + 1..stop]));
-                    strings.push(Padded::new(bytes, at + 1, stop), (!checks.are_empty()).then_some(accept))?;
-                    return Some(stop + 1);
-                }
-                return self.read_escaped(line, at, stop, column);
+                return Some(at + read_string(line, at, ahead, strings, checks)?.get());
             }
             (Expected::Integer, Values::Integers(values, rule)) => {
-                if let Some((entry, end)) = short_number(text, at, "").filter(|(entry, _)| entry.kind == Kind::Int) {
+                if let Some((value, length)) = read_integer(ahead, rule, checks) {
                     column.presence.add(row);
-                    values.push(rule.convert(Node::new(&[entry]))?);
-                    return checks.pass(entry).then_some(end);
+                    values.push(value);
+                    return Some(at + length.get());
                 }
             }
             (Expected::Float, Values::Floats(values, overflow)) => {
-                if let Some((entry, end)) = short_number(text, at, "") {
+                if let Some((value, length)) = read_float(ahead, *overflow, checks) {
                     column.presence.add(row);
-                    values.push(to_float(Node::new(&[entry]), *overflow)?);
-                    return checks.pass(entry).then_some(end);
+                    values.push(value);
+                    return Some(at + length.get());
                 }
             }
-            (Expected::Boolean, Values::Integers(values, _)) if first != b'n' => {
-                // Which of the two it is cannot be predicted, so this does not branch on it.
-                let value = first == b't';
-                let end = at + 5 - usize::from(value);
-                let wanted = if value { b"true" } else { b"alse" };
-                column.presence.add(row);
-                values.push(value.into());
-                let is_word = (bytes.get(end - 4..end)? == wanted) & (value | (first == b'f'));
-                return (is_word && checks.pass(Entry::bool("", value))).then_some(end);
-            }
-            (Expected::Temporal, Values::Integers(values, rule)) if first == b'"' => {
-                let stop = next_stop(bytes, at + 1);
-                if bytes.get(stop) == Some(&b'"') {
-                    let entry = Entry::string("", &text[at + 1..stop]);
+            (Expected::Date, Values::Integers(values, _)) => {
+                if let Some((value, length)) = read_date(ahead) {
                     column.presence.add(row);
-                    values.push(rule.convert(Node::new(&[entry]))?);
-                    return checks.pass(entry).then_some(stop + 1);
+                    values.push(value);
+                    return Some(at + length.get());
+                }
+            }
+            (Expected::Boolean, Values::Integers(values, _)) => {
+                // Which of the two it is cannot be predicted, so this does not branch on it.
+                let value = ahead.starts_with(b"true");
+                if value | ahead.starts_with(b"false") {
+                    column.presence.add(row);
+                    values.push(value.into());
+                    return checks.pass(Entry::bool("", value)).then_some(at + 5 - usize::from(value));
                 }
             }
             (Expected::Object(object), Values::Record(record)) if first == b'{' => {
@@ -154,26 +145,16 @@ impl<'p> ValueReader<'p> {
             }
             _ => {}
         }
-        if self.takes_null && bytes.get(at..at + 4) == Some(b"null") {
+        if self.takes_null && ahead.starts_with(b"null") {
             return Some(at + 4);
         }
         self.read_through_tape(line, at, Some((column, row)))
     }
 
-    #[inline(never)]
-    fn read_escaped(&self, line: &mut Line, quote: usize, stop: usize, column: &mut Column) -> Option<usize> {
-        let Values::Bytes(strings) = &mut column.values else {
-            return None;
-        };
-        let (value, end) = line.parser.parse_escaped(line.text, quote, stop)?;
-        strings.push(Padded::whole(value.as_bytes()), Some(|| self.checks.pass(Entry::string("", value))))?;
-        Some(end)
-    }
-
     /// Reads the items of the array that opens at `at`, and also returns their number.
     #[inline(never)]
     fn read_items(&mut self, line: &mut Line, at: usize, items: &mut Column, first: usize) -> Option<(usize, usize)> {
-        let bytes = line.text.as_bytes();
+        let bytes = line.bytes;
         let (mut at, token) = next_token(bytes, at + 1);
         if token == b']' {
             return Some((at + 1, 0));
@@ -183,7 +164,7 @@ impl<'p> ValueReader<'p> {
             let end = self.read(line, at, items, first + count)?;
             count += 1;
             match next_token(bytes, end) {
-                (comma, b',') => at = comma + 1,
+                (comma, b',') => at = next_token(bytes, comma + 1).0,
                 (bracket, b']') => return Some((bracket + 1, count)),
                 _ => return None,
             }
@@ -235,13 +216,17 @@ enum Target {
 struct Field<'p> {
     target: Target,
     is_required: bool,
+    next: Guess,
     /// The number of the last object that had it.
     seen_in: u64,
     value: ValueReader<'p>,
 }
 
 pub struct ObjectReader<'p> {
-    keys: Keys,
+    first: Guess,
+    /// Keys as they are written, and the field of each.
+    keys: Interner,
+    field_of_key: Vec<usize>,
     fields: Vec<Field<'p>>,
     objects: u64,
     /// By the schema, or because the column is not nullable.
@@ -263,29 +248,40 @@ impl<'p> ObjectReader<'p> {
         let required =
             not_nullable.map(|index| record.keys.name(index)).chain(plain.required()).map(Box::from).collect();
         let by_name = HashMap::default();
-        Some(Self { keys: Keys::new(), fields: Vec::new(), objects: 0, required, by_name, spellings, plain, place })
+        Some(Self {
+            first: Guess::NONE,
+            keys: Interner::default(),
+            field_of_key: Vec::new(),
+            fields: Vec::new(),
+            objects: 0,
+            required,
+            by_name,
+            spellings,
+            plain,
+            place,
+        })
     }
 
     /// Reads the object that opens at `at`, and also returns the number of its members.
     #[inline(never)]
     pub fn read(&mut self, line: &mut Line, at: usize, record: &mut Record, row: usize) -> Option<(usize, usize)> {
-        let bytes = line.text.as_bytes();
-        let (mut at, token) = next_token(bytes, at + 1);
-        if token == b'}' {
-            return self.required.is_empty().then_some((at + 1, 0));
-        }
         self.objects += 1;
-        let (mut cursor, mut members, mut required) = (Cursor::default(), 0, 0);
+        let (mut at, mut members, mut required) = (at, 0, 0);
+        let (mut previous, mut guess) = (None, &self.first);
         loop {
-            let Some((field, value_at)) = self.keys.read(bytes, at, &mut cursor) else {
-                self.learn_key(line, at, record)?;
-                continue;
+            let ahead = line.bytes.get(at..)?.first_chunk()?;
+            let (index, distance) = match guess.matches(ahead) {
+                Some(found) => found,
+                None => match next_token(line.bytes, at + usize::from(previous.is_none())) {
+                    (brace, b'}') => return (required == self.required.len()).then_some((brace + 1, members)),
+                    token => self.read_key(line, at, token, previous, record)?,
+                },
             };
-            let field = &mut self.fields[field];
+            let (field, value_at) = (&mut self.fields[index], at + distance);
             if std::mem::replace(&mut field.seen_in, self.objects) == self.objects {
                 return None;
             }
-            let end = match field.target {
+            at = match field.target {
                 Target::Column(column) => field.value.read(line, value_at, &mut record.columns[column], row)?,
                 Target::Undeclared(name) => {
                     line.undeclared.push((record.number, name));
@@ -295,21 +291,51 @@ impl<'p> ObjectReader<'p> {
             };
             members += 1;
             required += usize::from(field.is_required);
-            match next_token(bytes, end) {
-                (comma, b',') => at = next_token(bytes, comma + 1).0,
-                (brace, b'}') => return (required == self.required.len()).then_some((brace + 1, members)),
-                _ => return None,
-            }
+            (previous, guess) = (Some(index), &field.next);
         }
     }
 
+    /// What a guess would have given. `token` is the first after `from`, which is the end of the `previous` field's
+    /// value, or the opening brace.
+    #[inline(never)]
+    fn read_key(
+        &mut self,
+        line: &mut Line,
+        from: usize,
+        token: (usize, u8),
+        previous: Option<usize>,
+        record: &mut Record,
+    ) -> Option<(usize, usize)> {
+        let bytes = line.bytes;
+        let (quote, b'"') = (match (previous, token) {
+            (Some(_), (comma, b',')) => next_token(bytes, comma + 1),
+            (Some(_), _) => return None,
+            (None, _) => token,
+        }) else {
+            return None;
+        };
+        let (key, value_at) = scan_key(bytes, quote)?;
+        let field = match self.keys.find(key) {
+            Some(known) => self.field_of_key[known],
+            None => {
+                let field = self.field_for_new_key(line, quote, record)?;
+                self.keys.add(key);
+                self.field_of_key.push(field);
+                field
+            }
+        };
+        let guess = Guess::new(bytes[from..].first_chunk()?, value_at - from, field);
+        *previous.map_or(&mut self.first, |previous| &mut self.fields[previous].next) = guess;
+        Some((field, value_at - from))
+    }
+
     #[cold]
-    fn learn_key(&mut self, line: &mut Line, at: usize, record: &mut Record) -> Option<()> {
+    fn field_for_new_key(&mut self, line: &mut Line, at: usize, record: &mut Record) -> Option<usize> {
         if self.keys.count() > 2 * record.columns.len() + MAX_EXTRA_KEYS {
             return None;
         }
         let end = line.parser.parse_value(line.text, at, self.place.depth)?;
-        let key = Some(line.parser.root()).filter(|key| key.kind() == Kind::String && end - at <= MAX_KEY_BYTES)?;
+        let key = Some(line.parser.root()).filter(|_| end - at <= MAX_KEY_BYTES)?;
         let mut name = key.text();
         if let (Some(spellings), Some(Members::Fixed(tree))) =
             (&mut self.spellings, self.place.loose.map(|tree| &tree.object))
@@ -322,7 +348,7 @@ impl<'p> ObjectReader<'p> {
             self.by_name.insert(name.into(), self.fields.len());
             self.fields.push(field);
         }
-        self.keys.add(line.text.as_bytes(), at, self.by_name[name])
+        Some(self.by_name[name])
     }
 
     fn field(&self, name: &str, record: &mut Record) -> Option<Field<'p>> {
@@ -335,6 +361,6 @@ impl<'p> ObjectReader<'p> {
         };
         let column = column.map(|column| &mut record.columns[column]);
         let value = ValueReader::new(self.plain.member(name)?, column, self.place.child(Step::Key(name)))?;
-        Some(Field { target, is_required: self.required.contains(name), seen_in: 0, value })
+        Some(Field { target, is_required: self.required.contains(name), next: Guess::NONE, seen_in: 0, value })
     }
 }

@@ -6,6 +6,9 @@ use crate::input::Span;
 
 /// What is checked as UTF-8 at once, and shares an arena.
 pub const BLOCK_BYTES: usize = 64 << 10;
+/// Each column has a fixed cost for each batch, so wide tables need larger ones.
+pub const BYTES_PER_COLUMN: usize = 32 << 10;
+pub const MAX_BATCH_BYTES: usize = 4 << 20;
 
 /// Ranges of `spans`, of about `bytes` each. With `by_file`, none holds lines of two files.
 pub fn batches(spans: &[Span], bytes: usize, by_file: bool) -> impl Iterator<Item = Range<usize>> {

@@ -8,19 +8,23 @@ use arrow_array::{ArrayRef, Int64Array, StringArray, UInt32Array};
 use super::counts::{Counts, add_counts};
 use super::drive::WorkerContext;
 use super::job::Job;
-use super::transform::{PendingBatch, Transformer};
+use super::transform::{Input, PendingBatch, Transformer};
 use super::transform_output::TransformOutput;
 use super::verdicts::{Line, Verdicts};
+use crate::columns::not_a_row;
 use crate::error::Result;
 use crate::input::{Chunk, Source};
-use crate::output::{Batch, Codec, Encoders, Encoding, Rows, Table, TableChunk};
+use crate::json::{HeldRecords, Kind, Node};
+use crate::output::{Batch, Codec, Encoders, Encoding, Rows, Table, TableChunk, bytes_in_memory};
 use crate::record::{KeySet, shown_text};
-use crate::reject::{ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables};
+use crate::reject::{ERRORS, PRUNED, REJECTED, Reason, RejectedRow, RejectedTables};
 
 /// Error text can be far longer than the lines it is about.
 const MAX_WAITING_ERROR_BYTES: usize = 4 << 20;
 /// Sparse rows and errors can make a chunk's output far larger than the chunk. Past this, it is passed on in pieces.
 const MAX_OUTPUT_BYTES: usize = 32 << 20;
+/// While a worker waits with part of its chunk, the calling thread may have nothing to transform.
+const MAX_PENDING_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Destination<'j> {
@@ -49,6 +53,8 @@ pub(super) struct ChunkOutput<'c, 'e, 'j> {
     /// The lines of the rows in the current batch, if they are wanted.
     lines: Vec<Line>,
     is_transformed: bool,
+    /// The current batch, for a transform of records.
+    records: HeldRecords,
     pending: Vec<PendingBatch>,
     pending_bytes: usize,
     encoders: Encoders,
@@ -66,6 +72,7 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
             verdicts: Verdicts::new(chunk),
             lines: Vec::new(),
             is_transformed: load.job.entities[chunk.entity].is_transformed(),
+            records: HeldRecords::default(),
             pending: Vec::new(),
             pending_bytes: 0,
             encoders: Encoders::new(encoding),
@@ -81,6 +88,19 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
         }
     }
 
+    /// Counts a valid record of an entity whose records are not built into rows.
+    #[inline]
+    pub fn keep_record(&mut self, line: Line, record: Node) -> Result<(), Vec<Reason>> {
+        if self.is_transformed {
+            if record.kind() != Kind::Object {
+                return Err(vec![not_a_row(record)]);
+            }
+            self.records.push(record);
+        }
+        self.keep(line);
+        Ok(())
+    }
+
     #[inline]
     pub fn has_many_errors(&self) -> bool {
         self.verdicts.waiting_bytes > MAX_WAITING_ERROR_BYTES
@@ -91,18 +111,22 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
         let lines = std::mem::take(&mut self.lines);
         match rows {
             Some(rows) if self.is_transformed => {
-                if let Some(batch) = rows.take()? {
-                    self.pending_bytes += batch.bytes_in_memory();
-                    self.pending.push(PendingBatch { batch, lines });
+                if let Some(Batch::Columns(columns)) = rows.take()? {
+                    self.pending_bytes += bytes_in_memory(&columns);
+                    self.pending.push(PendingBatch { input: Input::Columns(columns), lines });
                 }
             }
             Some(rows) if matches!(self.load.destination, Destination::Memory { keep_rows: false, .. }) => {
                 rows.truncate(0)
             }
             Some(rows) => self.write_rows(rows, &lines)?,
+            None if self.is_transformed && !lines.is_empty() => {
+                self.pending_bytes += self.records.bytes_in_memory();
+                self.pending.push(PendingBatch { input: Input::Records(std::mem::take(&mut self.records)), lines });
+            }
             None => {}
         }
-        if self.has_many_errors() || self.pending_bytes > MAX_OUTPUT_BYTES {
+        if self.has_many_errors() || self.pending_bytes > MAX_PENDING_BYTES {
             self.transform(false, context)?;
         }
         // A transform may yet reject earlier lines.
@@ -208,8 +232,9 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
                 tables.push(row, &rejection.reasons);
                 self.verdicts.count_causes(chunk.entity, rejection, row.raw_record);
             }
-            for (name, batch) in [REJECTED, ERRORS].into_iter().zip(tables.finish()?) {
-                self.write_columns(&job.tables.by_name[name], batch.columns().to_vec())?;
+            let is_for_parquet = matches!(self.load.destination, Destination::Files { .. });
+            for (name, columns) in [REJECTED, ERRORS].into_iter().zip(tables.finish(is_for_parquet)?) {
+                self.write_columns(&job.tables.by_name[name], columns)?;
             }
         }
         let removals = std::mem::take(&mut self.verdicts.removals);

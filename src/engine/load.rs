@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bumpalo::Bump;
 
-use super::batches::{BLOCK_BYTES, batches};
+use super::batches::{BLOCK_BYTES, BYTES_PER_COLUMN, MAX_BATCH_BYTES, batches};
 use super::chunk_output::{ChunkOutput, Context, Destination, Load};
 use super::counts::Counts;
 use super::hooks::Hook;
@@ -13,7 +13,7 @@ use crate::columns::{Provenance, Purpose};
 use crate::direct::{self, DirectReader};
 use crate::error::{Error, Result};
 use crate::input::Chunk;
-use crate::output::{Rows, Table};
+use crate::output::Rows;
 use crate::record::{Checker, Verdict, Workspace};
 use crate::reject::{Code, Reason};
 
@@ -76,7 +76,7 @@ impl<'j> EntityLoader<'j> {
         let is_for_files = matches!(load.destination, Destination::Files { .. });
         let purpose = if is_for_files && !entity.is_transformed() { Purpose::Parquet } else { Purpose::Arrow };
         let mut rows = match entity.hook {
-            Some(Hook::Records(_)) => Some(Rows::new(Table::of_lines(&entity.name), purpose)),
+            Some(Hook::Records(_)) => None,
             _ if entity.table.is_lines() && !is_for_files => None,
             _ => Some(Rows::new(entity.table.clone(), purpose)),
         };
@@ -85,9 +85,10 @@ impl<'j> EntityLoader<'j> {
         let builder = rows.as_mut().and_then(Rows::builder).filter(|_| duplicates.is_none());
         let direct =
             builder.and_then(|builder| DirectReader::new(&entity.rules, builder, entity.table.extras.undeclared));
-        // Each column has a fixed cost for each batch, so wide tables need larger ones.
-        let tune = |name: &str, usual: usize| std::env::var(name).map_or(usual, |value| value.parse().unwrap()) << 10;
-        let batch_bytes = (entity.table.leaves * tune("PER", 16)).clamp(tune("LEAST", 1024), tune("MOST", 2048));
+        // A dictionary is made anew for each batch. Without one, the least keeps a text column under 512 KiB,
+        // past which the allocator rounds it up to 1 MiB.
+        let least = if purpose == Purpose::Parquet { 2 << 20 } else { 384 << 10 };
+        let batch_bytes = (entity.table.leaves * BYTES_PER_COLUMN).clamp(least, MAX_BATCH_BYTES);
         Self { entity: index, checker: Checker::new(&entity.rules, duplicates), rows, direct, batch_bytes }
     }
 
@@ -114,7 +115,7 @@ impl<'j> EntityLoader<'j> {
                     Some(block) => block.get((span.start - first.start) as usize..),
                     None => chunk.text(span, span),
                 }
-                && direct.read(&mut direct_line, (text, (span.end - span.start) as usize), builder, provenance)
+                && direct.read(&mut direct_line, (chunk.padded(span), text), builder, provenance)
             {
                 out.keep(line);
                 if builder.is_full() {
@@ -124,10 +125,7 @@ impl<'j> EntityLoader<'j> {
             }
             let outcome = match (self.checker.judge(&mut space, chunk.bytes(span), span), self.rows.as_mut()) {
                 (Verdict::Valid(record), Some(rows)) => rows.add(record, provenance).map(|()| out.keep(line)),
-                (Verdict::Valid(_), None) => {
-                    out.keep(line);
-                    Ok(())
-                }
+                (Verdict::Valid(record), None) => out.keep_record(line, record),
                 (Verdict::Filtered, _) => {
                     out.verdicts.file_counts(span.file).filtered += 1;
                     Ok(())

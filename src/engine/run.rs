@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use super::batches::{BYTES_PER_COLUMN, MAX_BATCH_BYTES};
 use super::chunk_output::{Destination, Load};
 use super::counts::Counts;
 use super::drive::{OnProgress, drive};
@@ -35,7 +36,8 @@ impl Job {
         on_progress: OnProgress,
         sink: &mut dyn Sink<Vec<TableChunk>>,
     ) -> Result<Counts> {
-        let reading = self.input.resolve(MEMORY_CHUNK_BYTES)?;
+        let columns = self.entities.iter().map(|entity| entity.table.leaves).max().unwrap_or(0);
+        let reading = self.input.resolve((columns * BYTES_PER_COLUMN).clamp(MEMORY_CHUNK_BYTES, MAX_BATCH_BYTES))?;
         let (sources, duplicates) = self.find_duplicates(sources, reading, on_progress)?;
         self.load(&sources, reading, &duplicates, Destination::Memory { keep_rows, keeps_all }, on_progress, sink)
     }

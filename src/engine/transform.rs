@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use bumpalo::Bump;
+use arrow_array::{ArrayRef, RecordBatch};
 
 use super::hooks::{BatchTransform, Hook, RecordTransform};
 use super::job::Entity;
@@ -13,14 +12,19 @@ use super::verdicts::{Line, Rejection, Verdicts};
 use crate::columns::Provenance;
 use crate::error::{Error, Result};
 use crate::input::Source;
-use crate::json::Parser;
+use crate::json::HeldRecords;
 use crate::output::{Batch, Table};
 use crate::reject::{Code, Reason};
 
 /// Valid records from one batch of lines, waiting for the calling thread.
 pub(super) struct PendingBatch {
-    pub batch: Batch,
+    pub input: Input,
     pub lines: Vec<Line>,
+}
+
+pub(super) enum Input {
+    Records(HeldRecords),
+    Columns(Vec<ArrayRef>),
 }
 
 pub(super) struct Transformer<'t, 'j> {
@@ -33,12 +37,12 @@ pub(super) struct Transformer<'t, 'j> {
 impl Transformer<'_, '_> {
     pub fn run(&mut self, pending: Vec<PendingBatch>) -> Result<Vec<(Arc<Table>, Batch)>> {
         let mut batches = Vec::new();
-        for PendingBatch { batch, lines } in pending {
-            match (&self.entity.hook, batch) {
-                (Some(Hook::Records(transform)), Batch::Lines { text, .. }) => {
-                    transform.enter(&mut || self.apply_to_records(transform.as_ref(), &text, &lines))?;
+        for PendingBatch { input, lines } in pending {
+            match (&self.entity.hook, input) {
+                (Some(Hook::Records(transform)), Input::Records(records)) => {
+                    transform.enter(&mut || self.apply_to_records(transform.as_ref(), &records, &lines))?;
                 }
-                (Some(Hook::Batches(transform)), Batch::Columns(columns)) => {
+                (Some(Hook::Batches(transform)), Input::Columns(columns)) => {
                     let batch = RecordBatch::try_new(self.entity.table.schema.clone(), columns)?;
                     self.apply_to_batch(transform.as_ref(), &batch, &lines, 0..lines.len())?;
                 }
@@ -49,21 +53,22 @@ impl Transformer<'_, '_> {
         Ok(batches)
     }
 
-    fn apply_to_records(&mut self, transform: &dyn RecordTransform, text: &str, lines: &[Line]) -> Result<()> {
-        let arena = Bump::new();
-        let mut parser = Parser::new(&arena);
-        let mut start = 0;
-        for (end, &line) in memchr::memchr_iter(b'\n', text.as_bytes()).zip(lines) {
-            let record = &text[start..end];
-            start = end + 1;
-            parser.parse(record).map_err(|_| Error::Internal("a held record does not parse".into()))?;
+    fn apply_to_records(
+        &mut self,
+        transform: &dyn RecordTransform,
+        records: &HeldRecords,
+        lines: &[Line],
+    ) -> Result<()> {
+        let mut lines = lines.iter();
+        records.try_for_each(|record| {
+            let line = *lines.next().ok_or_else(|| Error::Internal("a held record has no line".into()))?;
             self.output.begin(false, Provenance { file: &self.sources[line.file as usize].name, line: line.number });
-            match transform.apply(parser.root(), self.output)? {
+            match transform.apply(record, self.output)? {
                 Ok(()) => self.commit(&[line])?,
                 Err(error) => self.reject(line, error),
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// A failing batch is halved until the line to blame is alone.

@@ -12,6 +12,8 @@ use super::split::{Framing, Span};
 
 /// Small enough to stay in cache between the read, the hash and the split.
 pub(super) const BLOCK_BYTES: usize = 128 << 10;
+/// How far past its end a record can be read, so that scanning can load whole blocks.
+pub const PADDING_BYTES: usize = 64;
 /// Bounds the memory that very short lines take.
 pub(super) const MAX_SPANS: usize = 400_000;
 /// A buffer that a long line has swollen past this is given up.
@@ -69,6 +71,12 @@ impl Chunk {
         &self.buffer[span.start as usize..span.end as usize]
     }
 
+    /// The span's bytes, and whichever [`PADDING_BYTES`] follow them.
+    #[inline]
+    pub fn padded(&self, span: &Span) -> &[u8] {
+        &self.buffer[span.start as usize..span.end as usize + PADDING_BYTES]
+    }
+
     /// The text from one span to the end of a later one, if it is all UTF-8.
     #[inline]
     pub fn text(&self, first: &Span, last: &Span) -> Option<&str> {
@@ -89,7 +97,7 @@ impl Chunk {
 
     /// The next `length` bytes of the buffer.
     pub(super) fn room(&mut self, length: usize, options: &ReadOptions) -> io::Result<&mut [u8]> {
-        let needed = self.filled + length;
+        let needed = self.filled + length + PADDING_BYTES;
         if needed > self.buffer.capacity() {
             // Reserved memory costs nothing until it is used, and growing by steps would copy a long line each time.
             let ordinary = ordinary_size(options);
@@ -99,7 +107,7 @@ impl Chunk {
         if needed > self.buffer.len() {
             self.buffer.resize(needed, 0);
         }
-        Ok(&mut self.buffer[self.filled..needed])
+        Ok(&mut self.buffer[self.filled..self.filled + length])
     }
 
     /// Appends bytes, and returns where they start.

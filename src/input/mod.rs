@@ -11,7 +11,7 @@ mod source;
 mod split;
 mod values;
 
-pub use chunk::{Chunk, Extent, FileEnd, ReadOptions};
+pub use chunk::{Chunk, Extent, FileEnd, PADDING_BYTES, ReadOptions};
 pub use decode::{COMPRESSION_SUFFIXES, encoding_for, has_compression_suffix};
 pub use reader::Reader;
 pub use seekable::Fetch;

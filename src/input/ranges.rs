@@ -255,8 +255,10 @@ impl RestOfRange {
             chunk.spans.remove(0);
         }
         for span in &mut chunk.spans {
-            let line = self.lines_before + span.line;
-            *span = Span::new(span.start as usize, span.length(), self.limit, span.file as usize, line);
+            span.line += self.lines_before;
+            if (span.end - span.start) as usize > self.limit {
+                *span = Span::new(span.start as usize, span.length(), self.limit, span.file as usize, span.line);
+            }
         }
     }
 }

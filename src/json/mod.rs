@@ -2,6 +2,7 @@
 
 mod budget;
 mod equality;
+mod held;
 mod instance;
 mod interner;
 mod keys;
@@ -15,6 +16,7 @@ pub mod text;
 
 pub use budget::{MAX_ERRORS, within_error_budget};
 pub use equality::fingerprint;
+pub use held::HeldRecords;
 pub use instance::TapeJson;
 pub use interner::{Interner, Padded};
 pub use keys::KeyIndex;

@@ -92,6 +92,9 @@ impl<'a> Parser<'a> {
     /// Parses the one value at `at`, which lies inside `depth` containers. Returns the offset after it, unless it has
     /// any fault.
     pub fn parse_value(&mut self, text: &'a str, at: usize, depth: usize) -> Option<usize> {
+        if !text.is_char_boundary(at) {
+            return None;
+        }
         self.tape.clear();
         let end = self.value(text, next_token(text.as_bytes(), at), "", depth).ok();
         self.fault.take().map_or(end, |_| None)
@@ -320,9 +323,12 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn number(&mut self, text: &'a str, start: usize, key: &'a str) -> Result<usize, Stop> {
-        let Some((entry, end)) = short_number(text, start, key) else {
+        let Some((mut entry, end)) = short_number(text.as_bytes(), start, key) else {
             return self.long_number(text, start, key);
         };
+        if entry.kind == Kind::Float {
+            entry.text = &text[start..end];
+        }
         self.tape.push(entry);
         Ok(end)
     }

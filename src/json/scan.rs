@@ -20,18 +20,25 @@ pub fn next_token(bytes: &[u8], mut at: usize) -> (usize, u8) {
 #[inline(always)]
 fn stops(block: &[u8; 16]) -> u32 {
     let block = u8x16::from_array(*block);
-    let control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-    (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask()
+    // Flipping this bit moves the quote next to the control characters, so one comparison finds both.
+    let flipped = block ^ u8x16::splat(0x02);
+    (flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+}
+
+/// The first byte that interrupts a string, or else 32. Most strings end within that, so the branch on it is
+/// easier to predict than for 16.
+#[inline(always)]
+pub fn stop_within(block: &[u8; 32]) -> usize {
+    let halves = block.as_chunks().0;
+    (stops(&halves[0]) | stops(&halves[1]) << 16).trailing_zeros() as usize
 }
 
 /// The first byte from `at` on that interrupts a string, or else the length.
 #[inline(always)]
 pub fn next_stop(bytes: &[u8], mut at: usize) -> usize {
-    // Most strings end within two blocks, so the branch is easier to predict than for one.
-    while let Some([first, second]) = bytes.get(at..at + 32).map(|pair| pair.as_chunks().0) {
-        let found = stops(first) | stops(second) << 16;
-        if found != 0 {
-            return at + found.trailing_zeros() as usize;
+    while let Some(block) = bytes[at..].first_chunk() {
+        if let found @ ..32 = stop_within(block) {
+            return at + found;
         }
         at += 32;
     }
@@ -49,36 +56,64 @@ fn last_stop(bytes: &[u8], at: usize) -> usize {
     at + (found >> (32 - left)).trailing_zeros() as usize
 }
 
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+
+/// Eight bytes less `0`, and the number of digits that they start with.
+#[inline(always)]
+fn leading_digits(word: [u8; 8]) -> (u64, usize) {
+    // A digit becomes 0 to 9, the only bytes that adding 0x76 leaves below 0x80.
+    let digits = u64::from_le_bytes(word) ^ (EACH_BYTE * 0x30);
+    let others = (digits | digits.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80);
+    (digits, others.trailing_zeros() as usize / 8)
+}
+
+/// Each two digits as a number, in the lower of their bytes.
+#[inline(always)]
+fn join_pairs(digits: u64) -> u64 {
+    (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff
+}
+
+/// The number whose eight digits are these bytes, the lowest byte first.
+#[inline(always)]
+fn join_digits(digits: u64) -> u64 {
+    let fours = (join_pairs(digits).wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+/// Eight digits as four numbers of two.
+#[inline(always)]
+pub fn digit_pairs(word: [u8; 8]) -> Option<[u32; 4]> {
+    let (digits, count) = leading_digits(word);
+    let [a, _, b, _, c, _, d, _] = join_pairs(digits).to_le_bytes();
+    (count == 8).then_some([a.into(), b.into(), c.into(), d.into()])
+}
+
+const POWERS: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
+
 /// Appends digits to `value`, which wraps if there are too many; returns it and the offset after them.
 #[inline(always)]
-pub(super) fn digit_run(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
-    const POWERS: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        // A digit becomes 0 to 9, the only bytes that adding 0x76 leaves below 0x80.
-        let digits = u64::from_le_bytes(*word) ^ (EACH * 0x30);
-        let others = (digits | digits.wrapping_add(EACH * 0x76)) & (EACH * 0x80);
-        let count = others.trailing_zeros() / 8;
-        let aligned = digits.unbounded_shl(64 - 8 * count);
-        value = value.wrapping_mul(POWERS[count as usize]).wrapping_add(join_digits(aligned));
-        at += count as usize;
-        if count < 8 {
-            return (value, at);
+pub(super) fn digit_run(bytes: &[u8], at: usize, value: u64) -> (u64, usize) {
+    match bytes[at..].first_chunk().map(|word| leading_digits(*word)) {
+        Some((digits, count @ ..8)) => {
+            let run = join_digits(digits << 8 << (56 - 8 * count));
+            (value.wrapping_mul(POWERS[count]).wrapping_add(run), at + count)
         }
+        _ => long_digit_run(bytes, at, value),
+    }
+}
+
+/// With eight digits or more, or near the end.
+#[inline(never)]
+fn long_digit_run(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
+    while let Some((digits, 8)) = bytes[at..].first_chunk().map(|word| leading_digits(*word)) {
+        value = value.wrapping_mul(100_000_000).wrapping_add(join_digits(digits));
+        at += 8;
     }
     while let Some(digit @ b'0'..=b'9') = bytes.get(at) {
         value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
         at += 1;
     }
     (value, at)
-}
-
-/// The number whose eight digits are these bytes, the lowest byte first.
-#[inline(always)]
-fn join_digits(digits: u64) -> u64 {
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
 }
 
 /// The digits of a number, up to its exponent.
@@ -110,19 +145,20 @@ pub(super) fn digits(bytes: &[u8], start: usize) -> Option<Digits> {
 }
 
 /// The number at `start` and the offset after it, if it has no exponent and few enough digits to need no rounding.
+/// The entry has no text.
 #[inline(always)]
-pub fn short_number<'a>(text: &'a str, start: usize, key: &'a str) -> Option<(Entry<'a>, usize)> {
-    const POWERS: [f64; 16] = [1., 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-    let Digits { mantissa, first, point, end } = digits(text.as_bytes(), start)?;
+pub fn short_number<'a>(bytes: &[u8], start: usize, key: &'a str) -> Option<(Entry<'a>, usize)> {
+    const SCALES: [f64; 16] = [1., 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let Digits { mantissa, first, point, end } = digits(bytes, start)?;
     let (mantissa, negative) = (mantissa as i64, first > start);
-    if matches!(text.as_bytes().get(end), Some(b'e' | b'E')) {
+    if matches!(bytes.get(end), Some(b'e' | b'E')) {
         None
     } else if end == point && end - first <= 18 {
         Some((Entry::int(key, if negative { -mantissa } else { mantissa }), end))
-    } else if end > point && end - first <= POWERS.len() {
+    } else if end > point && end - first <= SCALES.len() {
         // Both operands are exact doubles, so one division rounds correctly.
-        let value = mantissa as f64 / POWERS[end - point - 1];
-        Some((Entry::float(key, if negative { -value } else { value }, &text[start..end]), end))
+        let value = mantissa as f64 / SCALES[end - point - 1];
+        Some((Entry::float(key, if negative { -value } else { value }, ""), end))
     } else {
         None
     }

@@ -69,6 +69,18 @@ pub struct Entry<'a> {
     pub mark: Mark,
 }
 
+/// An entry without its key and text.
+#[derive(Clone, Copy)]
+pub(super) struct Bare(u64, u32, Kind, Mark);
+
+impl Bare {
+    #[inline(always)]
+    pub fn with_strings<'a>(self, key: &'a str, text: &'a str) -> Entry<'a> {
+        let Self(bits, size, kind, mark) = self;
+        Entry { key, text, bits, size, kind, mark }
+    }
+}
+
 impl<'a> Entry<'a> {
     #[inline(always)]
     fn new(key: &'a str, kind: Kind, text: &'a str, bits: u64) -> Self {
@@ -108,6 +120,11 @@ impl<'a> Entry<'a> {
     /// An array or object without its contents, for what looks only at their number.
     pub fn hollow(kind: Kind, children: usize) -> Self {
         Self::new("", kind, "", children as u64)
+    }
+
+    #[inline(always)]
+    pub(super) fn bare(&self) -> Bare {
+        Bare(self.bits, self.size, self.kind, self.mark)
     }
 
     pub fn marked(self, mark: Mark) -> Self {

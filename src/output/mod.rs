@@ -16,4 +16,4 @@ pub use part::Part;
 pub use parts::PartWriter;
 pub use quarantine::{Quarantine, Split, Staged};
 pub use sink::{Gathered, Merge, Sink};
-pub use table::{Batch, Rename, Rows, Table};
+pub use table::{Batch, Rename, Rows, Table, bytes_in_memory};

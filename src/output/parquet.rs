@@ -8,7 +8,7 @@ use parquet::arrow::add_encoded_arrow_schema_to_metadata;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, compute_leaves,
 };
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
@@ -17,6 +17,7 @@ use super::dictionary::mark_distinct;
 use super::table::Table;
 use crate::columns::field_for;
 use crate::error::{Error, Result};
+use crate::reject::SIDE_TABLES;
 
 pub const MAGIC: &[u8] = b"PAR1";
 
@@ -58,6 +59,7 @@ impl RowGroup {
     /// Chooses each column's encoding from `first`, the first batch.
     pub fn new(table: &Table, codec: Codec, first: &[ArrayRef]) -> Result<Self> {
         let columns = table.parquet_schema()?;
+        let is_side_table = SIDE_TABLES.contains(&table.name.as_str());
         let mut distinct = Vec::new();
         first.iter().for_each(|column| mark_distinct(column, &mut distinct));
         let mut properties = properties().set_compression(codec.0);
@@ -65,8 +67,8 @@ impl RowGroup {
             if is_distinct {
                 properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
             }
-            // Readers do not skip row groups by the values inside lists.
-            if column.max_rep_level() > 0 {
+            // Readers do not skip row groups by the values inside lists, or by the text of errors.
+            if column.max_rep_level() > 0 || (is_side_table && column.physical_type() == Type::BYTE_ARRAY) {
                 properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
             }
         }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use parquet::file::metadata::RowGroupMetaData;
 
@@ -11,6 +11,9 @@ use super::encoded::Encoded;
 use super::parquet::{MAGIC, write_footer};
 use super::table::Table;
 use crate::error::Result;
+
+/// A write of this size also syncs the file, unless another is doing so.
+const SYNC_BYTES: u64 = 1 << 20;
 
 /// How far a part has got.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -27,6 +30,8 @@ pub struct Part {
     /// For the footer: those that have been written, in order.
     pub(super) row_groups: Vec<RowGroupMetaData>,
     pub(super) is_finished: bool,
+    /// Held by the write that is syncing the file.
+    syncing: Arc<Mutex<()>>,
 }
 
 impl Part {
@@ -38,7 +43,7 @@ impl Part {
         let start = if table.is_lines() { &[] } else { MAGIC };
         File::create_new(&path)?.write_all(start)?;
         let progress = Progress { bytes: start.len() as u64, ..Progress::default() };
-        Ok(Self { table, path, progress, row_groups: Vec::new(), is_finished: false })
+        Ok(Self { table, path, progress, row_groups: Vec::new(), is_finished: false, syncing: Arc::default() })
     }
 
     /// Sets room aside at the end, and returns the write that fills it. That may run on any thread.
@@ -49,10 +54,15 @@ impl Part {
     ) -> impl FnOnce() -> Result<Option<RowGroupMetaData>> + use<> {
         let (table, path, Progress { stretches, bytes, .. }) = (self.table.clone(), self.path.clone(), self.progress);
         self.progress = Progress { stretches: stretches + 1, rows: self.rows() + rows, bytes: bytes + encoded.size() };
+        let syncing = (encoded.size() >= SYNC_BYTES).then(|| self.syncing.clone());
         move || {
             let mut file = open_at(&path, bytes)?;
             let metadata = encoded.write(&table, &mut file)?;
             start_writeback(&file);
+            // A disk with a cache of its own would otherwise do all its work at the final sync.
+            if let Some(Ok(_syncing)) = syncing.as_ref().map(|syncing| syncing.try_lock()) {
+                file.sync_data()?;
+            }
             Ok(metadata)
         }
     }

@@ -120,7 +120,7 @@ impl PartWriter {
         if is_own_thread {
             let thread = std::thread::Builder::new().name("cdm-jsonl-write".into()).spawn(write)?;
             self.writes.0.push_back((index, thread));
-            self.wait_for_writes(self.threads)?;
+            self.wait_for_writes(self.threads + 2)?;
         } else {
             part.row_groups.extend(write()?);
         }

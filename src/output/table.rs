@@ -101,7 +101,7 @@ impl Batch {
     }
 }
 
-pub(super) fn bytes_in_memory(columns: &[ArrayRef]) -> usize {
+pub fn bytes_in_memory(columns: &[ArrayRef]) -> usize {
     columns.iter().map(|column| column.get_array_memory_size()).sum()
 }
 

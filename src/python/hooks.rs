@@ -76,7 +76,7 @@ impl PythonHook {
         Python::attach(|py| {
             let outcome = self.with_scratch(|keys, arena| {
                 let returned = self.function.bind(py).call1((argument(py, keys)?,))?;
-                route(&returned, &mut TapeWriter::new(arena), output)
+                route(&returned, &mut TapeWriter::new(arena, keys), output)
             });
             Ok(match outcome {
                 Ok(()) => Ok(()),
@@ -158,7 +158,7 @@ impl RecordTransform for PythonHook {
     }
 
     fn apply(&self, record: Node, output: &mut TransformOutput) -> Applied {
-        self.transform(output, |py, keys| keys.convert(py, record))
+        self.transform(output, |py, keys| keys.convert_record(py, record))
     }
 }
 

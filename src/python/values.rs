@@ -5,18 +5,51 @@ use bumpalo::Bump;
 use foldhash::HashMap;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{
+    IntoPyDict, PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple,
+};
 
-use crate::json::{Entry, Kind, MAX_DEPTH, Mark, Node, repr};
+use crate::json::{Entry, Kind, MAX_DEPTH, Mark, Node, repr, same_key};
 
 /// Keys made of data could be endless.
 const MAX_CACHED_KEYS: usize = 10_000;
+const MAX_SEARCHED_KEYS: usize = 24;
 
 /// Python strings for the keys seen so far: made and hashed once, not for every record.
 #[derive(Default)]
-pub struct Keys(HashMap<Box<str>, Py<PyString>>);
+pub struct Keys {
+    strings: HashMap<Box<str>, Py<PyString>>,
+    /// The keys of an earlier record, and a dict of them. A copy of that never has to grow.
+    usual: Option<(Vec<UsualKey>, Py<PyDict>)>,
+}
+
+type UsualKey = (Box<str>, Py<PyString>);
 
 impl Keys {
+    /// As `convert`, and quicker if records have the same keys.
+    pub fn convert_record<'py>(&mut self, py: Python<'py>, record: Node) -> PyResult<Bound<'py, PyAny>> {
+        let has_keys = |keys: &[UsualKey]| {
+            keys.len() == record.count()
+                && record.children().zip(keys).all(|(member, key)| same_key(member.key(), &key.0))
+        };
+        if self.usual.is_none() {
+            let keys =
+                record.children().map(|member| (member.key().into(), PyString::intern(py, member.key()).unbind()));
+            let keys: Vec<UsualKey> = keys.collect();
+            let empty = keys.iter().map(|(_, key)| (key, py.None())).into_py_dict(py)?;
+            self.usual = Some((keys, empty.unbind()));
+        }
+        let Some((keys, empty)) = self.usual.take_if(|(keys, _)| has_keys(keys)) else {
+            return self.convert(py, record);
+        };
+        let dict = empty.bind(py).copy()?;
+        for (member, (_, key)) in record.children().zip(&keys) {
+            dict.set_item(key, self.convert(py, member)?)?;
+        }
+        self.usual = Some((keys, empty));
+        Ok(dict.into_any())
+    }
+
     /// The value as `json.loads` would give it.
     pub fn convert<'py>(&mut self, py: Python<'py>, node: Node) -> PyResult<Bound<'py, PyAny>> {
         Ok(match node.kind() {
@@ -35,12 +68,12 @@ impl Keys {
                 let dict = PyDict::new(py);
                 for member in node.children() {
                     let value = self.convert(py, member)?;
-                    if let Some(key) = self.0.get(member.key()) {
+                    if let Some(key) = self.strings.get(member.key()) {
                         dict.set_item(key, value)?;
-                    } else if self.0.len() < MAX_CACHED_KEYS {
+                    } else if self.strings.len() < MAX_CACHED_KEYS {
                         let key = PyString::intern(py, member.key());
                         dict.set_item(&key, value)?;
-                        self.0.insert(member.key().into(), key.unbind());
+                        self.strings.insert(member.key().into(), key.unbind());
                     } else {
                         dict.set_item(member.key(), value)?;
                     }
@@ -55,11 +88,14 @@ impl Keys {
 pub struct TapeWriter<'a> {
     pub tape: Vec<Entry<'a>>,
     arena: &'a Bump,
+    /// A transform mostly returns the key objects that it was given, whose text is known.
+    usual_keys: &'a [UsualKey],
 }
 
 impl<'a> TapeWriter<'a> {
-    pub fn new(arena: &'a Bump) -> Self {
-        Self { tape: Vec::with_capacity(20), arena }
+    pub fn new(arena: &'a Bump, keys: &'a Keys) -> Self {
+        let usual_keys = keys.usual.as_ref().map_or(&[][..], |(keys, _)| &keys[..keys.len().min(MAX_SEARCHED_KEYS)]);
+        Self { tape: Vec::with_capacity(20), arena, usual_keys }
     }
 
     pub fn read(&mut self, value: &Bound<PyAny>) -> PyResult<Node<'_>> {
@@ -110,15 +146,15 @@ impl<'a> TapeWriter<'a> {
     ) -> PyResult<()> {
         let (at, mut count, mut has_numbers) = (Entry::open(&mut self.tape, key, Kind::Object), 0, false);
         for (name, value) in members {
-            let name = match name.cast::<PyString>() {
-                Ok(name) => self.text(name)?,
-                Err(_) if name.is_exact_instance_of::<PyInt>() => {
-                    has_numbers = true;
-                    self.text(&name.str()?)?
-                }
-                Err(_) => {
-                    return Err(PyTypeError::new_err(format!("a row has the key {name:?}, which is not a string")));
-                }
+            let name = if let Some((text, _)) = self.usual_keys.iter().find(|(_, usual)| usual.is(&name)) {
+                text
+            } else if let Ok(name) = name.cast::<PyString>() {
+                self.text(name)?
+            } else if name.is_exact_instance_of::<PyInt>() {
+                has_numbers = true;
+                self.text(&name.str()?)?
+            } else {
+                return Err(PyTypeError::new_err(format!("a row has the key {name:?}, which is not a string")));
             };
             self.push(name, &value, depth + 1)?;
             count += 1;

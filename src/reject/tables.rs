@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow_array::builder::{ArrayBuilder, BinaryBuilder, Int64Builder, StringBuilder};
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, DictionaryArray, Int32Array, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use super::reason::{Code, Reason};
@@ -50,10 +50,34 @@ pub struct RejectedRow<'a> {
     pub raw: Option<&'a [u8]>,
 }
 
+/// A string column whose value seldom changes from one row to the next.
+#[derive(Default)]
+struct Runs {
+    values: Vec<String>,
+    keys: Vec<i32>,
+}
+
+impl Runs {
+    fn append_value(&mut self, value: &str) {
+        if self.values.last().is_none_or(|last| last != value) {
+            self.values.push(value.to_owned());
+        }
+        self.keys.push(self.values.len() as i32 - 1);
+    }
+
+    fn finish(self, as_dictionary: bool) -> Result<ArrayRef> {
+        let (keys, values) = (Int32Array::from(self.keys), StringArray::from(self.values));
+        Ok(match as_dictionary {
+            true => Arc::new(DictionaryArray::try_new(keys, Arc::new(values))?),
+            false => arrow_select::take::take(&values, &keys, None)?,
+        })
+    }
+}
+
 #[derive(Default)]
 struct OriginColumns {
-    table_name: StringBuilder,
-    source_file: StringBuilder,
+    table_name: Runs,
+    source_file: Runs,
     line_no: Int64Builder,
 }
 
@@ -64,14 +88,14 @@ impl OriginColumns {
         self.line_no.append_option(row.line_no.map(|line| line as i64));
     }
 
-    fn finish_with(&mut self, schema: SchemaRef, rest: &mut [&mut dyn ArrayBuilder]) -> Result<RecordBatch> {
-        let mut columns: Vec<ArrayRef> = vec![
-            Arc::new(self.table_name.finish()),
-            Arc::new(self.source_file.finish()),
+    fn finish_with(mut self, is_for_parquet: bool, rest: &mut [&mut dyn ArrayBuilder]) -> Result<Vec<ArrayRef>> {
+        let mut columns = vec![
+            self.table_name.finish(is_for_parquet)?,
+            self.source_file.finish(is_for_parquet)?,
             Arc::new(self.line_no.finish()),
         ];
         columns.extend(rest.iter_mut().map(|builder| builder.finish()));
-        Ok(RecordBatch::try_new(schema, columns)?)
+        Ok(columns)
     }
 }
 
@@ -128,12 +152,12 @@ impl RejectedTables {
         self.raw_record.values_slice().len() + self.error_detail.values_slice().len()
     }
 
-    /// The `_rejected` and `_errors` rows so far.
-    pub fn finish(&mut self) -> Result<[RecordBatch; 2]> {
+    /// The columns of `_rejected` and of `_errors`. The Parquet writer is quicker with dictionaries.
+    pub fn finish(mut self, is_for_parquet: bool) -> Result<[Vec<ArrayRef>; 2]> {
         Ok([
-            self.rejected.finish_with(rejected_schema(), &mut [&mut self.raw_record, &mut self.error_detail])?,
+            self.rejected.finish_with(is_for_parquet, &mut [&mut self.raw_record, &mut self.error_detail])?,
             self.errors.finish_with(
-                errors_schema(),
+                is_for_parquet,
                 &mut [&mut self.code, &mut self.pointer, &mut self.keyword, &mut self.message, &mut self.raw],
             )?,
         ])

@@ -82,7 +82,9 @@ def test_sparse_rows(folder, shape, expression):
 @pytest.mark.parametrize("hooks", [None, "../hooks.py"])
 def test_lines_that_miss_a_vast_enum(folder, hooks):
     values = [f"value-{number:020}" for number in range(10_000)]
-    put(folder, record(kind={"enum": values}), [{"kind": values[0] if line % 9 == 0 else "x"} for line in range(90_000)])
+    put(
+        folder, record(kind={"enum": values}), [{"kind": values[0] if line % 9 == 0 else "x"} for line in range(90_000)]
+    )
     (folder.parent / "hooks.py").write_text('TABLE_TRANSFORMS = {"t": lambda record: {"t": [record]}}')
 
     counts, _ = run(folder, f'pipeline(entity_schemas="schemas", transforms_module={hooks!r}).counts')

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use bumpalo::Bump;
 use cdm_jsonl::columns::{Extras, Provenance, Purpose, UndeclaredFields};
 use cdm_jsonl::direct::{DirectReader, Line};
-use cdm_jsonl::input::Span;
+use cdm_jsonl::input::{PADDING_BYTES, Span};
 use cdm_jsonl::json::{FaultKind, Parser, text};
 use cdm_jsonl::output::{Batch, Rows, Table};
 use cdm_jsonl::record::{Checker, Rules, Verdict, Workspace};
@@ -85,7 +85,12 @@ static SETUPS: LazyLock<[(Rules, Arc<Table>); 4]> = LazyLock::new(|| {
         Field::new_large_list("parts", Field::new("item", DataType::LargeUtf8, true), true),
     ]);
     let open = schema(&json!({"properties": {"id": {}}}));
-    let setups = [(plain.clone(), None, STRICT), (plain, None, LENIENT), (conditional, None, STRICT), (open, Some(narrow), STRICT)];
+    let setups = [
+        (plain.clone(), None, STRICT),
+        (plain, None, LENIENT),
+        (conditional, None, STRICT),
+        (open, Some(narrow), STRICT),
+    ];
     setups.map(|(schema, columns, leniency)| setup(schema, columns, leniency).unwrap())
 });
 
@@ -119,15 +124,21 @@ pub fn load_both_ways<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]])
 
 fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]], is_direct: bool) -> (Loaded<'b>, usize) {
     // As in a chunk, the reader can see past the end of a line.
-    let followed: Vec<_> = (0..lines.len()).map(|at| lines[at..lines.len().min(at + 2)].concat()).collect();
+    let padded = |at: usize| {
+        let mut bytes = lines[at..lines.len().min(at + 2)].concat();
+        bytes.resize(lines[at].len() + PADDING_BYTES, 0xff);
+        bytes
+    };
+    let followed: Vec<_> = (0..lines.len()).map(padded).collect();
     let arena = Bump::new();
     let (mut checker, mut space) = (Checker::new(rules, None), Workspace::new(&arena, false));
     let (mut rows, mut good) = (Rows::new(table.clone(), Purpose::Arrow), Vec::new());
     let mut direct = DirectReader::new(rules, rows.builder().unwrap(), table.extras.undeclared).filter(|_| is_direct);
     let (mut direct_line, mut taken) = (Line::new(&arena), 0);
     for (line, followed) in lines.iter().zip(&followed) {
-        if let (Some(direct), Ok(text)) = (&mut direct, str::from_utf8(followed).or(str::from_utf8(line)))
-            && direct.read(&mut direct_line, (text, line.len()), rows.builder().unwrap(), Provenance::default())
+        let text = followed.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        if let Some(direct) = direct.as_mut().filter(|_| str::from_utf8(line).is_ok())
+            && direct.read(&mut direct_line, (followed, text), rows.builder().unwrap(), Provenance::default())
         {
             good.push(*line);
             taken += 1;

@@ -30,7 +30,8 @@ impl Counter {
     }
 
     fn wait_for(&self, wanted: usize) -> io::Result<()> {
-        let waited = self.1.wait_timeout_while(self.0.lock().unwrap(), Duration::from_secs(120), |count| *count < wanted);
+        let waited =
+            self.1.wait_timeout_while(self.0.lock().unwrap(), Duration::from_secs(120), |count| *count < wanted);
         if waited.unwrap().1.timed_out() { Err(io::Error::other("the others were held up")) } else { Ok(()) }
     }
 }
@@ -54,7 +55,10 @@ impl<F: FnMut(usize) -> io::Result<()>> Read for Lines<F> {
     }
 }
 
-fn lines(ids: std::ops::Range<usize>, before_line: impl Fn(usize) -> io::Result<()> + Clone + Send + Sync + 'static) -> Source {
+fn lines(
+    ids: std::ops::Range<usize>,
+    before_line: impl Fn(usize) -> io::Result<()> + Clone + Send + Sync + 'static,
+) -> Source {
     let name = format!("{ids:?}");
     let open = move || -> io::Result<Box<dyn Read + Send>> {
         Ok(Box::new(Lines { ids: ids.clone(), current: Cursor::default(), before_line: before_line.clone() }))
@@ -92,7 +96,12 @@ fn a_later_file_is_written_to_its_end_while_the_first_stalls() {
     let ended = Arc::new(Counter::default());
     let waiting = ended.clone();
     let first = lines(0..10, move |_| waiting.wait_for(1));
-    let second = lines(10..1100, move |id| Ok(if id == 1099 { ended.add() }));
+    let second = lines(10..1100, move |id| {
+        if id == 1099 {
+            ended.add();
+        }
+        Ok(())
+    });
     let folder = tempfile::tempdir().unwrap();
     let (directory, codec) = (folder.path(), "none".parse().unwrap());
     let options =
@@ -133,7 +142,10 @@ fn workers_run_a_bounded_distance_ahead_of_a_slow_sink() {
     let read = Arc::new(AtomicUsize::new(0));
     let source = |file: usize| {
         let read = read.clone();
-        lines(file * 1000..(file + 1) * 1000, move |_| Ok(drop(read.fetch_add(1, Ordering::Relaxed))))
+        lines(file * 1000..(file + 1) * 1000, move |_| {
+            read.fetch_add(1, Ordering::Relaxed);
+            Ok(())
+        })
     };
     let (mut next, mut furthest) = (0, 0);
     let mut sink = EachId(|id| {

@@ -46,14 +46,16 @@ impl Read for Trickle {
 
 fn stream(bytes: &[u8], most: usize) -> Source {
     let bytes = bytes.to_vec();
-    let open = move || -> std::io::Result<Box<dyn Read + Send>> { Ok(Box::new(Trickle(Cursor::new(bytes.clone()), most))) };
+    let open =
+        move || -> std::io::Result<Box<dyn Read + Send>> { Ok(Box::new(Trickle(Cursor::new(bytes.clone()), most))) };
     Source::new("a".into(), 0, Content::Stream(Arc::new(open), None))
 }
 
 /// A file that can only be read in ranges, and that claims to have `size` bytes.
 fn in_store(bytes: &[u8], size: usize) -> Source {
     let bytes = bytes.to_vec();
-    let fetch: Fetch = Arc::new(move |start, length| Ok(bytes.iter().skip(start as usize).take(length).copied().collect()));
+    let fetch: Fetch =
+        Arc::new(move |start, length| Ok(bytes.iter().skip(start as usize).take(length).copied().collect()));
     let ranges = Arc::new(move || Ok(Some((fetch.clone(), size as u64))));
     let content = Content::Stream(Arc::new(|| Err(std::io::Error::other("read as a stream"))), Some(ranges));
     Source { size: Some(size as u64), ..Source::new("a".into(), 0, content) }
@@ -109,7 +111,8 @@ fn a_file_that_has_shrunk_fails_whole() {
 /// A byte at a time, the splitter has no block to skip through.
 #[test]
 fn values_are_found_alike_in_blocks_and_byte_by_byte() {
-    let pieces = ["{", "}", "[", "]", "\"", "\\", "\\\"", ",", ":", "\n", "\r\n", " ", "1", "\"key\":", "\"a}[b\"", "\n{"];
+    let pieces =
+        ["{", "}", "[", "]", "\"", "\\", "\\\"", ",", ":", "\n", "\r\n", " ", "1", "\"key\":", "\"a}[b\"", "\n{"];
     for seed in 0..200 {
         let random = &mut Rng::with_seed(seed);
         let mut text = String::new();

@@ -163,7 +163,9 @@ class _Tasks:
             failed = dict(map(pickle.loads, keys[_FAILED_FILE]))
             files = [file._replace(error=failed.get(file, file.error)) for file in self.shares[share]]
             duplicates = [b"".join(keys[entity]) for entity in range(len(self.plan.entities))]
-            done = [(sliced and sliced._replace(error=None), self.process(run, duplicates)) for sliced, run in runs(files)]
+            done = [
+                (sliced and sliced._replace(error=None), self.process(run, duplicates)) for sliced, run in runs(files)
+            ]
             yield pa.record_batch({"share": pa.array([share], pa.int32()), "work": [pickle.dumps(done)]})
 
     def process(self, files: Sequence[InputFile], duplicates: Sequence[bytes] | None) -> Work:
