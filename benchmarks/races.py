@@ -9,7 +9,7 @@ from benchmarks.inputs import Input
 
 # For time, the ratio is the rival's over ours and a target is a floor. For the others it is ours over the rival's
 # and a target is a ceiling.
-Metric = Literal["seconds", "scan_seconds", "peak_bytes", "output_bytes"]
+Metric = Literal["seconds", "scan_seconds", "peak_bytes", "output_bytes", "serial_percent"]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Run:
 class Race:
     name: str
     ours: Run
-    rivals: tuple[Run, ...]  # the best of them counts; with none, the target is in MB
+    rivals: tuple[Run, ...]  # the best of them counts; with none, the target is in MB or percent
     target: float | None = None
     metric: Metric = "seconds"
 
@@ -162,6 +162,7 @@ def _features() -> Iterator[Race]:
     for source in (flat, nested):
         two, one = _ours("convert", source, "2 threads", threads=2), _ours("convert", source, "1 thread", threads=1)
         yield Race(f"threads/{source.shape}", two, (one,))
+        yield Race(f"serial/{source.shape}", two, (), 2, "serial_percent")
         tenfold = _ours("pipeline", replace(source, storage="tenfold"), threads=2)
         yield Race(f"memory/{source.shape}-tenfold", tenfold, (), 300, "peak_bytes")
 

@@ -39,7 +39,7 @@ class Score:
     def met(self) -> bool | None:
         race, value = self.race, self.ratio
         if not race.rivals and not race.is_timed and (ours := self.figure(race.ours)):
-            value = ours / 1e6
+            value = ours if race.metric == "serial_percent" else ours / 1e6
         if race.target is None or value is None:
             return None
         return value >= race.target if race.is_timed else value <= race.target
@@ -48,6 +48,8 @@ class Score:
         measurement, figure = self.measurements[run], self.figure(run)
         if figure is None:
             return "failed" if measurement.failure else f"over {measurement.stopped_after:.1f} s"
+        if self.race.metric == "serial_percent":
+            return f"{figure:.1f}%"
         return f"{figure:.3f} s" if self.race.is_timed else _megabytes(figure)
 
 
@@ -64,6 +66,8 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 def _target(race: Race) -> str:
     if race.target is None:
         return ""
+    if race.metric == "serial_percent":
+        return f"≤ {race.target:g}%"
     return f"≥ {race.target:g}" if race.is_timed else f"≤ {race.target:g}{'' if race.rivals else ' MB'}"
 
 

@@ -31,6 +31,7 @@ class Measurement:
     peak_bytes: int | None = None
     output_bytes: int | None = None
     scan_seconds: float | None = None
+    serial_percent: float | None = None  # the calling thread's share of the CPU time
     stopped_after: float | None = None  # seconds
     failure: str | None = None
 

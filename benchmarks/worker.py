@@ -62,9 +62,10 @@ def measure(order: dict[str, Any]) -> dict[str, Any]:
     job(Stored(Path(order["warm_up"])), warm_up_out, **order["options"])
     # The signal's default action ends the process, even deep inside native code.
     signal.setitimer(signal.ITIMER_REAL, order["time_limit"])
-    start = time.perf_counter()
+    start, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), time.process_time()
     result = job(data, out, **order["options"])
     figures = {"seconds": time.perf_counter() - start}
+    figures["serial_percent"] = 100 * (time.thread_time() - own_cpu) / (time.process_time() - all_cpu)
     signal.setitimer(signal.ITIMER_REAL, 0)
     if module != "commands":
         figures["peak_bytes"] = _peak_bytes()

@@ -25,6 +25,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 
 /// How many batches a column that proved too varied waits before it interns again.
 const PLAIN_BATCHES: u8 = 32;
+/// A batch with more holds a long line, and says nothing about the next.
+const MAX_LIKELY_BYTES: usize = 8 << 20;
 
 /// Where each value's bytes or items end.
 pub struct Offsets(Vec<i32>);
@@ -248,7 +250,14 @@ impl Bytes {
         }
         self.plain_batches = self.plain_batches.saturating_sub(1);
         self.is_interning = self.dictionary.is_some() && self.plain_batches == 0;
-        array(self.offsets.finish(presence, rows), take_batch(&mut self.data), data_type, nulls)
+        let data = match self.data.len() {
+            // The writer lets go of it at once, so spare room costs nothing, and a copy is saved.
+            length @ ..MAX_LIKELY_BYTES if self.is_for_parquet => {
+                std::mem::replace(&mut self.data, Vec::with_capacity(length + length / 8))
+            }
+            _ => take_batch(&mut self.data),
+        };
+        array(self.offsets.finish(presence, rows), data, data_type, nulls)
     }
 }
 

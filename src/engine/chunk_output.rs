@@ -122,7 +122,7 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
             Some(rows) => self.write_rows(rows, &lines)?,
             None if self.is_transformed && !lines.is_empty() => {
                 self.pending_bytes += self.records.bytes_in_memory();
-                self.pending.push(PendingBatch { input: Input::Records(std::mem::take(&mut self.records)), lines });
+                self.pending.push(PendingBatch { input: Input::Records(self.records.take()), lines });
             }
             None => {}
         }

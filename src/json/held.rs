@@ -19,8 +19,16 @@ impl HeldRecords {
         }
     }
 
+    /// The records so far, with no spare room.
+    pub fn take(&mut self) -> Self {
+        let taken = Self { strings: self.strings.clone(), entries: self.entries.clone() };
+        self.strings.clear();
+        self.entries.clear();
+        taken
+    }
+
     pub fn bytes_in_memory(&self) -> usize {
-        self.strings.capacity() + size_of_val(self.entries.as_slice())
+        self.strings.len() + size_of_val(self.entries.as_slice())
     }
 
     /// Calls `visit` with each record in turn, until it fails.

@@ -23,8 +23,8 @@ import pyarrow as pa
 import cdm_jsonl as cj
 
 def pipeline(**options):
-    settings = cj.JsonlJsonschemaIngestSettings(input_dir=".", output_dir="../out", dataset_name="d", threads=2, **options)
-    return cj.run_jsonlines_pipeline(settings)
+    options |= {"input_dir": ".", "output_dir": "../out", "dataset_name": "d", "threads": 2}
+    return cj.run_jsonlines_pipeline(cj.JsonlJsonschemaIngestSettings(**options))
 
 def figure(name, file):
     return int(re.search(name + r":\\s*(\\d+)", open("/proc/self/" + file).read())[1])

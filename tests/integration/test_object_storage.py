@@ -70,7 +70,7 @@ def test_an_object_that_is_replaced_between_its_ranges_fails(bucket):
     next(batches)
     bucket.fs.pipe_file(path, noise(100_000)[::-1])
 
-    with pytest.raises(OSError, match=r"a\.jsonl"):
+    with pytest.raises(cj.RejectedError, match=r"Cannot read .*a\.jsonl"):
         list(batches)
 
 
@@ -197,7 +197,8 @@ def test_rows_arrive_before_the_end_of_the_object_is_fetched(project, bucket, pr
     rows = reader.read_next_batch().num_rows
     assert 0 < bytes_asked_for() < 75_000_000
     assert rows + sum(batch.num_rows for batch in reader) == 150_000
-    assert bytes_asked_for() == bucket.fs.size(f"{bucket.name}/big.jsonl")
+    # Each range is read a little past its end, to finish its last line.
+    assert 1 <= bytes_asked_for() / bucket.fs.size(f"{bucket.name}/big.jsonl") < 1.002
 
 
 def test_a_web_server_need_not_send_ranges_but_must_send_everything(project, tmp_path):

@@ -138,6 +138,12 @@ class JsonlJsonschemaIngestSettings(_Fields):
 
     _check_dataset_name = field_validator("dataset_name", check_fields=False)(_dataset_name)  # a subclass's too
 
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """Looking through a .env file takes milliseconds even when none is named."""
+        dotenv = [sources["dotenv_settings"]] if sources["dotenv_settings"].env_file else []
+        return sources["init_settings"], sources["env_settings"], *dotenv, sources["file_secret_settings"]
+
     @model_validator(mode="before")
     @classmethod
     def _append_to_destinations(cls, values: dict[str, Any]) -> dict[str, Any]:

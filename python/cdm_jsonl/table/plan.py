@@ -71,7 +71,7 @@ class TablePlan:
         return self._job
 
     def run(self, work: Callable[[Job], T]) -> T:
-        """The same as `work(self.job)`. Without a schema, it first tries that of the first lines, which saves a pass."""
+        """The same as `work(self.job)`. Without a schema, it tries that of the first lines, to save a pass."""
         if self._job is None and (guessed := self._guess()):
             with suppress(WrongGuessError):
                 outcome = work(guessed)
