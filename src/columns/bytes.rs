@@ -13,7 +13,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::dictionary::Dictionary;
-use super::presence::{Presence, take_batch};
+use super::presence::{Presence, SWOLLEN_BYTES, take_batch};
 use super::{JSON_LABEL, label};
 use crate::json::text::{self, Style};
 use crate::json::{Kind, Mark, Node, Padded, repr};
@@ -25,8 +25,6 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 
 /// How many batches a column that proved too varied waits before it interns again.
 const PLAIN_BATCHES: u8 = 32;
-/// A batch with more holds a long line, and says nothing about the next.
-const MAX_LIKELY_BYTES: usize = 8 << 20;
 
 /// Where each value's bytes or items end.
 pub struct Offsets(Vec<i32>);
@@ -252,7 +250,7 @@ impl Bytes {
         self.is_interning = self.dictionary.is_some() && self.plain_batches == 0;
         let data = match self.data.len() {
             // The writer lets go of it at once, so spare room costs nothing, and a copy is saved.
-            length @ ..MAX_LIKELY_BYTES if self.is_for_parquet => {
+            length @ ..SWOLLEN_BYTES if self.is_for_parquet => {
                 std::mem::replace(&mut self.data, Vec::with_capacity(length + length / 8))
             }
             _ => take_batch(&mut self.data),

@@ -20,7 +20,7 @@ pub use column::{Column, Notes, Purpose, Values};
 pub use numbers::{Integer, to_float};
 pub use record::Record;
 pub use storable::{count_leaves, storable};
-pub use table::{Extras, Provenance, TableBuilder, Undeclared, UndeclaredFields, not_a_row};
+pub use table::{Extras, MAX_UNDECLARED_NAMES, Provenance, TableBuilder, Undeclared, UndeclaredFields, not_a_row};
 pub use temporal::{date_of, parse_date};
 
 /// The field metadata that names the JSON Schema type behind a column.

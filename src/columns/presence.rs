@@ -2,6 +2,9 @@
 
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 
+/// A buffer with more holds a long line, and says nothing about the next batch.
+pub const SWOLLEN_BYTES: usize = 8 << 20;
+
 /// Rows are added in order.
 #[derive(Default)]
 pub struct Presence {
@@ -89,7 +92,7 @@ impl Presence {
 /// Takes a buffer's contents. A copy has no spare room to hold on to, and leaves the buffer in cache
 /// for the next batch; one that a long line has swollen is given up instead.
 pub fn take_batch<T: Copy>(values: &mut Vec<T>) -> Vec<T> {
-    if size_of_val(values.as_slice()) > 8 << 20 {
+    if size_of_val(values.as_slice()) > SWOLLEN_BYTES {
         return std::mem::take(values);
     }
     let copy = values.clone();

@@ -18,7 +18,7 @@ use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
 
 const UNDECLARED: &str = "_undeclared";
 /// Keys made of data could be endless. Past this many in one place, they are counted together as `*`.
-const MAX_UNDECLARED_NAMES: usize = 10_000;
+pub const MAX_UNDECLARED_NAMES: usize = 10_000;
 /// Bounds the nulls that a batch of sparse rows is padded with.
 const MAX_BATCH_CELLS: usize = 2 << 20;
 

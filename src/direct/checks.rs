@@ -10,14 +10,14 @@ use indexmap::IndexSet;
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 
+use crate::columns::MAX_UNDECLARED_NAMES;
 use crate::json::scan::short_number;
 use crate::json::{Entry, Kind, Kinds, Node, TapeJson};
 use crate::record::Rules;
 use crate::schema::{Plain, Subschema};
 
-/// Keys made of data could be endless.
-const MAX_UNDECLARED_NAMES: usize = 10_000;
-const MAX_NAME_BYTES: usize = 1000;
+/// A longer key is not worth remembering.
+pub const MAX_KEY_BYTES: usize = 1000;
 
 /// What the readers of one thread share.
 pub struct Context<'p> {
@@ -38,7 +38,7 @@ impl<'p> Context<'p> {
     pub fn undeclared_name(&self, name: &str) -> Option<usize> {
         let mut names = self.undeclared_names.borrow_mut();
         names.get_index_of(name).or_else(|| {
-            let has_room = names.len() < MAX_UNDECLARED_NAMES && name.len() <= MAX_NAME_BYTES;
+            let has_room = names.len() < MAX_UNDECLARED_NAMES && name.len() <= MAX_KEY_BYTES;
             (self.drops_undeclared && has_room).then(|| names.insert_full(name.into()).0)
         })
     }

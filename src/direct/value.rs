@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::checks::{Checks, Context};
+use super::checks::{Checks, Context, MAX_KEY_BYTES};
 use super::keys::{Guess, scan_key};
 use super::line::{Ahead, Line};
 use super::scalar::{read_date, read_float, read_integer, read_string};
@@ -19,7 +19,6 @@ use crate::schema::{Members, Plain, ShapeTree, Subschema};
 
 /// Keys made of data could be endless.
 const MAX_EXTRA_KEYS: usize = 2000;
-const MAX_KEY_BYTES: usize = 1000;
 
 /// Where a value is.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::input::Span;
 
 /// What is checked as UTF-8 at once, and shares an arena.
-pub const BLOCK_BYTES: usize = 64 << 10;
+pub const TEXT_BLOCK_BYTES: usize = 64 << 10;
 /// Each column has a fixed cost for each batch, so wide tables need larger ones.
 pub const BYTES_PER_COLUMN: usize = 32 << 10;
 pub const MAX_BATCH_BYTES: usize = 4 << 20;

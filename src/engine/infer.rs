@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 
-use super::batches::{BLOCK_BYTES, batches};
+use super::batches::{TEXT_BLOCK_BYTES, batches};
 use super::counts::Counts;
 use super::drive::{OnProgress, WorkerContext, drive};
 use super::job::{InputOptions, MEMORY_CHUNK_BYTES, SMALL_CHUNK_BYTES};
@@ -66,7 +66,7 @@ fn profile(
 ) -> Result<Counts> {
     let worker = |chunk: &Chunk, context: &mut WorkerContext<Profile>| {
         let (mut verdicts, mut profile, mut arena) = (Verdicts::new(chunk), Profile::default(), Bump::new());
-        for block in batches(&chunk.spans, BLOCK_BYTES, false) {
+        for block in batches(&chunk.spans, TEXT_BLOCK_BYTES, false) {
             context.check_cancelled()?;
             arena.reset();
             let mut space = Workspace::new(&arena, false);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bumpalo::Bump;
 
-use super::batches::{BLOCK_BYTES, BYTES_PER_COLUMN, MAX_BATCH_BYTES, batches};
+use super::batches::{BYTES_PER_COLUMN, MAX_BATCH_BYTES, TEXT_BLOCK_BYTES, batches};
 use super::chunk_output::{ChunkOutput, Context, Destination, Load};
 use super::counts::Counts;
 use super::hooks::Hook;
@@ -51,7 +51,7 @@ impl<'e> Loader<'e, '_> {
         let by_file = matches!(load.job.entities[chunk.entity].hook, Some(Hook::Batches(_)));
         let mut out = ChunkOutput::new(load, chunk);
         for batch in batches(&chunk.spans, current.batch_bytes, by_file) {
-            for block in batches(&chunk.spans[batch.clone()], BLOCK_BYTES, false) {
+            for block in batches(&chunk.spans[batch.clone()], TEXT_BLOCK_BYTES, false) {
                 let mut block = batch.start + block.start..batch.start + block.end;
                 while !block.is_empty() {
                     context.check_cancelled()?;

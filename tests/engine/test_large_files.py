@@ -1,5 +1,6 @@
 """What only sets in on larger inputs: ranges, dictionaries of strings, and a schema guessed from a sample."""
 
+import gzip
 import json
 import threading
 from random import Random
@@ -78,6 +79,8 @@ class Store(AbstractFileSystem):
 class StoreFile(AbstractBufferedFile):
     def _fetch_range(self, start, end):
         self.fs.requests.append((start, end, threading.get_ident()))
+        if len(self.fs.requests) == self.fs.details.get("replaced_at_request"):
+            self.fs.details["ETag"] = "new"
         return self.fs.content[start:end]
 
 
@@ -94,6 +97,27 @@ def test_a_store_is_read_in_ranges_unless_it_may_decode_what_it_sends(details):
     assert column(result.table, "id") == list(range(9000))
     assert (len({thread for *_, thread in requests}) > 1) == (not details)
     assert sum(end - start for start, end, _ in requests) < 1.01 * len(content) or details
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_an_object_that_is_replaced_between_its_ranges_fails(threads):
+    content = jsonl({"id": number, "name": "x" * 1000} for number in range(9000))
+    options = {"content": content, "details": {"ETag": "old", "replaced_at_request": 3}, "requests": []}
+
+    result = cj.read("teststore://a.jsonl", SCHEMA, storage_options=options, threads=threads)
+
+    assert result.table.num_rows == 0
+    assert result.files[0]["error"].endswith("it changed while it was being read")
+
+
+def test_a_cache_in_front_of_a_store_is_used(tmp_path):
+    content, requests = jsonl({"id": number, "name": "x" * 1000} for number in range(9000)), []
+    store = {"content": content, "details": {}, "requests": requests}
+    options = {"teststore": store, "blockcache": {"cache_storage": str(tmp_path), "skip_instance_cache": True}}
+    for is_first in (True, False):
+        requests.clear()
+        assert cj.read("blockcache::teststore://a.jsonl", SCHEMA, storage_options=options).table.num_rows == 9000
+        assert bool(requests) == is_first
 
 
 USUAL = {"id": 1, "size": 0.5, "day": "2024-01-01", "tags": [], "inner": {"a": True}, "note": "n" * 200, "gap": None}
@@ -126,6 +150,16 @@ def test_with_no_schema_a_late_line_counts_as_much_as_an_early_one(tmp_path, lat
         assert (result.errors, result.causes, result.files) == (expected.errors, expected.causes, expected.files)
     assert cj.read(path).table.schema.equals(expected.table.schema, check_metadata=True)
     assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("first", [{"mixed": [{"a": 1}, [1]]}, {"_line_no": 1}, {"other": 1}])
+def test_a_sample_from_a_file_that_fails_later_counts_for_nothing(tmp_path, first):
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(jsonl([first | {"note": "n" * 100}] * 40_000))[:-20])
+    (tmp_path / "b.jsonl").write_bytes(jsonl([{"id": 1}] * 250_000))
+
+    result = cj.read(tmp_path, json_fallback=False, provenance=True)
+
+    assert (result.table.column_names, result.table.num_rows) == (["id", "_source_file", "_line_no"], 250_000)
 
 
 def test_a_schema_that_the_rest_bears_out_saves_a_pass():

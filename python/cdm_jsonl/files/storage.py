@@ -79,23 +79,26 @@ class RemoteRanges:
     def __init__(self, storage: Storage, path: str, first: Any) -> None:
         self._storage = storage
         self._path = path
-        self._version = _version(first)
+        self._version = _version(first.details)
         self._idle = [first]
         self.size: int = first.size
 
     @classmethod
     def open(cls, storage: Storage, path: str) -> "RemoteRanges | None":
         """None unless each read of this file is a request of its own, for stored bytes."""
+        from fsspec.implementations.cached import CachingFileSystem
         from fsspec.spec import AbstractBufferedFile
 
-        # Many web servers cannot send a range, and FTP has one connection for all its files.
-        if storage.is_http or "ftp" in storage.fs.protocol:
+        # Many web servers cannot send a range, and a cache must see the reads.
+        if storage.is_http or isinstance(storage.fs, CachingFileSystem):
             return None
         file = storage.open(path)
         with storage.redacted_errors():
-            # A store may decode such an object as it sends it, and then ignores the range.
-            if isinstance(file, AbstractBufferedFile) and not {"ContentEncoding", "contentEncoding"} & set(
-                file.details
+            # FTP has one connection for all its files. A store that decodes an object as it sends it ignores ranges.
+            if (
+                isinstance(file, AbstractBufferedFile)
+                and not {"ftp", "http"} & {*_protocols(file.fs)}
+                and not {"ContentEncoding", "contentEncoding"} & set(file.details)
             ):
                 return cls(storage, path, _without_cache(file))
             file.close()
@@ -108,9 +111,11 @@ class RemoteRanges:
             file = _without_cache(self._storage.open(self._path))
         try:
             with self._storage.redacted_errors():
-                is_same = _version(file) == self._version
                 file.seek(start)
                 block: bytes = file.read(length)
+                # Afresh and afterwards, or the ranges could come from two versions.
+                self._storage.fs.invalidate_cache(self._path)
+                is_same = _version(self._storage.fs.info(self._path)) == self._version
         finally:
             self._idle.append(file)
         if not is_same:
@@ -123,8 +128,12 @@ class RemoteRanges:
                 file.close()
 
 
-def _version(file: Any) -> list[object]:
-    return [file.details.get(key) for key in _VERSION_KEYS]
+def _protocols(fs: Any) -> list[str]:
+    return [fs.protocol] if isinstance(fs.protocol, str) else list(fs.protocol)
+
+
+def _version(details: Mapping[str, Any]) -> list[object]:
+    return [details.get(key) for key in _VERSION_KEYS]
 
 
 def _without_cache(file: Any) -> Any:

@@ -67,7 +67,7 @@ class Plan:
 
     def new_job(self, column_name: ColumnName | None = None) -> Job:
         """A job whose entities are in the order of `entities`."""
-        return build_job(map(self._entity, self.entities), self.tables, self.options, column_name=column_name)
+        return build_job(map(self.entity, self.entities), self.tables, self.options, column_name=column_name)
 
     def _compile(self, documents: Mapping[str, Any], failures: _Failures) -> dict[str, LoadedSchema]:
         entities = {}
@@ -97,7 +97,7 @@ class Plan:
                 failures[name] = error
         return layouts
 
-    def _entity(self, name: str) -> Entity:
+    def entity(self, name: str) -> Entity:
         settings, options, transform = self.settings, self.options, self.transforms.get(name)
         inputs = inputs_of(transform)
         if not settings.use_pyarrow and "records" not in inputs:

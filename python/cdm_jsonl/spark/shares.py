@@ -24,10 +24,16 @@ Done = tuple[InputFile | None, Work]
 
 
 def slice_counts(plan: Plan, files: Sequence[InputFile], tasks: int) -> dict[InputFile, int]:
-    """The files that hold work for several tasks, and for how many. A pre-processor must be given a whole file."""
+    """The files that hold work for several tasks, and for how many."""
     share = max(sum(map(_weight, files)) / tasks, _LEAST_SLICE_BYTES)
-    counts = {file: round((file.size or 0) / share) for file in files if file.table not in plan.preprocessors}
+    counts = {file: round((file.size or 0) / share) for file in files if _may_slice(plan, file.table)}
     return {file: count for file, count in counts.items() if count > 1 and file.error is None}
+
+
+def _may_slice(plan: Plan, table: str) -> bool:
+    """A pre-processor needs a whole file, and a batch transform's columns may come from the first batch of a task."""
+    takes_columns_from_batch = plan.entity(table).by_batch and table not in plan.output_schemas
+    return table not in plan.preprocessors and not takes_columns_from_batch
 
 
 def cut(file: InputFile, count: int, survey: "Survey") -> list[InputFile]:

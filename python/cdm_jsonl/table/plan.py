@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from cdm_jsonl._native import Job, WrongGuessError, guess, infer
-from cdm_jsonl.errors import UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
+from cdm_jsonl.errors import JsonlJsonschemaError, UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
 from cdm_jsonl.files.sources import Inputs, SourceLike
 from cdm_jsonl.job import Entity, build_job
 from cdm_jsonl.options import Options, resolve
@@ -85,11 +85,12 @@ class TablePlan:
         changes_records = options["prune"] or options["prune_invalid"] or options["match_keys"] != "exact"
         if changes_records or options["unique_key"] or (self.inputs.total_bytes or 0) < _LEAST_GUESSED_BYTES:
             return None
-        found = guess(self.inputs.sources, options)
-        if found is None:
-            return None
-        inferred, confirming = map(json.loads, found)
-        return self._build(load_schema(inferred, options["ignore_formats"]), load_schema(confirming, ()))
+        # The sample may come from a file that goes on to fail, so what is wrong with it need not be an error.
+        with suppress(JsonlJsonschemaError, ValueError):
+            if found := guess(self.inputs.sources, options):
+                inferred, confirming = map(json.loads, found)
+                return self._build(load_schema(inferred, options["ignore_formats"]), load_schema(confirming, ()))
+        return None
 
     def _build(self, schema: LoadedSchema, confirming: LoadedSchema | None = None) -> Job:
         tables = {}

@@ -42,9 +42,9 @@ def filter_annotation_report(pages: pa.RecordBatch | dict[str, Any]) -> dict[str
     reports = pages.column("reports")
     # The length of a missing list is null, which a filter drops.
     has_reports = reports.value_lengths().cast(pa.bool_())
-    # Filtering would copy every report. The dropped pages hold none, so only their offsets need to go.
     if has_reports.true_count == len(pages):
         return {ANNOTATION_REPORT_TABLE: pages}
+    # Filtering would copy every report. The dropped pages hold none, so only their offsets need to go.
     offsets = pa.concat_arrays([reports.offsets[:-1].filter(has_reports), reports.offsets[-1:]])
     kept = pa.ListArray.from_arrays(offsets, reports.values, type=reports.type)
     columns = [kept if name == "reports" else pages.column(name).filter(has_reports) for name in pages.column_names]
