@@ -72,6 +72,9 @@ class Store(AbstractFileSystem):
     def info(self, path, **_):
         return {"name": path, "type": "file", "size": len(self.content)} | self.details
 
+    def ls(self, path, **_):
+        return [self.info("a.jsonl")]
+
     def _open(self, path, mode="rb", block_size=None, **_):
         return StoreFile(self, path, mode, block_size or "default")
 
