@@ -21,6 +21,8 @@ use crate::reject::{ERRORS, PRUNED, REJECTED, Reason, RejectedRow, RejectedTable
 
 /// Error text can be far longer than the lines it is about.
 const MAX_WAITING_ERROR_BYTES: usize = 4 << 20;
+/// The messages of a few hundred rejections.
+const CACHED_ERROR_BYTES: usize = 16 << 10;
 /// Sparse rows and errors can make a chunk's output far larger than the chunk. Past this, it is passed on in pieces.
 const MAX_OUTPUT_BYTES: usize = 32 << 20;
 /// While a worker waits with part of its chunk, the calling thread may have nothing to transform.
@@ -104,6 +106,14 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
     #[inline]
     pub fn has_many_errors(&self) -> bool {
         self.verdicts.waiting_bytes > MAX_WAITING_ERROR_BYTES
+    }
+
+    /// Writes rejections while they are still in cache, if there are enough to be worth a batch.
+    pub fn end_block(&mut self, file: u32) -> Result<()> {
+        if !self.is_transformed && self.verdicts.waiting_bytes > CACHED_ERROR_BYTES {
+            self.write_side_tables(file)?;
+        }
+        Ok(())
     }
 
     /// Passes on the rows so far, the last of which came from `file`.

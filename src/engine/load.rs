@@ -59,6 +59,7 @@ impl<'e> Loader<'e, '_> {
                     if current.load_lines(load, chunk, &mut block, &self.arena, &mut out, context)? {
                         out.end_batch(current.rows.as_mut(), chunk.spans[block.start - 1].file, context)?;
                     }
+                    out.end_block(chunk.spans[block.start - 1].file)?;
                 }
             }
             out.end_batch(current.rows.as_mut(), chunk.spans[batch.end - 1].file, context)?;

@@ -1,5 +1,6 @@
 """What only sets in on larger inputs: ranges, dictionaries of strings, and a schema guessed from a sample."""
 
+import gc
 import gzip
 import json
 import threading
@@ -72,7 +73,7 @@ class Store(AbstractFileSystem):
     def info(self, path, **_):
         return {"name": path, "type": "file", "size": len(self.content)} | self.details
 
-    def ls(self, path, **_):
+    def ls(self, path, detail=True, **_):
         return [self.info("a.jsonl")]
 
     def _open(self, path, mode="rb", block_size=None, **_):
@@ -113,6 +114,8 @@ def test_an_object_that_is_replaced_between_its_ranges_fails(threads):
     assert result.files[0]["error"].endswith("it changed while it was being read")
 
 
+# fsspec leaves the file of its block cache for the garbage collector to close.
+@pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning")
 def test_a_cache_in_front_of_a_store_is_used(tmp_path):
     content, requests = jsonl({"id": number, "name": "x" * 1000} for number in range(9000)), []
     store = {"content": content, "details": {}, "requests": requests}
@@ -121,6 +124,7 @@ def test_a_cache_in_front_of_a_store_is_used(tmp_path):
         requests.clear()
         assert cj.read("blockcache::teststore://a.jsonl", SCHEMA, storage_options=options).table.num_rows == 9000
         assert bool(requests) == is_first
+        gc.collect()
 
 
 USUAL = {"id": 1, "size": 0.5, "day": "2024-01-01", "tags": [], "inner": {"a": True}, "note": "n" * 200, "gap": None}
