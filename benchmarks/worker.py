@@ -45,6 +45,15 @@ def _scan_seconds(files: list[Path]) -> float:
     return min(times)
 
 
+def _read_into_cache(files: list[str]) -> None:
+    """Otherwise the first job on an input may wait for the disk, and the rest would not."""
+    buffer = bytearray(2**18)
+    for name in files:
+        with Path(name).open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
 def _expect(what: str, found: int, expected: int) -> None:
     if found != expected:
         raise SystemExit(f"{found:,} {what}, not {expected:,}")
@@ -60,6 +69,7 @@ def measure(order: dict[str, Any]) -> dict[str, Any]:
 
     # A few lines first, so that the imports a tool puts off until its first use are not timed.
     job(Stored(Path(order["warm_up"])), warm_up_out, **order["options"])
+    _read_into_cache(data.files)
     # The signal's default action ends the process, even deep inside native code.
     signal.setitimer(signal.ITIMER_REAL, order["time_limit"])
     start, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), time.process_time()
