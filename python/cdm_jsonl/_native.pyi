@@ -15,7 +15,7 @@ from cdm_jsonl.results.counts import Counts, Part
 from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
-    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "LOAD_INFO", "PRUNED", "REJECTED",
+    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "LOAD_INFO", "PRUNED", "REJECTED",
     "Entity", "Job", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
     "check_table_name", "digest", "fold_key", "guess", "infer", "join_pointer", "merge_counts",
     "side_table_schema", "split_pointer",
@@ -27,6 +27,7 @@ PRUNED: str
 LOAD_INFO: str
 DEFAULT_MAX_LINE_BYTES: int
 COMPRESSION_SUFFIXES: tuple[str, ...]
+FORMATS: tuple[str, ...]
 
 @type_check_only
 class ArrowTable(Protocol):
@@ -101,7 +102,8 @@ class Entity:
         unique_key: Sequence[str] = ...,  # top-level names, or JSON pointers
         transform: Callable[[dict[str, Any]], object] | None = None,
         batch_transform: Callable[[Any], object] | None = None,  # pa.RecordBatch to {table: batch or table}
-        record_check: Callable[[dict[str, Any]], object] | None = None,  # fails by raising, False or a message
+        # Given the JSON text of each valid record, before any transform. It fails by raising, False or a message.
+        record_check: Callable[[str], object] | None = None,
     ) -> Self: ...
 
 @final

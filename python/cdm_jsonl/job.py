@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cdm_jsonl._native import Entity as EngineEntity
 from cdm_jsonl._native import Job, Schema
-from cdm_jsonl.options import Options, RecordCheck
+from cdm_jsonl.options import Options
 from cdm_jsonl.schema.documents import ArrowSchema
 
 ColumnName = Callable[[str], str]
@@ -21,7 +21,8 @@ class Entity(NamedTuple):
     transform: Callable[[Any], object] | None = None
     by_batch: bool = False
     """Whether the transform is given Arrow batches, rather than records."""
-    record_check: RecordCheck | None = None
+    record_check: Callable[[str], object] | None = None
+    """Given the JSON text of each valid record. It rejects one by raising, or by returning False or a message."""
 
 
 def build_job(

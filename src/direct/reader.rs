@@ -33,7 +33,7 @@ impl<'p> DirectReader<'p> {
         }
         let context = Context::new(rules, undeclared == UndeclaredFields::Drop);
         let checks = Checks::new(subschema, Some(&plain), false, &context)?;
-        let place = Place { context, loose: rules.loose_keys.then_some(&rules.tree), depth: 0 };
+        let place = Place { context, loose: rules.respells_keys.then_some(&rules.tree), depth: 0 };
         let root = ObjectReader::new(plain, builder.root(), place.clone())?;
         Some(Self { root, checks, place, failures: 0, skipping: 0 })
     }

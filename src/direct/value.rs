@@ -175,13 +175,8 @@ impl<'p> ValueReader<'p> {
     fn read_through_tape(&mut self, line: &mut Line, at: usize, target: Option<(&mut Column, usize)>) -> Option<usize> {
         let end = line.parser.parse_value(line.text, at, self.place.depth)?;
         let (value, context) = (line.parser.root(), &self.place.context);
-        if value.is_container() {
-            let prune = &context.rules.prune;
-            let may_need_pruning =
-                !prune.0.is_empty() && value.entries().iter().any(|entry| prune.may_concern(entry.key));
-            if may_need_pruning || self.has_loose_keys {
-                return None;
-            }
+        if value.is_container() && (self.has_loose_keys || context.rules.prune.may_apply_in(value)) {
+            return None;
         }
         if !self.checks.pass_whole(value) {
             return None;

@@ -28,8 +28,7 @@ pub trait RecordCheck: Send + Sync {
 }
 
 #[derive(Clone)]
-pub enum Hook {
+pub enum Transform {
     Records(Arc<dyn RecordTransform>),
     Batches(Arc<dyn BatchTransform>),
-    Check(Arc<dyn RecordCheck>),
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_schema::Fields;
 
-use super::hooks::Hook;
+use super::hooks::{RecordCheck, Transform};
 use super::tables::Tables;
 use crate::columns::{Extras, UndeclaredFields};
 use crate::error::{Error, Result};
@@ -83,13 +83,15 @@ pub struct EntitySpec {
     pub name: String,
     pub schema: Arc<Schema>,
     pub unique_key: Vec<String>,
-    pub hook: Option<Hook>,
+    pub transform: Option<Transform>,
+    pub check: Option<Arc<dyn RecordCheck>>,
 }
 
 pub(super) struct Entity {
     pub name: String,
     pub rules: Rules,
-    pub hook: Option<Hook>,
+    pub transform: Option<Transform>,
+    pub check: Option<Arc<dyn RecordCheck>>,
     /// What its valid records are built into: its table, or a batch transform's input.
     pub table: Arc<Table>,
 }
@@ -140,13 +142,13 @@ impl Job {
 
 impl Entity {
     pub fn is_transformed(&self) -> bool {
-        matches!(self.hook, Some(Hook::Records(_) | Hook::Batches(_)))
+        self.transform.is_some()
     }
 
     fn new(spec: EntitySpec, tables: &Tables, options: &Options) -> Result<Self> {
         let prune = PruneNames(options.prune.clone());
         let unique_key = UniqueKey::new(&spec.unique_key);
-        let tree = spec.schema.shape_tree();
+        let tree = spec.schema.shape_tree(options.loose_keys);
         // No record would have a misspelt key, so nothing would ever be found twice.
         for (given, path) in unique_key.iter().flat_map(UniqueKey::paths) {
             let mut along = &tree;
@@ -160,11 +162,11 @@ impl Entity {
                 along = along.child(step.parse().map_or(Step::Key(step), Step::Index));
             }
         }
-        let table = match &spec.hook {
-            Some(Hook::Batches(_)) if options.provenance => {
+        let table = match &spec.transform {
+            Some(Transform::Batches(_)) if options.provenance => {
                 return Err(Error::Usage("provenance cannot follow rows through a batch transform".into()));
             }
-            Some(Hook::Batches(_)) => {
+            Some(Transform::Batches(_)) => {
                 let layout =
                     LayoutOptions { json_fallback: true, prune: prune.clone(), prune_invalid: options.prune_invalid };
                 Table::new(&spec.name, &spec.schema.layout(&layout)?, &Fields::empty(), tables.extras.clone(), None)?
@@ -172,14 +174,14 @@ impl Entity {
             _ => tables.get_or_make(&spec.name, None),
         };
         let rules = Rules {
+            respells_keys: options.loose_keys || spec.schema.has_aliases(),
             schema: spec.schema,
             tree,
-            loose_keys: options.loose_keys,
             prune,
             prune_invalid: options.prune_invalid,
             unique_key,
             max_line_bytes: options.input.max_line_bytes,
         };
-        Ok(Self { name: spec.name, rules, hook: spec.hook, table })
+        Ok(Self { name: spec.name, rules, transform: spec.transform, check: spec.check, table })
     }
 }

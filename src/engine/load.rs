@@ -5,9 +5,10 @@ use std::ops::Range;
 use bumpalo::Bump;
 
 use super::batches::{BYTES_PER_COLUMN, MAX_BATCH_BYTES, TEXT_BLOCK_BYTES, batches};
+use super::check::{FailedChecks, failed_checks};
 use super::chunk_output::{ChunkOutput, Context, Destination, Load};
 use super::counts::Counts;
-use super::hooks::Hook;
+use super::hooks::Transform;
 use super::verdicts::Line;
 use crate::columns::{Provenance, Purpose};
 use crate::direct::{self, DirectReader};
@@ -31,6 +32,8 @@ struct EntityLoader<'j> {
     rows: Option<Rows>,
     direct: Option<DirectReader<'j>>,
     batch_bytes: usize,
+    /// Of the current chunk.
+    failed_checks: FailedChecks,
 }
 
 impl Load<'_> {
@@ -48,7 +51,9 @@ impl<'e> Loader<'e, '_> {
         }
         self.current.take_if(|current| current.entity != chunk.entity);
         let current = self.current.get_or_insert_with(|| EntityLoader::new(load, chunk.entity));
-        let by_file = matches!(load.job.entities[chunk.entity].hook, Some(Hook::Batches(_)));
+        let entity = &load.job.entities[chunk.entity];
+        current.failed_checks = failed_checks(entity, &mut current.checker, chunk, false, context)?;
+        let by_file = matches!(entity.transform, Some(Transform::Batches(_)));
         let mut out = ChunkOutput::new(load, chunk);
         for batch in batches(&chunk.spans, current.batch_bytes, by_file) {
             for block in batches(&chunk.spans[batch.clone()], TEXT_BLOCK_BYTES, false) {
@@ -76,21 +81,22 @@ impl<'j> EntityLoader<'j> {
         let entity = &load.job.entities[index];
         let is_for_files = matches!(load.destination, Destination::Files { .. });
         let purpose = if is_for_files && !entity.is_transformed() { Purpose::Parquet } else { Purpose::Arrow };
-        let mut rows = match entity.hook {
-            Some(Hook::Records(_)) => None,
+        let mut rows = match entity.transform {
+            Some(Transform::Records(_)) => None,
             _ if entity.table.is_lines() && !is_for_files => None,
             _ => Some(Rows::new(entity.table.clone(), purpose)),
         };
         // A key that must be looked up among the duplicates is taken from the tape.
         let duplicates = load.duplicates.get(index).filter(|keys| !keys.is_empty());
-        let builder = rows.as_mut().and_then(Rows::builder).filter(|_| duplicates.is_none());
+        let builder = rows.as_mut().and_then(Rows::builder).filter(|_| duplicates.is_none() && entity.check.is_none());
         let direct =
             builder.and_then(|builder| DirectReader::new(&entity.rules, builder, entity.table.extras.undeclared));
         // A dictionary is made anew for each batch. Without one, the least keeps a text column under 512 KiB,
         // past which the allocator rounds it up to 1 MiB.
         let least = if purpose == Purpose::Parquet { 2 << 20 } else { 384 << 10 };
         let batch_bytes = (entity.table.leaves * BYTES_PER_COLUMN).clamp(least, MAX_BATCH_BYTES);
-        Self { entity: index, checker: Checker::new(&entity.rules, duplicates), rows, direct, batch_bytes }
+        let checker = Checker::new(&entity.rules, duplicates);
+        Self { entity: index, checker, rows, direct, batch_bytes, failed_checks: FailedChecks::default() }
     }
 
     /// Takes lines from the start of `block`, which is not empty. Returns whether it stopped because the batch must end.
@@ -124,7 +130,11 @@ impl<'j> EntityLoader<'j> {
                 }
                 continue;
             }
-            let outcome = match (self.checker.judge(&mut space, chunk.bytes(span), span), self.rows.as_mut()) {
+            let verdict = match self.failed_checks.remove(&index) {
+                Some(reason) => Verdict::Rejected(vec![reason]),
+                None => self.checker.judge(&mut space, chunk.bytes(span), span),
+            };
+            let outcome = match (verdict, self.rows.as_mut()) {
                 (Verdict::Valid(record), Some(rows)) => rows.add(record, provenance).map(|()| out.keep(line)),
                 (Verdict::Valid(record), None) => out.keep_record(line, record),
                 (Verdict::Filtered, _) => {

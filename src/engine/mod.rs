@@ -1,6 +1,7 @@
 //! Runs a job: shares chunks out among workers, and puts their work back in order.
 
 mod batches;
+mod check;
 mod chunk_output;
 mod counts;
 mod drive;
@@ -21,7 +22,7 @@ mod verdicts;
 
 pub use counts::{Counts, FileCounts};
 pub use drive::{OnProgress, POLL_INTERVAL, Progress};
-pub use hooks::{Applied, BatchTransform, Hook, RecordCheck, RecordTransform};
+pub use hooks::{Applied, BatchTransform, RecordCheck, RecordTransform, Transform};
 pub use infer::{infer, infer_from_sample};
 pub use job::{EntitySpec, InputOptions, Job, Options};
 pub use keys::Keys;

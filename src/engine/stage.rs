@@ -4,16 +4,15 @@ use std::path::Path;
 
 use bumpalo::Bump;
 
+use super::check::failed_checks;
 use super::counts::Counts;
 use super::drive::{OnProgress, WorkerContext, drive};
-use super::hooks::Hook;
-use super::job::{Job, MEMORY_CHUNK_BYTES};
+use super::job::{Entity, Job, MEMORY_CHUNK_BYTES};
 use super::verdicts::{Line, Verdicts};
 use crate::error::{Error, Result};
 use crate::input::{Chunk, Content, Framing, ReadOptions, Source, Span};
 use crate::output::{Quarantine, Split, Staged};
 use crate::record::{Checker, Verdict, Workspace, shown_text};
-use crate::reject::{Code, Reason};
 
 impl Job {
     /// `source` is a local file of the first entity.
@@ -34,7 +33,7 @@ impl Job {
         let make_worker = || {
             let mut checker = Checker::new(&entity.rules, duplicates.first());
             move |chunk: &Chunk, context: &mut WorkerContext<Vec<Split>>| {
-                split_lines(&mut checker, entity.hook.as_ref(), chunk, context)
+                split_lines(&mut checker, entity, chunk, context)
             }
         };
         let counts = drive(&sources, reading, on_progress, make_worker, &mut sink)?;
@@ -44,7 +43,7 @@ impl Job {
 
 fn split_lines(
     checker: &mut Checker,
-    hook: Option<&Hook>,
+    entity: &Entity,
     chunk: &Chunk,
     context: &mut WorkerContext<Vec<Split>>,
 ) -> Result<Counts> {
@@ -54,23 +53,12 @@ fn split_lines(
     let mut verdicts = Verdicts::new(chunk);
     let arena = Bump::new();
     let mut space = Workspace::new(&arena, true);
-    let mut valid = Vec::new();
+    let mut failed_checks = failed_checks(entity, checker, chunk, true, context)?;
     for (index, span) in chunk.spans.iter().enumerate() {
-        match checker.judge(&mut space, chunk.bytes(span), span) {
-            Verdict::Rejected(reasons) => verdicts.reject(Line::of(index, span), reasons),
-            _ => valid.push(Line::of(index, span)),
-        }
-    }
-    let mut problems = Vec::new();
-    if let Some(Hook::Check(check)) = hook.cloned() {
-        let text = |line: &Line| String::from_utf8_lossy(chunk.bytes(&chunk.spans[line.span as usize])).into_owned();
-        let records: Vec<_> = valid.iter().map(text).collect();
-        problems = context.on_calling_thread(true, move || check.check(&records))?;
-    }
-    for (line, problem) in valid.into_iter().zip(problems.into_iter().chain(std::iter::repeat(None))) {
-        match problem {
-            Some(message) => verdicts.reject(line, vec![Reason::of_record(Code::RecordCheck, message)]),
-            None => verdicts.file_counts(line.file).loaded += 1,
+        match (checker.judge(&mut space, chunk.bytes(span), span), failed_checks.remove(&index)) {
+            (Verdict::Rejected(reasons), _) => verdicts.reject(Line::of(index, span), reasons),
+            (_, Some(reason)) => verdicts.reject(Line::of(index, span), vec![reason]),
+            _ => verdicts.file_counts(span.file).loaded += 1,
         }
     }
     let accepted = |spans: &[Span]| Split::Accepted { bytes: spans.iter().map(|span| span.length()).sum() };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 
-use super::hooks::{BatchTransform, Hook, RecordTransform};
+use super::hooks::{BatchTransform, RecordTransform, Transform};
 use super::job::Entity;
 use super::transform_output::{CallOutput, TransformError, TransformOutput};
 use super::verdicts::{Line, Rejection, Verdicts};
@@ -38,11 +38,11 @@ impl Transformer<'_, '_> {
     pub fn run(&mut self, pending: Vec<PendingBatch>) -> Result<Vec<(Arc<Table>, Batch)>> {
         let mut batches = Vec::new();
         for PendingBatch { input, lines } in pending {
-            match (&self.entity.hook, input) {
-                (Some(Hook::Records(transform)), Input::Records(records)) => {
+            match (&self.entity.transform, input) {
+                (Some(Transform::Records(transform)), Input::Records(records)) => {
                     transform.enter(&mut || self.apply_to_records(transform.as_ref(), &records, &lines))?;
                 }
-                (Some(Hook::Batches(transform)), Input::Columns(columns)) => {
+                (Some(Transform::Batches(transform)), Input::Columns(columns)) => {
                     let batch = RecordBatch::try_new(self.entity.table.schema.clone(), columns)?;
                     self.apply_to_batch(transform.as_ref(), &batch, &lines, 0..lines.len())?;
                 }
@@ -102,7 +102,7 @@ impl Transformer<'_, '_> {
         counts.loaded += loaded as u64;
         counts.rejected += set_aside as u64;
         counts.filtered += (lines.len() - loaded - set_aside) as u64;
-        let is_line = matches!(self.entity.hook, Some(Hook::Records(_)));
+        let is_line = matches!(self.entity.transform, Some(Transform::Records(_)));
         for (given, reason) in rejected {
             self.verdicts.set_aside(Rejection {
                 line: lines[0],

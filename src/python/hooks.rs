@@ -13,7 +13,7 @@ use pyo3_arrow::{PyRecordBatch, PyTable};
 
 use super::values::{Keys, TapeWriter};
 use crate::engine::{Applied, BatchTransform, RecordCheck, RecordTransform, TransformError, TransformOutput};
-use crate::json::{Kind, Node, Parser, repr};
+use crate::json::{Kind, Node, repr};
 use crate::reject::{Code, Reason};
 use crate::{Error, Result};
 
@@ -171,19 +171,14 @@ impl BatchTransform for PythonHook {
 impl RecordCheck for PythonHook {
     fn check(&self, records: &[String]) -> Result<Vec<Option<String>>> {
         Python::attach(|py| {
-            self.with_scratch(|keys, arena| {
-                let mut parser = Parser::new(arena);
-                let mut problems = Vec::with_capacity(records.len());
-                for text in records {
-                    parser.parse(text).map_err(|_| Error::Internal("a valid record does not parse".into()))?;
-                    let answer = self.function.bind(py).call1((keys.convert(py, parser.root())?,));
-                    problems.push(match answer.and_then(|answer| complaint(&answer)) {
-                        Ok(problem) => problem,
-                        Err(error) => Some(blamed_on_record(py, error)?),
-                    });
+            let problem = |text: &String| {
+                py.check_signals()?;
+                match self.function.bind(py).call1((text,)).and_then(|answer| complaint(&answer)) {
+                    Ok(problem) => Ok(problem),
+                    Err(error) => blamed_on_record(py, error).map(Some),
                 }
-                Ok(problems)
-            })
+            };
+            records.iter().map(problem).collect()
         })
     }
 }

@@ -14,7 +14,7 @@ use super::counts::CountsDict;
 use super::hooks::PythonHook;
 use super::source::{Source, unwrapped};
 use super::stream::Stream;
-use crate::engine::{self, EntitySpec, Hook, WriteOptions};
+use crate::engine::{self, EntitySpec, RecordCheck, Transform, WriteOptions};
 use crate::input;
 use crate::output::{Gathered, Rename, TableChunk};
 use crate::record::KeySet;
@@ -90,14 +90,14 @@ impl Entity {
         batch_transform: Option<Py<PyAny>>,
         record_check: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
-        let hook = match (transform, batch_transform, record_check) {
-            (None, None, None) => None,
-            (Some(function), None, None) => Some(Hook::Records(PythonHook::new(function))),
-            (None, Some(function), None) => Some(Hook::Batches(PythonHook::new(function))),
-            (None, None, Some(function)) => Some(Hook::Check(PythonHook::new(function))),
-            _ => return Err(PyValueError::new_err("give at most one of transform, batch_transform and record_check")),
+        let transform = match (transform, batch_transform) {
+            (None, None) => None,
+            (Some(function), None) => Some(Transform::Records(PythonHook::new(function))),
+            (None, Some(function)) => Some(Transform::Batches(PythonHook::new(function))),
+            _ => return Err(PyValueError::new_err("give at most one of transform and batch_transform")),
         };
-        Ok(Self(EntitySpec { name, schema: schema.0.clone(), unique_key: unique_key.0, hook }))
+        let check = record_check.map(|function| PythonHook::new(function) as Arc<dyn RecordCheck>);
+        Ok(Self(EntitySpec { name, schema: schema.0.clone(), unique_key: unique_key.0, transform, check }))
     }
 }
 

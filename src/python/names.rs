@@ -6,7 +6,7 @@ use pyo3::types::PyTuple;
 use pyo3_arrow::PySchema;
 
 use crate::json::pointer;
-use crate::{engine, input, record, reject};
+use crate::{engine, input, record, reject, schema};
 
 pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("REJECTED", reject::REJECTED)?;
@@ -15,6 +15,7 @@ pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("LOAD_INFO", engine::LOAD_INFO)?;
     module.add("DEFAULT_MAX_LINE_BYTES", record::DEFAULT_MAX_LINE_BYTES)?;
     module.add("COMPRESSION_SUFFIXES", PyTuple::new(module.py(), input::COMPRESSION_SUFFIXES)?)?;
+    module.add("FORMATS", PyTuple::new(module.py(), schema::FORMATS.map(|(name, _)| name))?)?;
     module.add_function(wrap_pyfunction!(side_table_schema, module)?)?;
     module.add_function(wrap_pyfunction!(check_table_name, module)?)?;
     module.add_function(wrap_pyfunction!(join_pointer, module)?)?;

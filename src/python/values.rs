@@ -51,7 +51,7 @@ impl Keys {
     }
 
     /// The value as `json.loads` would give it.
-    pub fn convert<'py>(&mut self, py: Python<'py>, node: Node) -> PyResult<Bound<'py, PyAny>> {
+    fn convert<'py>(&mut self, py: Python<'py>, node: Node) -> PyResult<Bound<'py, PyAny>> {
         Ok(match node.kind() {
             _ if node.is_stored_as_null() => py.None().into_bound(py),
             Kind::String => PyString::new(py, node.text()).into_any(),

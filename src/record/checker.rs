@@ -23,7 +23,7 @@ pub const MAX_VALUES: usize = 4_000_000;
 pub struct Rules {
     pub schema: Arc<Schema>,
     pub tree: ShapeTree,
-    pub loose_keys: bool,
+    pub respells_keys: bool,
     pub prune: PruneNames,
     pub prune_invalid: bool,
     pub unique_key: Option<UniqueKey>,
@@ -146,7 +146,7 @@ impl<'p> Checker<'p> {
             rules,
             duplicates,
             explainer: Explainer::new(&rules.schema),
-            loose_keys: rules.loose_keys.then(|| LooseKeys::new(&rules.tree)),
+            loose_keys: rules.respells_keys.then(|| LooseKeys::new(&rules.tree)),
         }
     }
 
@@ -214,8 +214,7 @@ impl<'p> Checker<'p> {
             let message = "The line is valid JSON, but not an object".into();
             return Err(vec![Reason::of_value(Code::RecordMustBeObject, Place::default(), original, message)]);
         }
-        let may_need_pruning = !prune.0.is_empty() && tape.iter().any(|entry| prune.may_concern(entry.key));
-        if may_need_pruning && !space.pruned.copy(tape, tree, prune, &[]) {
+        if prune.may_apply_in(original) && !space.pruned.copy(tape, tree, prune, &[]) {
             return Ok(false);
         }
         if schema.is_valid(space.pruned.root().unwrap_or(original)) {

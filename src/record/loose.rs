@@ -1,4 +1,4 @@
-//! Reads a key as the declared name that it equals, ignoring case, `_` and `-`.
+//! Reads a key as the declared name that it stands for: as an alias, or by ignoring case, `_` and `-`.
 
 use foldhash::HashMap;
 
@@ -34,8 +34,9 @@ pub fn fold_key(name: &str, out: &mut Vec<u8>) {
     }
 }
 
-/// A record's declared names, by their folded form.
+/// The other ways to write a record's declared names.
 pub struct Spellings {
+    aliases: HashMap<String, usize>,
     /// None where two declared names fold alike, so that neither is guessed.
     folded: HashMap<Vec<u8>, Option<usize>>,
     scratch: Vec<u8>,
@@ -44,18 +45,18 @@ pub struct Spellings {
 impl Spellings {
     pub fn new(tree: &FieldTrees) -> Self {
         let mut folded = HashMap::default();
-        for index in 0..tree.fields.len() {
+        for index in (0..tree.fields.len()).filter(|_| tree.is_loose) {
             let mut name = Vec::new();
             fold_key(tree.keys.name(index), &mut name);
             folded.entry(name).and_modify(|taken| *taken = None).or_insert(Some(index));
         }
-        Self { folded, scratch: Vec::new() }
+        Self { aliases: tree.aliases.iter().cloned().collect(), folded, scratch: Vec::new() }
     }
 
     /// The field that an undeclared key stands for.
     pub fn find(&mut self, key: &str) -> Option<usize> {
         fold_key(key, &mut self.scratch);
-        self.folded.get(&self.scratch).copied().flatten()
+        self.aliases.get(key).copied().or_else(|| *self.folded.get(&self.scratch)?)
     }
 }
 

@@ -33,6 +33,12 @@ impl PruneNames {
         self.0.iter().any(|pruned| ends_at(pruned) && pruned.starts_with(name))
     }
 
+    /// Whether any of the names could concern a field at any depth of `value`.
+    #[inline]
+    pub fn may_apply_in(&self, value: Node) -> bool {
+        !self.0.is_empty() && value.entries().iter().any(|entry| self.may_concern(entry.key))
+    }
+
     fn has_branch(&self, name: &str, kind: &Type) -> bool {
         let suffixes: &[&str] = match kind {
             Type::String(_) => &["__string"],

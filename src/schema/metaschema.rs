@@ -15,7 +15,7 @@ impl Schema {
         let document: Value = serde_json::from_str(text)
             .map_err(|error| Error::InvalidSchema(format!("The schema cannot be read as JSON: {error}")))?;
         let dialect = Dialect::of(&document, options.require_dialect)?;
-        let compiled = Self::compile(document, dialect, options);
+        let compiled = Self::compile(document, text.len(), dialect, options);
         // Compiling applies the standard metaschemas, so a good schema is spared a second check.
         if compiled.is_err() || dialect.is_xsv {
             check_against_metaschema(text, dialect)?;
@@ -29,7 +29,7 @@ fn check_against_metaschema(text: &str, dialect: Dialect) -> Result<()> {
     // Patterns and references are judged after they have been respelled, by compiling them.
     let ignore_formats = ["regex", "uri", "uri-reference"].map(String::from).to_vec();
     let metaschema =
-        Schema::compile(dialect.metaschema(), dialect, SchemaOptions { ignore_formats, ..Default::default() })?;
+        Schema::compile(dialect.metaschema(), 0, dialect, SchemaOptions { ignore_formats, ..Default::default() })?;
     let arena = Bump::new();
     let mut parser = Parser::new(&arena);
     if parser.parse(text).is_err() || metaschema.is_valid(parser.root()) {

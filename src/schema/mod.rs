@@ -18,6 +18,7 @@ mod subschema;
 mod validator;
 
 pub use explain::{Explainer, Violation};
+pub use formats::FORMATS;
 pub use guess::confirming_schema;
 pub use infer::Profile;
 pub use layout::{LayoutOptions, PruneNames};

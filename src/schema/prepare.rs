@@ -14,6 +14,9 @@ use crate::json::repr;
 /// Returns the JSON text at a `file:` URI.
 pub type ReadReference = Box<dyn Fn(&str) -> Result<String, String> + Send + Sync>;
 
+/// Lists other keys that are read as the property whose schema has it.
+pub const ALIASES: &str = "x-cdm-aliases";
+
 const NOT_IN_URI: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
 const NOT_IN_FRAGMENT: &AsciiSet = &NOT_IN_URI.add(b'[').add(b']').add(b'#');
@@ -27,6 +30,7 @@ pub struct Findings {
     pub bad_pattern: Option<String>,
     /// What a part of the schema means may then depend on the way to it.
     pub has_dynamic_scope: bool,
+    pub has_aliases: bool,
 }
 
 impl Findings {
@@ -45,6 +49,7 @@ impl Findings {
             ("$dynamicRef" | "$dynamicAnchor" | "$recursiveRef" | "$recursiveAnchor", _) => {
                 self.has_dynamic_scope = true
             }
+            (ALIASES, _) => self.has_aliases = true,
             ("pattern", Value::String(pattern)) => *pattern = self.pattern(pattern),
             ("$ref" | "$id" | "id", Value::String(uri)) => *uri = self.noted(uri, escaped_uri(uri)),
             ("format", Value::String(name)) => {

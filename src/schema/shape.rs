@@ -60,6 +60,8 @@ pub struct Shape {
     /// The `$ref` by which it contains itself.
     pub cycle: Option<String>,
     pub comment: Option<String>,
+    /// Other keys for the property that has this shape.
+    pub aliases: BTreeSet<String>,
 }
 
 impl Shape {
@@ -146,6 +148,7 @@ impl Combiner {
             tentative: false,
             cycle: a.cycle.clone().or_else(|| b.cycle.clone()),
             comment: b.comment.clone().or_else(|| a.comment.clone()),
+            aliases: &a.aliases | &b.aliases,
         })
     }
 
@@ -181,6 +184,7 @@ impl Combiner {
             tentative: a.tentative || b.tentative,
             cycle: a.cycle.clone().or_else(|| b.cycle.clone()),
             comment: a.comment.clone().filter(|_| a.comment == b.comment),
+            aliases: &a.aliases | &b.aliases,
         }))
     }
 

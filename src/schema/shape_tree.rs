@@ -30,6 +30,10 @@ pub enum Members {
 pub struct FieldTrees {
     pub keys: KeyIndex,
     pub fields: Vec<ShapeTree>,
+    /// Other keys that stand for a field, each with its index.
+    pub aliases: Vec<(String, usize)>,
+    /// Whether keys are matched without regard to case, `_` and `-`.
+    pub is_loose: bool,
 }
 
 static UNKNOWN: ShapeTree =
@@ -37,42 +41,57 @@ static UNKNOWN: ShapeTree =
 
 impl Schema {
     /// Where the schema has no shape, or too large a one, the tree knows nothing.
-    pub fn shape_tree(&self) -> ShapeTree {
+    pub fn shape_tree(&self, is_loose: bool) -> ShapeTree {
         let Ok(root) = shape_of(self) else {
             return ShapeTree::default();
         };
         // The root is a record even if some branch of it is free-form.
         let object = Contents { form: Form::Fixed, ..root.object.clone() };
-        ShapeTree { object: Members::of(&object, 0, &mut 0), ..ShapeTree::default() }
+        ShapeTree { object: TreeBuilder { size: 0, is_loose }.members(&object, 0), ..ShapeTree::default() }
     }
 }
 
-impl Members {
-    fn of(contents: &Contents, depth: usize, size: &mut usize) -> Self {
-        *size += 1 + contents.fields.len();
+struct TreeBuilder {
+    size: usize,
+    is_loose: bool,
+}
+
+impl TreeBuilder {
+    fn members(&mut self, contents: &Contents, depth: usize) -> Members {
+        self.size += 1 + contents.fields.len();
         match (contents.form, &contents.each) {
-            _ if *size > 4 * MAX_FIELDS || depth > MAX_NESTING => Self::Unknown,
-            (Form::Uniform, Some(each)) => Self::Each(Box::new(ShapeTree::of(each, depth + 1, size))),
-            (Form::Fixed, _) if !contents.fields.is_empty() => Self::Fixed(Box::new(FieldTrees {
-                keys: KeyIndex::new(contents.fields.keys().map(String::as_str)),
-                fields: contents.fields.values().map(|field| ShapeTree::of(field, depth + 1, size)).collect(),
-            })),
-            _ => Self::Unknown,
+            _ if self.size > 4 * MAX_FIELDS || depth > MAX_NESTING => Members::Unknown,
+            (Form::Uniform, Some(each)) => Members::Each(Box::new(self.tree(each, depth + 1))),
+            (Form::Fixed, _) if !contents.fields.is_empty() => Members::Fixed(Box::new(self.fields(contents, depth))),
+            _ => Members::Unknown,
         }
     }
-}
 
-impl ShapeTree {
-    fn of(shape: &Shape, depth: usize, size: &mut usize) -> Self {
-        Self {
-            object: Members::of(&shape.object, depth, size),
-            array: Members::of(&shape.array, depth, size),
+    fn fields(&mut self, contents: &Contents, depth: usize) -> FieldTrees {
+        let mut aliases = Vec::new();
+        for (index, field) in contents.fields.values().enumerate() {
+            aliases.extend(field.aliases.iter().map(|alias| (alias.clone(), index)));
+        }
+        FieldTrees {
+            keys: KeyIndex::new(contents.fields.keys().map(String::as_str)),
+            fields: contents.fields.values().map(|field| self.tree(field, depth + 1)).collect(),
+            aliases,
+            is_loose: self.is_loose,
+        }
+    }
+
+    fn tree(&mut self, shape: &Shape, depth: usize) -> ShapeTree {
+        ShapeTree {
+            object: self.members(&shape.object, depth),
+            array: self.members(&shape.array, depth),
             declares_object: shape.cycle.is_some()
                 || shape.implied_types().is_some_and(|types| types.contains(&Type::Object)),
             is_text: shape.cycle.is_some() || shape.incompatible_branch().is_some(),
         }
     }
+}
 
+impl ShapeTree {
     pub fn child(&self, step: Step) -> &Self {
         let found = match (step, &self.object, &self.array) {
             (Step::Key(_), Members::Each(each), _) | (Step::Index(_), _, Members::Each(each)) => Some(&**each),

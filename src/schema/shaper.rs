@@ -7,6 +7,7 @@ use jsonschema::Draft;
 use referencing::Resolver;
 use serde_json::Value;
 
+use super::prepare::ALIASES;
 use super::shape::{Combiner, Contents, Form, Shape, Type, distinct, expands_too_far};
 use super::validator::{Schema, reference_error};
 use crate::error::{Error, Result};
@@ -140,6 +141,7 @@ impl<'s> Shaper<'s> {
             object: self.object(schema, &inner)?,
             array: self.array(schema, &inner)?,
             comment: schema["description"].as_str().filter(|text| !text.is_empty()).map(String::from),
+            aliases: list(&schema[ALIASES]).iter().filter_map(Value::as_str).map(String::from).collect(),
             ..Shape::default()
         }))
     }

@@ -43,7 +43,12 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub(super) fn compile(mut document: Value, dialect: Dialect, options: SchemaOptions) -> Result<Self> {
+    pub(super) fn compile(
+        mut document: Value,
+        text_bytes: usize,
+        dialect: Dialect,
+        options: SchemaOptions,
+    ) -> Result<Self> {
         if let Some(declared) = document.get_mut("$schema") {
             *declared = dialect.uri.into();
         }
@@ -77,13 +82,17 @@ impl Schema {
             base_uri,
             ignore_formats: options.ignore_formats,
             parts: Mutex::default(),
-            max_parts: (MAX_RECOMPILED_BYTES / document.to_string().len()).max(8),
+            max_parts: (MAX_RECOMPILED_BYTES / text_bytes.max(1)).max(8),
         })
     }
 
     #[inline]
     pub fn is_valid(&self, record: Node) -> bool {
         self.validator.is_valid(record)
+    }
+
+    pub fn has_aliases(&self) -> bool {
+        self.findings.has_aliases
     }
 
     pub fn unknown_formats(&self) -> impl Iterator<Item = &String> {

@@ -46,8 +46,11 @@ pub fn setup(schema: Arc<Schema>, columns: Option<Fields>, leniency: Leniency) -
     };
     let extras = Extras { undeclared, provenance: loose_keys, pruned: prune.0.clone() };
     let table = Table::new("t", &declared, &Fields::empty(), extras, None).unwrap();
-    let (tree, max_line_bytes) = (schema.shape_tree(), usize::MAX);
-    Some((Rules { schema, tree, loose_keys, prune, prune_invalid, unique_key: None, max_line_bytes }, table))
+    let (tree, max_line_bytes) = (schema.shape_tree(loose_keys), usize::MAX);
+    Some((
+        Rules { schema, tree, respells_keys: loose_keys, prune, prune_invalid, unique_key: None, max_line_bytes },
+        table,
+    ))
 }
 
 static SETUPS: LazyLock<[(Rules, Arc<Table>); 4]> = LazyLock::new(|| {

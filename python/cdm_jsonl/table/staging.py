@@ -70,7 +70,8 @@ def stage_batch(
     folder = user_path(out_dir)
     document, compiled, referenced = load_schema(schema, resolved["ignore_formats"])
     schema_text = "\n".join(json.dumps(each, sort_keys=True) for each in [document, *referenced])
-    job = build_job([Entity(TABLE, compiled, resolved["unique_key"], record_check=record_check)], {}, resolved)
+    check_text = None if record_check is None else lambda text: record_check(json.loads(text))
+    job = build_job([Entity(TABLE, compiled, resolved["unique_key"], record_check=check_text)], {}, resolved)
     inputs = Inputs(source, resolved)
     if len(inputs.items) != 1:
         raise ValueError(f"A batch is one file, but the source matches {len(inputs.items):,}")
