@@ -125,6 +125,12 @@ class Source:
         error: str | None = None,  # a file that has already failed; it gets its `_rejected` row in order
         size: int | None = None,  # stored bytes, if known; used only to share out work
     ) -> Self: ...
+    def version(self) -> tuple[int, int, int] | None:
+        """A local file as this source first opened it. Every pass reads that length, and fails unless it only grew."""
+
+    def at_version(self, version: tuple[int, int, int] | None) -> Source:
+        """The same file, held to what another source or process saw."""
+
     def sliced(self, start: int, end: int, first_line: int, size: int) -> Source:
         """The lines that start between two cuts of `Job.survey`, when the file had this size. It is not hashed."""
 

@@ -16,7 +16,7 @@ use super::dictionary::Dictionary;
 use super::presence::{Presence, SWOLLEN_BYTES, take_batch};
 use super::{JSON_LABEL, label};
 use crate::json::text::{self, Style};
-use crate::json::{Kind, Mark, Node, Padded, repr};
+use crate::json::{Kind, Mark, Node, Padded};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
@@ -65,7 +65,7 @@ pub fn widened(offsets: &OffsetBuffer<i32>) -> OffsetBuffer<i64> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Rule {
     Strings,
-    /// Any scalar, as Python prints it.
+    /// Any scalar, a number as it was written.
     Scalars,
     /// Scalars as above, and containers as `json.dumps` writes them: a plain string in `OUTPUT_SCHEMAS`.
     Anything,
@@ -191,9 +191,6 @@ impl Bytes {
         self.scratch.clear();
         match (self.rule, node.kind()) {
             (Rule::Json, _) => text::push(&mut self.scratch, node, Style::Compact),
-            (Rule::Scalars | Rule::Anything, Kind::Float) if node.entry().mark != Mark::Decimal => {
-                repr::push_float(&mut self.scratch, node.as_float())
-            }
             (Rule::Scalars | Rule::Anything, Kind::Bool | Kind::Int | Kind::BigInt | Kind::Float)
             | (Rule::Anything, Kind::Array | Kind::Object) => {
                 text::push(&mut self.scratch, node, Style::Python);

@@ -9,7 +9,7 @@ use arrow_buffer::{NullBuffer, i256};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 
 use super::bytes::{Bytes, Offsets, widened};
-use super::numbers::{self, Integer};
+use super::numbers::{self, Float, Integer};
 use super::presence::Presence;
 use super::record::Record;
 use super::{count_leaves, field_for};
@@ -63,7 +63,7 @@ pub struct Compiler {
 pub enum Values {
     Bytes(Bytes),
     Integers(Vec<i64>, Integer),
-    Floats(Vec<f64>, f64),
+    Floats(Vec<f64>, Float),
     Decimals(Vec<i256>, u8, i8),
     Record(Box<Record>),
     List(Offsets, Box<Column>),
@@ -98,9 +98,9 @@ impl Column {
             DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
                 Values::Decimals(Vec::new(), *precision, *scale)
             }
-            _ => match (Integer::of(data_type), numbers::overflow_threshold(data_type)) {
+            _ => match (Integer::of(data_type), Float::of(data_type)) {
                 (Some(rule), _) => Values::Integers(Vec::new(), rule),
-                (_, Some(overflow)) => Values::Floats(Vec::new(), overflow),
+                (_, Some(rule)) => Values::Floats(Vec::new(), rule),
                 _ => Values::Bytes(Bytes::new(field, purpose == Purpose::BatchRows, purpose == Purpose::Parquet)),
             },
         };
@@ -124,7 +124,7 @@ impl Column {
         let stored = match &mut self.values {
             Values::Bytes(bytes) => bytes.put(node),
             Values::Integers(values, rule) => rule.convert(node).map(|value| values.push(value)),
-            Values::Floats(values, overflow) => numbers::to_float(node, *overflow).map(|value| values.push(value)),
+            Values::Floats(values, rule) => rule.convert(node).map(|value| values.push(value)),
             Values::Record(record) => record.put(row, node, notes).map(drop),
             _ => self.put_other(row, node, notes),
         };
@@ -156,6 +156,19 @@ impl Column {
             }
             _ => None,
         }
+    }
+
+    /// For a map: makes these members of an object the row's entries.
+    pub(super) fn put_members<'a>(&mut self, row: usize, members: &[Node<'a>], notes: &mut Notes<'a>) -> Option<()> {
+        let Values::Map(offsets, entries) = &mut self.values else {
+            return None;
+        };
+        self.presence.add(row);
+        notes.cells += members.len() * self.leaves;
+        for (index, member) in members.iter().enumerate() {
+            put_entry(entries, offsets.end() + index, Kind::Object, *member, notes)?;
+        }
+        offsets.push(offsets.end() + members.len())
     }
 
     /// Forgets every row from `rows` on.

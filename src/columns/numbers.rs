@@ -10,7 +10,7 @@ use half::f16;
 
 use super::temporal::{parse_date, parse_time, parse_timestamp};
 use crate::json::text::number_text;
-use crate::json::{Kind, Node, exact_decimal};
+use crate::json::{Decimal, Kind, Mark, Node, exact_decimal};
 
 /// How a value becomes a 64-bit integer.
 #[derive(Clone, Copy)]
@@ -74,27 +74,60 @@ impl Integer {
     }
 }
 
-/// The size from which a float column would round a finite value to infinity.
-pub fn overflow_threshold(data_type: &DataType) -> Option<f64> {
-    match data_type {
-        DataType::Float16 => Some(65520.0),
-        DataType::Float32 => Some(f64::from(f32::MAX) + 2_f64.powi(103)),
-        DataType::Float64 => Some(f64::INFINITY),
-        _ => None,
-    }
+/// A float column, by the size below which it holds every whole number, and that from which it would hold infinity.
+#[derive(Clone, Copy)]
+pub struct Float {
+    exact_below: f64,
+    overflow: f64,
 }
 
-#[inline(always)]
-pub fn to_float(node: Node, overflow: f64) -> Option<f64> {
-    let value = node.as_float();
-    // NaN and the infinities are stored if that is what was written, and not if digits overflowed.
-    let is_constant = || !value.is_finite() && !node.text().contains(|character: char| character.is_ascii_digit());
-    (node.is_number() && (value.abs() < overflow || is_constant())).then_some(value)
+impl Float {
+    pub const DOUBLE: Self = Self { exact_below: (1_u64 << 53) as f64, overflow: f64::INFINITY };
+    const SINGLE: Self = Self { exact_below: (1 << 24) as f64, overflow: f32::MAX as f64 + (1_u128 << 103) as f64 };
+    const HALF: Self = Self { exact_below: 2048.0, overflow: 65520.0 };
+
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        match data_type {
+            DataType::Float16 => Some(Self::HALF),
+            DataType::Float32 => Some(Self::SINGLE),
+            DataType::Float64 => Some(Self::DOUBLE),
+            _ => None,
+        }
+    }
+
+    /// A fraction becomes the nearest float. A whole number must stay itself.
+    #[inline(always)]
+    pub fn convert(self, node: Node) -> Option<f64> {
+        let value = node.as_float();
+        let is_ordinary = value.abs() < self.exact_below && (node.text().is_empty() || value != 0.0);
+        (node.is_number() && (is_ordinary || self.holds_extreme(node))).then_some(value)
+    }
+
+    #[inline(never)]
+    fn holds_extreme(self, node: Node) -> bool {
+        let value = node.as_float();
+        // NaN and the infinities are stored if that is what was written, and not if digits overflowed.
+        let Some(written) = Decimal::parse(&number_text(node)) else {
+            return !value.is_finite() && !node.text().contains(|character: char| character.is_ascii_digit());
+        };
+        if value == 0.0 || value.abs() >= self.overflow {
+            return written.digits.is_empty();
+        }
+        // Whoever chose a narrow column chose to have floats rounded, but hardly integers.
+        let stored = match node.kind() {
+            Kind::Float => value,
+            _ if self.overflow == Self::HALF.overflow => f16::from_f64(value).to_f64(),
+            _ if self.overflow == Self::SINGLE.overflow => f64::from(value as f32),
+            _ => value,
+        };
+        written.exponent < 0 || written.is_printed_by(stored)
+    }
 }
 
 pub fn to_decimal(node: Node, precision: u8, scale: i8) -> Option<i256> {
     match node.kind() {
         Kind::String => exact_decimal(node.text(), precision, scale),
+        _ if node.entry().mark == Mark::Rounded => None,
         _ if node.is_number() => exact_decimal(&number_text(node), precision, scale),
         _ => None,
     }

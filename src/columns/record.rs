@@ -3,10 +3,10 @@
 use arrow_array::ArrayRef;
 use arrow_schema::{ArrowError, Fields};
 
-use super::SCALAR_FIELD;
-use super::column::{Column, Compiler, Misfit, Notes};
+use super::column::{Column, Compiler, Misfit, Notes, Purpose};
+use super::{ADDITIONAL_LABEL, ITEMS_FIELD, SCALAR_FIELD, label};
 use crate::json::pointer::joined;
-use crate::json::{KeyIndex, Kind, Node};
+use crate::json::{KeyIndex, Kind, Mark, Node};
 
 pub struct Record {
     /// Its place among the table's record types.
@@ -16,6 +16,9 @@ pub struct Record {
     required: usize,
     is_tuple: bool,
     scalar: Option<usize>,
+    items: Option<usize>,
+    /// The map that takes the members which have no column of their own.
+    additional: Option<usize>,
 }
 
 /// Whether a struct stands for an array of fixed positions.
@@ -28,12 +31,17 @@ impl Record {
         let number = compiler.record_paths.len();
         compiler.record_paths.push(path.to_owned());
         let keys = KeyIndex::new(fields.iter().map(|field| field.name().as_str()));
+        // In the rows of a batch, those members are in their map already.
+        let additional = fields.iter().position(|field| label(field) == Some(ADDITIONAL_LABEL));
+        let additional = additional.filter(|_| compiler.purpose != Purpose::BatchRows);
         Self {
             number,
             columns: fields.iter().map(|field| Column::new(field, &joined(path, field.name()), compiler)).collect(),
             required: fields.iter().filter(|field| !field.is_nullable()).count(),
             is_tuple: is_tuple(fields),
             scalar: keys.get(SCALAR_FIELD),
+            items: keys.get(ITEMS_FIELD),
+            additional,
             keys,
         }
     }
@@ -44,16 +52,23 @@ impl Record {
             return self.put_positional(row, node, notes);
         }
         let (mut matched, mut required) = (0, 0);
-        let mut cursor = self.keys.start();
+        let (mut cursor, mut additional) = (self.keys.start(), Vec::new());
         for member in node.children() {
-            let Some(index) = self.keys.next(&mut cursor, member.key()) else {
-                notes.undeclared.push((self.number, member));
-                continue;
-            };
-            let column = &mut self.columns[index];
-            column.put(row, member, notes)?;
-            matched += 1;
-            required += usize::from(!column.nullable);
+            match self.keys.next(&mut cursor, member.key()).filter(|index| Some(*index) != self.additional) {
+                _ if member.entry().mark == Mark::Undeclared => notes.undeclared.push((self.number, member)),
+                Some(index) => {
+                    let column = &mut self.columns[index];
+                    column.put(row, member, notes)?;
+                    matched += 1;
+                    required += usize::from(!column.nullable);
+                }
+                None if self.additional.is_some() => additional.push(member),
+                None => notes.undeclared.push((self.number, member)),
+            }
+        }
+        if let Some(map) = self.additional.filter(|_| !additional.is_empty()) {
+            self.columns[map].put_members(row, &additional, notes)?;
+            matched += additional.len();
         }
         if required < self.required {
             self.fail_on_missing(node, notes, |index| node.member(self.keys.name(index)).is_some())?;
@@ -61,7 +76,7 @@ impl Record {
         Some(matched)
     }
 
-    /// Puts a tuple, or the scalar of a union.
+    /// Puts a tuple, or the scalar or the list of a union.
     #[inline(never)]
     fn put_positional<'a>(&mut self, row: usize, node: Node<'a>, notes: &mut Notes<'a>) -> Option<usize> {
         if node.kind() == Kind::Array && self.is_tuple && node.count() <= self.columns.len() {
@@ -69,9 +84,9 @@ impl Record {
             self.fail_on_missing(node, notes, |index| index < node.count())?;
             return Some(node.count());
         }
-        let scalar = self.scalar?;
-        self.columns[scalar].put(row, node, notes)?;
-        self.fail_on_missing(node, notes, |index| index == scalar)?;
+        let branch = self.items.filter(|_| node.kind() == Kind::Array).or(self.scalar)?;
+        self.columns[branch].put(row, node, notes)?;
+        self.fail_on_missing(node, notes, |index| index == branch)?;
         Some(1)
     }
 
@@ -87,8 +102,13 @@ impl Record {
         }
     }
 
-    pub(super) fn declares(&self, name: &str) -> bool {
-        self.keys.get(name).is_some()
+    /// The index of a member's own column.
+    pub fn column_of(&self, name: &str) -> Option<usize> {
+        self.keys.get(name).filter(|index| Some(*index) != self.additional)
+    }
+
+    pub fn has_additional(&self) -> bool {
+        self.additional.is_some()
     }
 
     pub(super) fn truncate(&mut self, rows: usize) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, FieldRef, Fields, TimeUnit};
 
 use super::column::entry_fields;
-use super::numbers::{Integer, overflow_threshold};
+use super::numbers::{Float, Integer};
 use crate::json::pointer::joined;
 use crate::json::repr;
 
@@ -58,10 +58,23 @@ fn storable_field(field: &FieldRef, path: &str) -> Result<FieldRef, String> {
         | DataType::Binary
         | DataType::LargeBinary
         | DataType::FixedSizeBinary(1..)) => same.clone(),
-        same if Integer::of(same).is_some() || overflow_threshold(same).is_some() => same.clone(),
+        same if Integer::of(same).is_some() || Float::of(same).is_some() => same.clone(),
         other => return Err(format!("the column {} has the unsupported type {other}", repr::of_str(path))),
     };
     Ok(Arc::new(field.as_ref().clone().with_data_type(data_type)))
+}
+
+/// The field with `change` applied to each field directly inside it.
+pub fn map_children(field: &FieldRef, mut change: impl FnMut(&FieldRef) -> FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(change).collect()),
+        DataType::List(item) => DataType::List(change(item)),
+        DataType::LargeList(item) => DataType::LargeList(change(item)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(change(item), *size),
+        DataType::Map(entry, sorted) => DataType::Map(change(entry), *sorted),
+        _ => return field.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
 /// The number of columns in the Parquet sense.

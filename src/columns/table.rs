@@ -1,7 +1,5 @@
 //! Builds a table's rows, each whole or not at all.
 
-use std::collections::HashMap;
-
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, Fields};
 use foldhash::fast::RandomState;
@@ -9,13 +7,15 @@ use indexmap::IndexMap;
 
 use super::column::{Column, Compiler, Misfit, Notes, Purpose};
 use super::record::Record;
-use super::{JSON_LABEL, LABEL_KEY};
+use super::{JSON_LABEL, as_text};
 use crate::error::Result;
 use crate::json::pointer::{Locator, Place, joined};
 use crate::json::text::{self, Style};
-use crate::json::{Entry, Kind, Node, repr};
+use crate::json::{Entry, Kind, Mark, Node, repr};
 use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
 
+pub const SOURCE_FILE: &str = "_source_file";
+pub const LINE_NO: &str = "_line_no";
 const UNDECLARED: &str = "_undeclared";
 /// Keys made of data could be endless. Past this many in one place, they are counted together as `*`.
 pub const MAX_UNDECLARED_NAMES: usize = 10_000;
@@ -44,12 +44,11 @@ impl Extras {
     pub fn fields(&self) -> Vec<Field> {
         let mut fields = Vec::new();
         if self.undeclared == UndeclaredFields::Keep {
-            let label = HashMap::from([(LABEL_KEY.to_owned(), JSON_LABEL.to_owned())]);
-            fields.push(Field::new(UNDECLARED, DataType::Utf8, true).with_metadata(label));
+            fields.push(Field::clone(&as_text(&Field::new(UNDECLARED, DataType::Utf8, true), JSON_LABEL)));
         }
         if self.provenance {
-            fields.push(Field::new("_source_file", DataType::Utf8, false));
-            fields.push(Field::new("_line_no", DataType::Int64, false));
+            fields.push(Field::new(SOURCE_FILE, DataType::Utf8, false));
+            fields.push(Field::new(LINE_NO, DataType::Int64, false));
         }
         fields
     }
@@ -152,7 +151,8 @@ impl TableBuilder {
         notes.undeclared.retain(|(_, member)| !is_pruned(*member));
         if matched.unwrap_or(0) == 0
             && !notes.undeclared.is_empty()
-            && !record.children().any(|member| self.root.declares(member.key()))
+            && !self.root.has_additional()
+            && record.children().all(|member| self.root.column_of(member.key()).is_none())
         {
             let names: Vec<_> = record.children().take(5).map(|member| repr::of_str(member.key())).collect();
             let more = if record.count() > names.len() { ", ..." } else { "" };
@@ -277,7 +277,7 @@ fn misfit_reason(record: Node, misfit: Option<(Node, Misfit)>) -> Reason {
             format!("No value for the column {}, which is not nullable", repr::of_str(&joined(&place.pointer, &name)))
         }
         Misfit::Type(data_type) => {
-            let type_name = match data_type {
+            let type_name = match &data_type {
                 DataType::Utf8 | DataType::LargeUtf8 | DataType::Dictionary(..) => "string".into(),
                 DataType::Struct(_) => "struct".into(),
                 DataType::List(_) | DataType::LargeList(_) => "list".into(),
@@ -285,7 +285,18 @@ fn misfit_reason(record: Node, misfit: Option<(Node, Misfit)>) -> Reason {
                 DataType::Map(..) => "map".into(),
                 other => other.to_string().to_lowercase(),
             };
-            format!("{} does not fit the {type_name} column {column}", repr::of(value, MAX_ERROR_BYTES))
+            match value.entry().mark {
+                Mark::Rounded if type_name.starts_with("decimal") => format!(
+                    "The batch held this line's number as the double {}, which is not exact enough for the {type_name} \
+                     column {column}; a transform of records keeps every digit",
+                    text::number_text(value)
+                ),
+                // Its repr would be that of the double, which hides the trouble.
+                _ if value.is_number() && !value.text().is_empty() && data_type.is_numeric() => {
+                    format!("{} does not fit the {type_name} column {column}", value.text())
+                }
+                _ => format!("{} does not fit the {type_name} column {column}", repr::of(value, MAX_ERROR_BYTES)),
+            }
         }
     };
     Reason::of_value(Code::DoesNotFit, place, value, message)

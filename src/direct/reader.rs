@@ -18,6 +18,7 @@ pub struct DirectReader<'p> {
     root: ObjectReader<'p>,
     checks: Checks<'p>,
     place: Place<'p>,
+    max_line_bytes: usize,
     failures: u32,
     skipping: u32,
 }
@@ -35,7 +36,9 @@ impl<'p> DirectReader<'p> {
         let checks = Checks::new(subschema, Some(&plain), false, &context)?;
         let place = Place { context, loose: rules.respells_keys.then_some(&rules.tree), depth: 0 };
         let root = ObjectReader::new(plain, builder.root(), place.clone())?;
-        Some(Self { root, checks, place, failures: 0, skipping: 0 })
+        // Only the general path counts a line's values, and times its patterns.
+        let max_line_bytes = rules.schema.max_unwatched_bytes().min(2 * MAX_VALUES);
+        Some(Self { root, checks, place, max_line_bytes, failures: 0, skipping: 0 })
     }
 
     /// Adds a line as a row. If it returns false, nothing was added.
@@ -72,8 +75,7 @@ impl<'p> DirectReader<'p> {
     fn read_row(&mut self, line: &mut Line, length: usize, builder: &mut TableBuilder, from: Provenance) -> Option<()> {
         let bytes = &line.bytes[..length];
         let (at, token) = next_token(bytes, 0);
-        // A longer line could have too many values, which only the general path counts.
-        if token != b'{' || length > 2 * MAX_VALUES {
+        if token != b'{' || length > self.max_line_bytes {
             return None;
         }
         let row = builder.rows();

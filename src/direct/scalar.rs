@@ -7,7 +7,7 @@ use std::num::NonZero;
 
 use super::checks::Checks;
 use super::line::{Ahead, Line};
-use crate::columns::{Bytes, Integer, date_of, to_float};
+use crate::columns::{Bytes, Float, Integer, date_of};
 use crate::json::scan::{next_stop, short_number, stop_within};
 use crate::json::{Entry, Kind, Node, Padded};
 
@@ -61,9 +61,9 @@ pub fn read_integer(ahead: &Ahead, rule: &Integer, checks: &Checks) -> Option<(i
 }
 
 #[inline(never)]
-pub fn read_float(ahead: &Ahead, overflow: f64, checks: &Checks) -> Option<(f64, Length)> {
+pub fn read_float(ahead: &Ahead, rule: &Float, checks: &Checks) -> Option<(f64, Length)> {
     let (entry, length) = short_number(ahead, 0, "")?;
-    let value = to_float(Node::new(&[entry]), overflow)?;
+    let value = rule.convert(Node::new(&[entry]))?;
     checks.pass_number(entry, &ahead[..length]).then_some((value, NonZero::new(length)?))
 }
 

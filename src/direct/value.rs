@@ -107,8 +107,8 @@ impl<'p> ValueReader<'p> {
                     return Some(at + length.get());
                 }
             }
-            (Expected::Float, Values::Floats(values, overflow)) => {
-                if let Some((value, length)) = read_float(ahead, *overflow, checks) {
+            (Expected::Float, Values::Floats(values, rule)) => {
+                if let Some((value, length)) = read_float(ahead, rule, checks) {
                     column.presence.add(row);
                     values.push(value);
                     return Some(at + length.get());
@@ -347,10 +347,11 @@ impl<'p> ObjectReader<'p> {
 
     fn field(&self, name: &str, record: &mut Record) -> Option<Field<'p>> {
         let context = &self.place.context;
-        let column = record.keys.get(name);
+        let column = record.column_of(name);
         let target = match column {
             _ if context.rules.prune.may_concern(name) => Target::Refused,
             Some(column) => Target::Column(column),
+            None if record.has_additional() => Target::Refused,
             None => context.undeclared_name(name).map_or(Target::Refused, Target::Undeclared),
         };
         let column = column.map(|column| &mut record.columns[column]);

@@ -8,7 +8,7 @@ use super::drive::WorkerContext;
 use super::job::Entity;
 use crate::error::Result;
 use crate::input::Chunk;
-use crate::json::text;
+use crate::json::{Syntax, text};
 use crate::record::{Checker, Verdict, Workspace};
 use crate::reject::{Code, Reason};
 
@@ -20,7 +20,7 @@ pub(super) fn failed_checks<W>(
     entity: &Entity,
     checker: &mut Checker,
     chunk: &Chunk,
-    strict: bool,
+    syntax: Syntax,
     context: &mut WorkerContext<W>,
 ) -> Result<FailedChecks> {
     let Some(check) = entity.check.clone() else {
@@ -30,7 +30,7 @@ pub(super) fn failed_checks<W>(
     for block in batches(&chunk.spans, TEXT_BLOCK_BYTES, false) {
         context.check_cancelled()?;
         arena.reset();
-        let mut space = Workspace::new(&arena, strict);
+        let mut space = Workspace::new(&arena, syntax);
         for index in block {
             let span = &chunk.spans[index];
             if let Verdict::Valid(record) = checker.judge(&mut space, chunk.bytes(span), span) {

@@ -14,7 +14,7 @@ use super::verdicts::{Line, Verdicts};
 use crate::columns::not_a_row;
 use crate::error::Result;
 use crate::input::{Chunk, Source};
-use crate::json::{HeldRecords, Kind, Node};
+use crate::json::{HeldRecords, Kind, Node, is_rounded};
 use crate::output::{Batch, Codec, Encoders, Encoding, Rows, Table, TableChunk, bytes_in_memory};
 use crate::record::{KeySet, shown_text};
 use crate::reject::{ERRORS, PRUNED, REJECTED, Reason, RejectedRow, RejectedTables};
@@ -57,6 +57,8 @@ pub(super) struct ChunkOutput<'c, 'e, 'j> {
     is_transformed: bool,
     /// The current batch, for a transform of records.
     records: HeldRecords,
+    /// The current batch's rounded numbers, if they matter: each one's row, and its double.
+    rounded: Vec<(usize, f64)>,
     pending: Vec<PendingBatch>,
     pending_bytes: usize,
     encoders: Encoders,
@@ -75,6 +77,7 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
             lines: Vec::new(),
             is_transformed: load.job.entities[chunk.entity].is_transformed(),
             records: HeldRecords::default(),
+            rounded: Vec::new(),
             pending: Vec::new(),
             pending_bytes: 0,
             encoders: Encoders::new(encoding),
@@ -88,6 +91,16 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
         if self.is_transformed || self.chunk.kept.is_some() {
             self.lines.push(line);
         }
+    }
+
+    /// As `keep`, for a line that is on a tape.
+    #[inline]
+    pub fn keep_with_numbers(&mut self, line: Line, record: Node) {
+        if self.load.job.entities[self.chunk.entity].tracks_rounding {
+            let rounded = record.descendants().filter(|value| is_rounded(*value));
+            self.rounded.extend(rounded.map(|number| (self.lines.len(), number.as_float())));
+        }
+        self.keep(line);
     }
 
     /// Counts a valid record of an entity whose records are not built into rows.
@@ -123,7 +136,10 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
             Some(rows) if self.is_transformed => {
                 if let Some(Batch::Columns(columns)) = rows.take()? {
                     self.pending_bytes += bytes_in_memory(&columns);
-                    self.pending.push(PendingBatch { input: Input::Columns(columns), lines });
+                    self.pending.push(PendingBatch {
+                        input: Input::Columns(columns, std::mem::take(&mut self.rounded)),
+                        lines,
+                    });
                 }
             }
             Some(rows) if matches!(self.load.destination, Destination::Memory { keep_rows: false, .. }) => {

@@ -3,15 +3,16 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use arrow_schema::Fields;
+use arrow_schema::{Fields, SchemaRef};
+use indexmap::IndexMap;
 
 use super::hooks::{RecordCheck, Transform};
-use super::tables::Tables;
-use crate::columns::{Extras, UndeclaredFields};
+use super::tables::{Tables, keeping_json_text};
+use crate::columns::UndeclaredFields;
 use crate::error::{Error, Result};
 use crate::input::{Framing, ReadOptions, Source, encoding_for};
 use crate::json::pointer::Step;
-use crate::json::repr;
+use crate::json::{Syntax, repr};
 use crate::output::{Rename, Table};
 use crate::record::{DEFAULT_MAX_LINE_BYTES, Rules, UniqueKey};
 use crate::schema::{LayoutOptions, PruneNames, Schema};
@@ -30,6 +31,7 @@ const MOST_THREADS: usize = 1024;
 pub struct InputOptions {
     pub encoding: Option<String>,
     pub framing: Framing,
+    pub syntax: Syntax,
     pub max_line_bytes: usize,
     pub threads: Option<usize>,
     /// By default it suits the output.
@@ -40,7 +42,8 @@ impl Default for InputOptions {
     fn default() -> Self {
         Self {
             encoding: None,
-            framing: Framing::Lines,
+            framing: Framing::Auto,
+            syntax: Syntax::Python,
             max_line_bytes: DEFAULT_MAX_LINE_BYTES,
             threads: None,
             chunk_bytes: None,
@@ -57,6 +60,7 @@ impl InputOptions {
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         Ok(ReadOptions {
             framing: self.framing,
+            syntax: self.syntax,
             encoding: self.encoding.as_deref().map(encoding_for).transpose()?,
             max_line_bytes: within("max_line_bytes", self.max_line_bytes, LARGEST_LINE_LIMIT)?,
             chunk_bytes: within("chunk_bytes", self.chunk_bytes.unwrap_or(default_chunk_bytes), LARGEST_CHUNK)?,
@@ -76,6 +80,10 @@ pub struct Options {
     pub provenance: bool,
     /// The schema is one that confirms a guess, so a record that fails it ends the run.
     pub is_guess: bool,
+    /// Tables with no schema are to be read back as [`Syntax::Marked`], so they keep their decimals and bytes.
+    pub marks_lines: bool,
+    /// By table, what earlier runs stored.
+    pub stored_columns: IndexMap<String, SchemaRef>,
 }
 
 #[derive(Clone)]
@@ -94,6 +102,8 @@ pub(super) struct Entity {
     pub check: Option<Arc<dyn RecordCheck>>,
     /// What its valid records are built into: its table, or a batch transform's input.
     pub table: Arc<Table>,
+    /// Whether a double in a batch could end in a decimal column, so that it matters which were rounded.
+    pub tracks_rounding: bool,
 }
 
 pub struct Job {
@@ -107,20 +117,21 @@ impl Job {
     /// `kept` are the columns that a table source passes through.
     pub fn new(
         entities: Vec<EntitySpec>,
-        declared: &[(String, arrow_schema::SchemaRef)],
+        declared: &[(String, SchemaRef)],
         options: &Options,
         kept: &Fields,
         rename: Option<Rename>,
     ) -> Result<Self> {
         options.input.resolve(1)?;
-        let extras = Extras {
-            undeclared: options.undeclared_fields,
-            provenance: options.provenance,
-            pruned: options.prune.clone(),
-        };
-        let tables = Tables::new(declared, kept, extras, rename)?;
-        let entities = entities.into_iter().map(|spec| Entity::new(spec, &tables, options)).collect::<Result<_>>()?;
-        Ok(Self { entities, tables, input: options.input.clone(), is_guess: options.is_guess })
+        let tables = Tables::new(declared, kept, options, rename)?;
+        let entities: Vec<_> =
+            entities.into_iter().map(|spec| Entity::new(spec, &tables, options)).collect::<Result<_>>()?;
+        let mut input = options.input.clone();
+        // Such a file starts with an array, and is lines all the same.
+        if input.framing == Framing::Auto && entities.iter().any(|entity| entity.rules.tree.declares_array()) {
+            input.framing = Framing::Lines;
+        }
+        Ok(Self { entities, tables, input, is_guess: options.is_guess })
     }
 
     pub(super) fn check_sources(&self, sources: &[Source]) -> Result<()> {
@@ -169,7 +180,8 @@ impl Entity {
             Some(Transform::Batches(_)) => {
                 let layout =
                     LayoutOptions { json_fallback: true, prune: prune.clone(), prune_invalid: options.prune_invalid };
-                Table::new(&spec.name, &spec.schema.layout(&layout)?, &Fields::empty(), tables.extras.clone(), None)?
+                let columns = keeping_json_text(&spec.schema.layout(&layout)?, tables.stored.get(&spec.name));
+                Table::new(&spec.name, &columns, &Fields::empty(), tables.extras.clone(), None)?
             }
             _ => tables.get_or_make(&spec.name, None),
         };
@@ -182,6 +194,10 @@ impl Entity {
             unique_key,
             max_line_bytes: options.input.max_line_bytes,
         };
-        Ok(Self { name: spec.name, rules, transform: spec.transform, check: spec.check, table })
+        let has_decimals =
+            |table: &Arc<Table>| table.schema.flattened_fields().iter().any(|field| field.data_type().is_decimal());
+        let tracks_rounding =
+            matches!(spec.transform, Some(Transform::Batches(_))) && tables.by_name.values().any(has_decimals);
+        Ok(Self { tracks_rounding, name: spec.name, rules, transform: spec.transform, check: spec.check, table })
     }
 }

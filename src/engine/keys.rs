@@ -6,7 +6,7 @@ use super::drive::{OnProgress, Progress, WorkerContext, drive};
 use super::job::{Job, MEMORY_CHUNK_BYTES};
 use super::verdicts::Verdicts;
 use crate::error::Result;
-use crate::input::{Chunk, Content, Framing, ReadOptions, Source};
+use crate::input::{Chunk, Content, ReadOptions, Source};
 use crate::output::Gathered;
 use crate::record::{Checker, KeySet, Workspace, shared_keys};
 
@@ -31,7 +31,7 @@ impl Job {
         let worker = |chunk: &Chunk, context: &mut WorkerContext<_>| {
             let arena = Bump::new();
             let mut checker = Checker::new(&self.entities[chunk.entity].rules, None);
-            let mut space = Workspace::new(&arena, reading.framing == Framing::Raw);
+            let mut space = Workspace::new(&arena, reading.syntax);
             let mut hashes = Vec::with_capacity(chunk.spans.len());
             hashes.extend(chunk.spans.iter().filter_map(|span| checker.key(&mut space, chunk.bytes(span), span)));
             hashes.sort_unstable();

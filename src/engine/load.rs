@@ -14,9 +14,11 @@ use crate::columns::{Provenance, Purpose};
 use crate::direct::{self, DirectReader};
 use crate::error::{Error, Result};
 use crate::input::Chunk;
+use crate::json::Node;
 use crate::output::Rows;
 use crate::record::{Checker, Verdict, Workspace};
 use crate::reject::{Code, Reason};
+use crate::schema::ShapeTree;
 
 /// One per thread.
 struct Loader<'e, 'j> {
@@ -52,7 +54,7 @@ impl<'e> Loader<'e, '_> {
         self.current.take_if(|current| current.entity != chunk.entity);
         let current = self.current.get_or_insert_with(|| EntityLoader::new(load, chunk.entity));
         let entity = &load.job.entities[chunk.entity];
-        current.failed_checks = failed_checks(entity, &mut current.checker, chunk, false, context)?;
+        current.failed_checks = failed_checks(entity, &mut current.checker, chunk, load.job.input.syntax, context)?;
         let by_file = matches!(entity.transform, Some(Transform::Batches(_)));
         let mut out = ChunkOutput::new(load, chunk);
         for batch in batches(&chunk.spans, current.batch_bytes, by_file) {
@@ -86,9 +88,12 @@ impl<'j> EntityLoader<'j> {
             _ if entity.table.is_lines() && !is_for_files => None,
             _ => Some(Rows::new(entity.table.clone(), purpose)),
         };
-        // A key that must be looked up among the duplicates is taken from the tape.
+        // A key to look up among the duplicates, and a number's text, are taken from the tape.
         let duplicates = load.duplicates.get(index).filter(|keys| !keys.is_empty());
-        let builder = rows.as_mut().and_then(Rows::builder).filter(|_| duplicates.is_none() && entity.check.is_none());
+        let builder = rows
+            .as_mut()
+            .and_then(Rows::builder)
+            .filter(|_| duplicates.is_none() && entity.check.is_none() && !entity.tracks_rounding);
         let direct =
             builder.and_then(|builder| DirectReader::new(&entity.rules, builder, entity.table.extras.undeclared));
         // A dictionary is made anew for each batch. Without one, the least keeps a text column under 512 KiB,
@@ -111,7 +116,7 @@ impl<'j> EntityLoader<'j> {
     ) -> Result<bool> {
         let first = &chunk.spans[block.start];
         let text = self.direct.as_ref().and_then(|_| chunk.text(first, &chunk.spans[block.end - 1]));
-        let (mut space, mut direct_line) = (Workspace::new(arena, false), direct::Line::new(arena));
+        let (mut space, mut direct_line) = (Workspace::new(arena, load.job.input.syntax), direct::Line::new(arena));
         for index in block {
             let span = &chunk.spans[index];
             let line = Line::of(index, span);
@@ -135,7 +140,10 @@ impl<'j> EntityLoader<'j> {
                 None => self.checker.judge(&mut space, chunk.bytes(span), span),
             };
             let outcome = match (verdict, self.rows.as_mut()) {
-                (Verdict::Valid(record), Some(rows)) => rows.add(record, provenance).map(|()| out.keep(line)),
+                (Verdict::Valid(record), Some(rows)) => {
+                    let tree = &load.job.entities[self.entity].rules.tree;
+                    add_row(rows, record, tree, provenance).map(|()| out.keep_with_numbers(line, record))
+                }
                 (Verdict::Valid(record), None) => out.keep_record(line, record),
                 (Verdict::Filtered, _) => {
                     out.verdicts.file_counts(span.file).filtered += 1;
@@ -162,6 +170,14 @@ impl<'j> EntityLoader<'j> {
         }
         Ok(false)
     }
+}
+
+#[inline]
+fn add_row(rows: &mut Rows, record: Node, tree: &ShapeTree, provenance: Provenance) -> Result<(), Vec<Reason>> {
+    rows.add(record, provenance).or_else(|reasons| match tree.mark_foreign_members(record) {
+        Some(marked) => rows.add(Node::new(&marked), provenance),
+        None => Err(reasons),
+    })
 }
 
 /// Whether the line was read, and would not be rejected under every schema.

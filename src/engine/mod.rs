@@ -18,6 +18,7 @@ mod survey;
 mod tables;
 mod transform;
 mod transform_output;
+mod untyped;
 mod verdicts;
 
 pub use counts::{Counts, FileCounts};

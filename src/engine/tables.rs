@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use indexmap::IndexMap;
 
-use crate::columns::Extras;
+use super::job::Options;
+use crate::columns::{Extras, ITEMS_FIELD, JSON_LABEL, NULL_LABEL, as_text, is_json, map_children};
 use crate::error::{Error, Result};
 use crate::json::repr;
+use crate::json::text::Style;
 use crate::output::{Rename, Table};
 use crate::reject::{ERRORS, PRUNED, REJECTED, SIDE_TABLES, errors_schema, origin_fields, rejected_schema};
 
@@ -18,6 +20,9 @@ pub(super) struct Tables {
     /// The declared tables, then the side tables.
     pub by_name: IndexMap<String, Arc<Table>>,
     pub extras: Extras,
+    /// The columns that earlier runs stored.
+    pub stored: IndexMap<String, SchemaRef>,
+    lines_style: Style,
     rename: Option<Rename>,
 }
 
@@ -26,35 +31,76 @@ impl Tables {
     pub fn new(
         declared: &[(String, SchemaRef)],
         kept: &Fields,
-        extras: Extras,
+        options: &Options,
         rename: Option<Rename>,
     ) -> Result<Self> {
+        let extras = Extras {
+            undeclared: options.undeclared_fields,
+            provenance: options.provenance,
+            pruned: options.prune.clone(),
+        };
+        let stored = options.stored_columns.clone();
         let mut by_name = IndexMap::new();
         for (name, schema) in declared {
             check_table_name(name)?;
-            by_name.insert(name.clone(), Table::new(name, schema, kept, extras.clone(), rename.as_ref())?);
+            by_name.insert(
+                name.clone(),
+                Table::new(name, &keeping_json_text(schema, stored.get(name)), kept, extras.clone(), rename.as_ref())?,
+            );
         }
         by_name.insert(REJECTED.into(), Table::plain(REJECTED, &rejected_schema())?);
         by_name.insert(ERRORS.into(), Table::plain(ERRORS, &errors_schema())?);
         by_name.insert(PRUNED.into(), pruned_table(kept)?);
-        Ok(Self { by_name, extras, rename })
+        let lines_style = if options.marks_lines { Style::Marked } else { Style::Compact };
+        Ok(Self { by_name, extras, stored, lines_style, rename })
     }
 
-    /// A table with no declared schema takes its first batch's, if that can be stored. Otherwise it is JSON Lines.
-    pub fn get_or_make(&self, name: &str, first_batch: Option<&Schema>) -> Arc<Table> {
+    /// A table with no declared schema takes its batch's, if that can be stored. Otherwise it is JSON Lines.
+    pub fn get_or_make(&self, name: &str, batch: Option<&Schema>) -> Arc<Table> {
         if let Some(table) = self.by_name.get(name) {
             return table.clone();
         }
-        let adopted = first_batch.and_then(|schema| self.adopt(name, schema).ok());
-        adopted.unwrap_or_else(|| Table::of_lines(name))
+        let adopted = batch.and_then(|schema| self.adopt(name, schema).ok());
+        adopted.unwrap_or_else(|| Table::of_lines(name, self.extras.provenance, self.lines_style))
     }
 
     fn adopt(&self, name: &str, schema: &Schema) -> Result<Arc<Table>> {
         let extras = self.extras.fields();
         let is_extra = |field: &Field| extras.iter().any(|extra| extra.name() == field.name());
-        let own: Fields = schema.fields().iter().filter(|field| !is_extra(field)).cloned().collect();
+        let own: Fields = schema.fields().iter().filter(|field| !is_extra(field)).map(with_nulls_as_text).collect();
         Table::new(name, &Schema::new(own), &Fields::empty(), self.extras.clone(), self.rename.as_ref())
     }
+}
+
+/// Until another batch shows their type.
+fn with_nulls_as_text(field: &FieldRef) -> FieldRef {
+    if field.data_type().is_null() { as_text(field, NULL_LABEL) } else { map_children(field, with_nulls_as_text) }
+}
+
+/// A union of scalars and a list is a struct, unless the table already has it as JSON text.
+pub(super) fn keeping_json_text(schema: &Schema, stored: Option<&SchemaRef>) -> Schema {
+    fn keep(field: &FieldRef, stored: Option<&FieldRef>) -> FieldRef {
+        match (field.data_type(), stored.map(|stored| stored.data_type())) {
+            (DataType::Struct(own), _)
+                if own.find(ITEMS_FIELD).is_some() && stored.is_some_and(|stored| is_json(stored)) =>
+            {
+                as_text(field, JSON_LABEL)
+            }
+            (_, Some(DataType::Struct(stored))) => map_children(field, |child| keep(child, named(stored, child))),
+            (_, Some(DataType::List(inner) | DataType::Map(inner, _))) => {
+                map_children(field, |child| keep(child, Some(inner)))
+            }
+            _ => field.clone(),
+        }
+    }
+    fn named<'f>(fields: &'f Fields, like: &Field) -> Option<&'f FieldRef> {
+        fields.find(like.name()).map(|(_, field)| field)
+    }
+    let Some(stored) = stored else {
+        return schema.clone();
+    };
+    let fields: Fields = schema.fields().iter().map(|field| keep(field, named(stored.fields(), field))).collect();
+    Schema::new_with_metadata(fields, schema.metadata.clone())
 }
 
 fn pruned_table(kept: &Fields) -> Result<Arc<Table>> {

@@ -24,7 +24,8 @@ pub(super) struct PendingBatch {
 
 pub(super) enum Input {
     Records(HeldRecords),
-    Columns(Vec<ArrayRef>),
+    /// With the doubles that stand for longer numbers, each after its row.
+    Columns(Vec<ArrayRef>, Vec<(usize, f64)>),
 }
 
 pub(super) struct Transformer<'t, 'j> {
@@ -42,9 +43,9 @@ impl Transformer<'_, '_> {
                 (Some(Transform::Records(transform)), Input::Records(records)) => {
                     transform.enter(&mut || self.apply_to_records(transform.as_ref(), &records, &lines))?;
                 }
-                (Some(Transform::Batches(transform)), Input::Columns(columns)) => {
+                (Some(Transform::Batches(transform)), Input::Columns(columns, rounded)) => {
                     let batch = RecordBatch::try_new(self.entity.table.schema.clone(), columns)?;
-                    self.apply_to_batch(transform.as_ref(), &batch, &lines, 0..lines.len())?;
+                    self.apply_to_batch(transform.as_ref(), &batch, &lines, &rounded, 0..lines.len())?;
                 }
                 _ => return Err(Error::Internal("records were held in the wrong form".into())),
             }
@@ -62,7 +63,7 @@ impl Transformer<'_, '_> {
         let mut lines = lines.iter();
         records.try_for_each(|record| {
             let line = *lines.next().ok_or_else(|| Error::Internal("a held record has no line".into()))?;
-            self.output.begin(false, Provenance { file: &self.sources[line.file as usize].name, line: line.number });
+            self.output.begin_record(Provenance { file: &self.sources[line.file as usize].name, line: line.number });
             match transform.apply(record, self.output)? {
                 Ok(()) => self.commit(&[line])?,
                 Err(error) => self.reject(line, error),
@@ -77,17 +78,19 @@ impl Transformer<'_, '_> {
         transform: &dyn BatchTransform,
         batch: &RecordBatch,
         lines: &[Line],
+        rounded: &[(usize, f64)],
         rows: Range<usize>,
     ) -> Result<()> {
-        self.output.begin(true, Provenance::default());
+        let [first, end] = [rows.start, rows.end].map(|bound| rounded.partition_point(|(row, _)| *row < bound));
+        self.output.begin_batch(rounded[first..end].iter().map(|(_, double)| *double));
         match transform.apply(batch.slice(rows.start, rows.len()), self.output)? {
             Ok(()) => self.commit(&lines[rows])?,
             Err(error) if rows.len() == 1 => self.reject(lines[rows.start], error),
             Err(_) => {
                 self.output.abort();
                 let middle = rows.start.midpoint(rows.end);
-                self.apply_to_batch(transform, batch, lines, rows.start..middle)?;
-                self.apply_to_batch(transform, batch, lines, middle..rows.end)?;
+                self.apply_to_batch(transform, batch, lines, rounded, rows.start..middle)?;
+                self.apply_to_batch(transform, batch, lines, rounded, middle..rows.end)?;
             }
         }
         Ok(())
@@ -96,8 +99,9 @@ impl Transformer<'_, '_> {
     /// Counts the lines of one call, which all come from one file.
     fn commit(&mut self, lines: &[Line]) -> Result<()> {
         let CallOutput { rows, rejected } = self.output.commit(&self.entity.name)?;
-        let loaded = rows.min(lines.len());
-        let set_aside = rejected.len().min(lines.len() - loaded);
+        // Rows do not say which line they came from, so the rejections count first.
+        let set_aside = rejected.len().min(lines.len());
+        let loaded = rows.min(lines.len() - set_aside);
         let counts = self.verdicts.file_counts(lines[0].file);
         counts.loaded += loaded as u64;
         counts.rejected += set_aside as u64;

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use arrow_schema::SchemaRef;
+use foldhash::{HashMap, HashSet};
 
 use super::tables::{Tables, check_table_name};
+use super::untyped::UntypedRows;
 use super::verdicts::{GivenRow, Verdicts};
 use crate::columns::{Provenance, Purpose};
 use crate::error::Result;
-use crate::json::{Kind, Node, text};
+use crate::json::{Entry, Kind, Mark, Node, text};
 use crate::output::{Batch, Rows, Table};
 use crate::reject::{Code, REJECTED, Reason};
 
@@ -22,27 +23,31 @@ pub enum TransformError {
 }
 
 struct TableOutput {
-    /// For the rows of record transforms, and of batch transforms, in which JSON columns are text already.
+    /// For rows of Python's own, and for those from a batch, in which JSON columns are text already.
     rows: [Option<Rows>; 2],
     table: Arc<Table>,
+    untyped: Option<UntypedRows>,
     /// What the current call has given.
     pushed: usize,
+    is_from_batch: bool,
     offered: Vec<Vec<ArrayRef>>,
     undeclared: Vec<(usize, Box<str>)>,
 }
 
 impl TableOutput {
     /// Keeps what the current call gave, and returns the number of its rows.
-    fn commit(&mut self, is_batch: bool, finished: &mut Vec<(Arc<Table>, Batch)>) -> Result<usize> {
+    fn commit(&mut self, finished: &mut Vec<(Arc<Table>, Batch)>) -> Result<usize> {
         let mut count = std::mem::take(&mut self.pushed);
-        if let Some(rows) = &mut self.rows[usize::from(is_batch)] {
+        if let Some(rows) = &mut self.rows[usize::from(self.is_from_batch)] {
             if let Some(builder) = rows.builder() {
                 for (record_type, key) in self.undeclared.drain(..) {
                     builder.count_undeclared(record_type, &key);
                 }
             }
             // The next call may offer a batch, which must come after these rows.
-            if is_batch && let Some(batch) = rows.take()? {
+            if self.is_from_batch
+                && let Some(batch) = rows.take()?
+            {
                 finished.push((self.table.clone(), batch));
             }
         }
@@ -53,8 +58,8 @@ impl TableOutput {
         Ok(count)
     }
 
-    fn abort(&mut self, is_batch: bool) {
-        if let Some(rows) = &mut self.rows[usize::from(is_batch)] {
+    fn abort(&mut self) {
+        if let Some(rows) = &mut self.rows[usize::from(self.is_from_batch)] {
             rows.truncate(rows.count() - self.pushed);
         }
         self.pushed = 0;
@@ -72,13 +77,18 @@ pub(super) struct CallOutput {
 
 pub struct TransformOutput<'j> {
     tables: &'j Tables,
-    outputs: IndexMap<String, TableOutput, RandomState>,
+    outputs: Vec<TableOutput>,
+    by_name: HashMap<String, usize>,
+    /// A table with no schema has an output for each schema that its batches have had.
+    by_schema: HashMap<(String, SchemaRef), usize>,
     /// The outputs that the current call has used.
     touched: Vec<usize>,
     /// The tables for which it returned an empty batch.
     given_nothing: Vec<String>,
     rejected: Vec<(GivenRow, Reason)>,
     is_batch: bool,
+    /// The bits of the doubles, without their signs, that stand for longer numbers in the current batch.
+    rounded: HashSet<u64>,
     provenance: Provenance<'j>,
     finished: Vec<(Arc<Table>, Batch)>,
 }
@@ -87,7 +97,10 @@ impl<'j> TransformOutput<'j> {
     pub(super) fn new(tables: &'j Tables) -> Self {
         Self {
             tables,
-            outputs: IndexMap::default(),
+            outputs: Vec::new(),
+            by_name: HashMap::default(),
+            by_schema: HashMap::default(),
+            rounded: HashSet::default(),
             touched: Vec::new(),
             given_nothing: Vec::new(),
             rejected: Vec::new(),
@@ -97,18 +110,28 @@ impl<'j> TransformOutput<'j> {
         }
     }
 
-    /// Adds one row.
-    pub fn push(&mut self, table: &str, row: Node) -> Result<(), TransformError> {
+    /// Adds one row, perhaps from a `batch` that could not be offered.
+    pub fn push(&mut self, table: &str, batch: Option<&SchemaRef>, row: Node) -> Result<(), TransformError> {
         if table == REJECTED {
             self.rejected.push(given_row(row));
             return Ok(());
         }
-        let (is_batch, provenance) = (self.is_batch, self.provenance);
-        let tables = self.tables;
-        let output = self.output(table, None)?;
-        let purpose = if is_batch { Purpose::BatchRows } else { Purpose::Arrow };
-        let rows = output.rows[usize::from(is_batch)].get_or_insert_with(|| Rows::new(output.table.clone(), purpose));
-        let undeclared = rows.append(row, provenance).map_err(|reasons| misfit_in(tables, table, reasons))?;
+        let marked = self.with_rounded_marked(row);
+        let row = marked.as_deref().map_or(row, Node::new);
+        let (is_from_batch, provenance) = (self.is_batch || batch.is_some(), self.provenance);
+        let output = self.output(table, batch)?;
+        if output.pushed > 0 && output.is_from_batch != is_from_batch {
+            return Err(TransformError::Failed(format!(
+                "The table '{table}' was given both a batch and a list of rows"
+            )));
+        }
+        output.is_from_batch = is_from_batch;
+        let misfit = |reasons| misfit_in(table, reasons);
+        output.untyped.iter_mut().try_for_each(|untyped| untyped.admit(row)).map_err(misfit)?;
+        let purpose = if is_from_batch { Purpose::BatchRows } else { Purpose::Arrow };
+        let rows =
+            output.rows[usize::from(is_from_batch)].get_or_insert_with(|| Rows::new(output.table.clone(), purpose));
+        let undeclared = rows.append(row, provenance).map_err(misfit)?;
         output.undeclared.extend(undeclared.into_iter().map(|(record, member)| (record, member.key().into())));
         output.pushed += 1;
         Ok(())
@@ -123,7 +146,7 @@ impl<'j> TransformOutput<'j> {
         if table == REJECTED {
             return Ok(false);
         }
-        let output = self.output(table, Some(first))?;
+        let output = self.output(table, Some(first.schema_ref()))?;
         let conformed: Option<Vec<_>> = batches.iter().map(|batch| conformed(batch, &output.table)).collect();
         let Some(batches) = conformed else {
             return Ok(false);
@@ -132,16 +155,30 @@ impl<'j> TransformOutput<'j> {
         Ok(true)
     }
 
-    fn output(&mut self, name: &str, first_batch: Option<&RecordBatch>) -> Result<&mut TableOutput, TransformError> {
-        let index = match self.outputs.get_index_of(name) {
+    #[inline]
+    fn with_rounded_marked<'a>(&self, row: Node<'a>) -> Option<Vec<Entry<'a>>> {
+        if self.rounded.is_empty() {
+            return None;
+        }
+        let is_rounded = |value: Node| {
+            value.kind() == Kind::Float
+                && value.text().is_empty()
+                && self.rounded.contains(&value.as_float().abs().to_bits())
+        };
+        Some(
+            row.descendants()
+                .map(|value| if is_rounded(value) { value.entry().marked(Mark::Rounded) } else { *value.entry() })
+                .collect(),
+        )
+    }
+
+    fn output(&mut self, name: &str, batch: Option<&SchemaRef>) -> Result<&mut TableOutput, TransformError> {
+        let key =
+            batch.filter(|_| !self.tables.by_name.contains_key(name)).map(|schema| (name.to_owned(), schema.clone()));
+        let known = key.as_ref().map_or_else(|| self.by_name.get(name), |key| self.by_schema.get(key));
+        let index = match known.copied() {
             Some(index) => index,
-            None => {
-                check_table_name(name).map_err(|error| TransformError::Failed(error.to_string()))?;
-                let table = self.tables.get_or_make(name, first_batch.map(|batch| batch.schema_ref().as_ref()));
-                let output =
-                    TableOutput { rows: [None, None], table, pushed: 0, offered: Vec::new(), undeclared: Vec::new() };
-                self.outputs.insert_full(name.to_owned(), output).0
-            }
+            None => self.add_output(name, key)?,
         };
         if !self.touched.contains(&index) {
             self.touched.push(index);
@@ -149,9 +186,38 @@ impl<'j> TransformOutput<'j> {
         Ok(&mut self.outputs[index])
     }
 
-    pub(super) fn begin(&mut self, is_batch: bool, provenance: Provenance<'j>) {
-        self.is_batch = is_batch;
+    #[cold]
+    fn add_output(&mut self, name: &str, key: Option<(String, SchemaRef)>) -> Result<usize, TransformError> {
+        check_table_name(name).map_err(|error| TransformError::Failed(error.to_string()))?;
+        let table = self.tables.get_or_make(name, key.as_ref().map(|(_, schema)| schema.as_ref()));
+        let stored = self.tables.stored.get(name).map(|schema| schema.fields());
+        let index = self.outputs.len();
+        self.outputs.push(TableOutput {
+            rows: [None, None],
+            untyped: table.is_lines().then(|| UntypedRows::new(stored)),
+            table,
+            pushed: 0,
+            is_from_batch: false,
+            offered: Vec::new(),
+            undeclared: Vec::new(),
+        });
+        match key {
+            Some(key) => self.by_schema.insert(key, index),
+            None => self.by_name.insert(name.to_owned(), index),
+        };
+        Ok(index)
+    }
+
+    pub(super) fn begin_record(&mut self, provenance: Provenance<'j>) {
+        self.is_batch = false;
         self.provenance = provenance;
+        self.rounded.clear();
+    }
+
+    pub(super) fn begin_batch(&mut self, rounded: impl Iterator<Item = f64>) {
+        self.is_batch = true;
+        self.provenance = Provenance::default();
+        self.rounded = rounded.map(|double| double.abs().to_bits()).collect();
     }
 
     /// Keeps what the current call gave.
@@ -162,7 +228,7 @@ impl<'j> TransformOutput<'j> {
         let mut most_rows = 0;
         for index in self.touched.drain(..) {
             let output = &mut self.outputs[index];
-            let rows = output.commit(self.is_batch, &mut self.finished)?;
+            let rows = output.commit(&mut self.finished)?;
             most_rows = most_rows.max(rows);
             if own_rows.is_none() && output.table.name == entity {
                 own_rows = Some(rows);
@@ -174,7 +240,7 @@ impl<'j> TransformOutput<'j> {
     /// Takes back what the current call gave.
     pub(super) fn abort(&mut self) {
         for index in self.touched.drain(..) {
-            self.outputs[index].abort(self.is_batch);
+            self.outputs[index].abort();
         }
         self.rejected.clear();
         self.given_nothing.clear();
@@ -182,7 +248,7 @@ impl<'j> TransformOutput<'j> {
 
     /// The rows that have landed since the last call.
     pub(super) fn take(&mut self, verdicts: &mut Verdicts) -> Result<Vec<(Arc<Table>, Batch)>> {
-        for rows in self.outputs.values_mut().flat_map(|output| &mut output.rows).flatten() {
+        for rows in self.outputs.iter_mut().flat_map(|output| &mut output.rows).flatten() {
             self.finished.extend(rows.take()?.map(|batch| (rows.table.clone(), batch)));
             verdicts.count_undeclared(rows);
         }
@@ -191,12 +257,9 @@ impl<'j> TransformOutput<'j> {
 }
 
 /// Says which table a row did not fit.
-fn misfit_in(tables: &Tables, table: &str, mut reasons: Vec<Reason>) -> TransformError {
-    let is_declared = tables.by_name.contains_key(table);
-    let advice =
-        if is_declared { "" } else { ", which has the types of its first batch; declare it in OUTPUT_SCHEMAS" };
+fn misfit_in(table: &str, mut reasons: Vec<Reason>) -> TransformError {
     for reason in &mut reasons {
-        reason.message.push_str(&format!(" (a row for the table '{table}'{advice})"));
+        reason.message.push_str(&format!(" (a row for the table '{table}')"));
     }
     TransformError::Misfit(reasons)
 }
@@ -211,12 +274,10 @@ fn conformed(batch: &RecordBatch, table: &Table) -> Option<Vec<ArrayRef>> {
     let mut used = 0;
     for field in table.declared.iter().map(AsRef::as_ref).chain(&extras) {
         let column = match batch.column_by_name(field.name()) {
-            Some(given) => {
-                used += 1;
-                given.clone()
-            }
-            None => new_null_array(field.data_type(), batch.num_rows()),
+            Some(given) if !given.data_type().is_null() => given.clone(),
+            _ => new_null_array(field.data_type(), batch.num_rows()),
         };
+        used += usize::from(batch.column_by_name(field.name()).is_some());
         let fits = column.data_type() == field.data_type() && (field.is_nullable() || column.logical_null_count() == 0);
         if !fits || !has_no_stray_nulls(&column.to_data()) {
             return None;

@@ -9,6 +9,7 @@ use arrow_array::RecordBatch;
 use encoding_rs::Encoding;
 
 use super::split::{Framing, Span};
+use crate::json::Syntax;
 
 /// Small enough to stay in cache between the read, the hash and the split.
 pub(super) const BLOCK_BYTES: usize = 128 << 10;
@@ -22,6 +23,7 @@ const KEPT_BYTES: usize = 34 << 20;
 #[derive(Clone, Copy)]
 pub struct ReadOptions {
     pub framing: Framing,
+    pub syntax: Syntax,
     pub encoding: Option<&'static Encoding>,
     pub max_line_bytes: usize,
     pub chunk_bytes: usize,

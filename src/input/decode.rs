@@ -5,16 +5,19 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use sirocco::{Format, inflate};
 
+use super::framing::START_BYTES;
 use crate::error::{Error, Result};
 
 pub type Bytes<'s> = Box<dyn Read + Send + 's>;
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// Enough to see a tar header's magic.
-pub(super) const HEAD_BYTES: u64 = 265;
 
 /// Compression is recognised by content. A name only hints at a file's size, or that it repeats another.
-pub const COMPRESSION_SUFFIXES: [&str; 7] = [".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz"];
+pub const COMPRESSION_SUFFIXES: [&str; 8] = [".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz", ".lzma"];
+/// Formats that have no mark at their start.
+const UNMARKED_FORMATS: [(&str, &str); 3] = [(".snappy", "Snappy"), (".br", "Brotli"), (".deflate", "Deflate")];
+/// What `zstd --long=31` needs. The library's default refuses windows over 128 MiB.
+const ZSTD_WINDOW_LOG: u32 = if usize::BITS == 64 { 31 } else { 30 };
 
 pub fn has_compression_suffix(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
@@ -37,6 +40,7 @@ enum Compression {
     Zstd,
     Bzip2,
     Xz,
+    Lzma,
 }
 
 fn compression(head: &[u8]) -> Option<Compression> {
@@ -45,6 +49,7 @@ fn compression(head: &[u8]) -> Option<Compression> {
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Compression::Zstd),
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Compression::Bzip2),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Compression::Xz),
+        [0x5d, 0, 0, ..] => Some(Compression::Lzma),
         _ => None,
     }
 }
@@ -55,48 +60,83 @@ fn other_encoding(head: &[u8], given: Option<&'static Encoding>) -> Option<&'sta
 }
 
 /// Whether [`decoded`] would leave a file that starts so as it is.
-pub(super) fn is_plain_text(head: &[u8], encoding: Option<&'static Encoding>) -> bool {
-    compression(head).is_none() && foreign_format(head).is_none() && other_encoding(head, encoding).is_none()
+pub(super) fn is_plain_text(name: &str, head: &[u8], encoding: Option<&'static Encoding>) -> bool {
+    foreign_format(name, head).is_none() && other_encoding(head, encoding).is_none()
 }
 
-pub fn decoded<'s>(stored: Bytes<'s>, encoding: Option<&'static Encoding>) -> io::Result<Bytes<'s>> {
+/// The first [`START_BYTES`] of the text, and all of it.
+pub fn decoded<'s>(
+    name: &str,
+    stored: Bytes<'s>,
+    encoding: Option<&'static Encoding>,
+) -> io::Result<(Vec<u8>, Bytes<'s>)> {
     let (head, stored) = peeked(stored)?;
-    let buffered = |stored| BufReader::with_capacity(BUFFER_BYTES, stored);
     let (head, text) = match compression(&head) {
-        Some(Compression::Gzip) => peeked(Box::new(Gzip(Some(inflate::Reader::new(Format::Gzip, buffered(stored))))))?,
-        Some(Compression::Zstd) => peeked(Box::new(zstd::Decoder::with_buffer(buffered(stored))?))?,
-        Some(Compression::Bzip2) => peeked(Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))))?,
-        Some(Compression::Xz) => peeked(Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored))))?,
+        Some(compression) => peeked(decompressed(compression, BufReader::with_capacity(BUFFER_BYTES, stored))?)?,
         None => (head, stored),
     };
-    if let Some(format) = foreign_format(&head) {
+    if let Some(format) = foreign_format(name, &head) {
         return Err(io::Error::other(format!("it is {format}")));
     }
-    Ok(match other_encoding(&head, encoding) {
-        Some(encoding) => Box::new(Transcoded {
-            input: buffered(text),
+    match other_encoding(&head, encoding) {
+        Some(encoding) => peeked(Box::new(Transcoded {
+            input: BufReader::with_capacity(BUFFER_BYTES, text),
             decoder: Some(encoding.new_decoder()),
             output: Cursor::default(),
-        }),
-        None => text,
+        })),
+        None => Ok((head, text)),
+    }
+}
+
+fn decompressed<'s>(compression: Compression, stored: BufReader<Bytes<'s>>) -> io::Result<Bytes<'s>> {
+    Ok(match compression {
+        Compression::Gzip => Box::new(Gzip(Some(inflate::Reader::new(Format::Gzip, stored)))),
+        Compression::Zstd => {
+            let mut decoder = zstd::Decoder::with_buffer(stored)?;
+            decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+            Box::new(decoder)
+        }
+        Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(stored)),
+        Compression::Xz | Compression::Lzma => {
+            let stream = liblzma::stream::Stream::new_auto_decoder(u64::MAX, liblzma::stream::CONCATENATED)?;
+            Box::new(liblzma::bufread::XzDecoder::new_stream(stored, stream))
+        }
     })
 }
 
 /// Files that would otherwise be rejected line by line, with no word of the cause.
-fn foreign_format(head: &[u8]) -> Option<&'static str> {
-    match head {
-        [b'P', b'K', 3, 4, ..] => Some("a zip archive; unpack it first"),
-        [b'P', b'A', b'R', b'1', ..] => Some("a Parquet file, not JSON Lines"),
-        [0x1f, 0x8b, ..] => Some("compressed twice; unpack it once first"),
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Some("UTF-32 text; save it as UTF-8"),
-        _ if matches!(head.get(257..), Some(b"ustar\x0000" | b"ustar  \0")) => Some("a tar archive; unpack it first"),
-        _ => None,
-    }
+fn foreign_format(name: &str, head: &[u8]) -> Option<String> {
+    let not_json_lines = |format: &str| format!("{format} file, not JSON Lines");
+    let unsupported = |format: &str| format!("compressed with {format}; unpack it first, or use gzip or zstd");
+    let archive = |format: &str| format!("a {format} archive; give it as a source under a name that ends in .{format}");
+    Some(match head {
+        [b'P', b'K', 3, 4, ..] => archive("zip"),
+        _ if matches!(head.get(257..265), Some(b"ustar\x0000" | b"ustar  \0")) => archive("tar"),
+        [b'P', b'A', b'R', b'1', ..] => not_json_lines("a Parquet"),
+        [b'O', b'b', b'j', 1, ..] => not_json_lines("an Avro"),
+        [b'A', b'R', b'R', b'O', b'W', b'1', ..] => not_json_lines("an Arrow"),
+        [0x04, 0x22, 0x4d, 0x18, ..] | [0x02, 0x21, 0x4c, 0x18, ..] => unsupported("LZ4"),
+        [0xff, 6, 0, 0, b's', b'N', ..] | [0x82, b'S', b'N', b'A', b'P', ..] => unsupported("Snappy"),
+        [b'7', b'z', 0xbc, 0xaf, ..] => unsupported("7-Zip"),
+        [b'R', b'a', b'r', b'!', 0x1a, ..] => unsupported("RAR"),
+        [b'L', b'Z', b'I', b'P', 1, ..] => unsupported("lzip"),
+        [0x89, b'L', b'Z', b'O', ..] => unsupported("LZO"),
+        [0x1f, 0x9d, ..] => unsupported("compress (.Z)"),
+        [b'x', 0x01 | 0x9c | 0xda, ..] => unsupported("zlib"),
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "UTF-32 text; save it as UTF-8".into(),
+        _ if compression(head).is_some() => "compressed twice; unpack it once first".into(),
+        _ => {
+            let (_, format) =
+                UNMARKED_FORMATS.iter().find(|(suffix, _)| name.to_ascii_lowercase().ends_with(suffix))?;
+            let is_text = head.starts_with(b"{") && head.iter().all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
+            (!is_text).then(|| unsupported(format))?
+        }
+    })
 }
 
 fn peeked(mut bytes: Bytes<'_>) -> io::Result<(Vec<u8>, Bytes<'_>)> {
-    let mut head = Vec::with_capacity(HEAD_BYTES as usize);
-    bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    let mut head = Vec::with_capacity(START_BYTES);
+    bytes.by_ref().take(START_BYTES as u64).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 

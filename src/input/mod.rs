@@ -2,6 +2,8 @@
 
 mod chunk;
 mod decode;
+mod framing;
+mod local;
 mod ranges;
 mod reader;
 mod rows;
@@ -13,6 +15,7 @@ mod values;
 
 pub use chunk::{Chunk, Extent, FileEnd, PADDING_BYTES, ReadOptions};
 pub use decode::{COMPRESSION_SUFFIXES, encoding_for, has_compression_suffix};
+pub use local::{LocalFile, Version};
 pub use reader::Reader;
 pub use seekable::Fetch;
 pub use signals::Signals;

@@ -8,7 +8,9 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::chunk::{BLOCK_BYTES, Chunk, Extent, FileEnd, MAX_SPANS, ReadOptions};
-use super::decode::{HEAD_BYTES, has_compression_suffix, is_plain_text};
+use super::decode::{has_compression_suffix, is_plain_text};
+use super::framing::START_BYTES;
+use super::local::changed;
 use super::seekable::Seekable;
 use super::signals::{Signals, WAIT};
 use super::source::{Algorithm, Hasher, Source};
@@ -58,21 +60,23 @@ impl<'s> RangedFile<'s> {
         signals: &'s Signals,
     ) -> io::Result<Option<Arc<Self>>> {
         let is_large = source.expected_size().is_some_and(|size| size >= options.chunk_bytes as u64);
-        let may_be_cut = is_large && options.framing == Framing::Lines && !has_compression_suffix(&source.name);
+        let may_hold_lines = matches!(options.framing, Framing::Auto | Framing::Lines);
+        let may_be_cut = is_large && may_hold_lines && !has_compression_suffix(&source.name);
         if !may_be_cut && source.slice.is_none() {
             return Ok(None);
         }
         let opened = source.open_seekable(signals)?;
-        let mut head = vec![0; opened.as_ref().map_or(0, |(_, size)| HEAD_BYTES.min(*size) as usize)];
+        let mut head = vec![0; opened.as_ref().map_or(0, |(_, size)| (*size).min(START_BYTES as u64) as usize)];
         opened.iter().try_for_each(|(file, _)| file.read(0, &mut head, 1, signals))?;
-        let opened = opened.filter(|_| is_plain_text(&head, options.encoding));
+        let holds_lines = options.framing.for_start(&head) == Framing::Lines;
+        let opened = opened.filter(|_| holds_lines && is_plain_text(&source.name, &head, options.encoding));
         let (file, size, bytes, next_line) = match (opened, &source.slice) {
             (None, None) => return Ok(None),
             (Some((file, size)), None) => (file, size, 0..size, 1),
             (Some((file, size)), Some(slice)) if size >= slice.size => {
                 (file, slice.size, slice.bytes.clone(), slice.first_line)
             }
-            _ => return Err(io::Error::other("it changed while it was being read")),
+            _ => return Err(changed()),
         };
         let wanted = match file {
             Seekable::Local(_) => options.chunk_bytes,
@@ -183,6 +187,7 @@ impl<'s> RangedFile<'s> {
             last = Some(Span::new(counter.start, length, self.options.max_line_bytes, self.index, counter.line()));
             lines += 1;
         }
+        self.file.confirm_unchanged()?;
         let unscanned = scanned..own.end;
         Ok((own, lines, RestOfRange { splitter: Some(splitter), unscanned, last, ..RestOfRange::default() }))
     }
@@ -250,15 +255,16 @@ impl RestOfRange {
             chunk.spans.extend(self.last.take());
             chunk.ends.extend(self.end.take());
         }
-        // The end of a line that started in an earlier range.
-        if chunk.spans.first().is_some_and(|span| span.line == 0) {
-            chunk.spans.remove(0);
-        }
-        for span in &mut chunk.spans {
+        chunk.spans.retain_mut(|span| {
+            // The end of a line that started in an earlier range.
+            if span.line == 0 {
+                return false;
+            }
             span.line += self.lines_before;
             if (span.end - span.start) as usize > self.limit {
                 *span = Span::new(span.start as usize, span.length(), self.limit, span.file as usize, span.line);
             }
-        }
+            true
+        });
     }
 }

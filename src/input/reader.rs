@@ -176,7 +176,10 @@ fn open_source<'s>(
         return Ok(Open::Rows(RowReader::new(open()?, file)));
     }
     let (stored, digest) = source.open(options.hash.then_some(Algorithm::Xxh3), signals)?;
-    let text: Bytes =
-        if options.framing == Framing::Raw { Box::new(stored) } else { decoded(Box::new(stored), options.encoding)? };
-    Ok(Open::Text { text, digest, splitter: Splitter::new(options.framing, options.max_line_bytes, file, start) })
+    let (start_of_text, text): (_, Bytes) = match options.framing {
+        Framing::Raw => (Vec::new(), Box::new(stored)),
+        _ => decoded(&source.name, Box::new(stored), options.encoding)?,
+    };
+    let framing = options.framing.for_start(&start_of_text);
+    Ok(Open::Text { text, digest, splitter: Splitter::new(framing, options.max_line_bytes, file, start) })
 }

@@ -1,10 +1,10 @@
 //! A file that several threads can read at once, each at its own offset.
 
-use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
+use super::local::{OpenFile, changed};
 use super::signals::Signals;
 
 /// A request for less is mostly waiting.
@@ -14,7 +14,7 @@ const LEAST_REQUEST_BYTES: usize = 1 << 20;
 pub type Fetch = Arc<dyn Fn(u64, usize) -> io::Result<Vec<u8>> + Send + Sync>;
 
 pub enum Seekable {
-    Local(File),
+    Local(OpenFile),
     Remote(Fetch),
 }
 
@@ -22,14 +22,15 @@ impl Seekable {
     /// Fills `buffer`, with up to `requests` at once if the file is remote.
     pub fn read(&self, offset: u64, buffer: &mut [u8], requests: usize, signals: &Signals) -> io::Result<()> {
         signals.check().map_err(io::Error::other)?;
-        let outcome = match self {
-            Self::Local(file) => read_exact_at(file, buffer, offset),
+        match self {
+            Self::Local(file) => file.read_at(buffer, offset),
             Self::Remote(fetch) => fetch_into(fetch, offset, buffer, requests, signals),
-        };
-        outcome.map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => io::Error::other("it became shorter while it was being read"),
-            _ => error,
-        })
+        }
+    }
+
+    /// Call it after a range's last read. A store's file is checked with each request.
+    pub fn confirm_unchanged(&self) -> io::Result<()> {
+        if let Self::Local(file) = self { file.confirm_unchanged() } else { Ok(()) }
     }
 }
 
@@ -45,30 +46,12 @@ fn fetch_into(fetch: &Fetch, offset: u64, buffer: &mut [u8], requests: usize, si
     for (piece, answer) in buffer.chunks_mut(size).zip(answers) {
         let bytes = signals.receive(&answer)??;
         if bytes.len() < piece.len() {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+            return Err(changed());
         }
         if bytes.len() > piece.len() {
             return Err(io::Error::other("the store sent more than the range that was asked for"));
         }
         piece.copy_from_slice(&bytes);
-    }
-    Ok(())
-}
-
-#[cfg(unix)]
-fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
-}
-
-#[cfg(windows)]
-fn read_exact_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
-    while !buffer.is_empty() {
-        let length = std::os::windows::fs::FileExt::seek_read(file, buffer, offset)?;
-        if length == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        buffer = &mut buffer[length..];
-        offset += length as u64;
     }
     Ok(())
 }

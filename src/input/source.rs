@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, channel, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -12,6 +11,7 @@ use md5::{Digest, Md5};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::decode::has_compression_suffix;
+use super::local::LocalFile;
 use super::seekable::{Fetch, Seekable};
 use super::signals::Signals;
 
@@ -25,7 +25,7 @@ pub type Batches = Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>;
 
 #[derive(Clone)]
 pub enum Content {
-    Path(PathBuf),
+    Path(LocalFile),
     Stream(Opener, Option<RangeOpener>),
     /// A string column of JSON, followed by columns to keep.
     Rows(Arc<dyn Fn() -> io::Result<Batches> + Send + Sync>),
@@ -58,8 +58,8 @@ impl Source {
 
     pub fn expected_size(&self) -> Option<u64> {
         self.size.or_else(|| match &self.content {
-            Content::Path(path) => {
-                path.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+            Content::Path(file) => {
+                file.path.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
             }
             Content::Failed(_) => Some(0),
             _ => None,
@@ -88,11 +88,10 @@ impl Source {
     /// The file and its size, if it can be read at any offset.
     pub(super) fn open_seekable(&self, signals: &Signals) -> io::Result<Option<(Seekable, u64)>> {
         Ok(match &self.content {
-            Content::Path(path) if path.metadata()?.is_file() => {
-                let file = File::open(path)?;
-                let size = file.metadata()?.len();
-                Some((Seekable::Local(file), size))
-            }
+            Content::Path(file) => file.open()?.map(|file| {
+                let size = file.version.size;
+                (Seekable::Local(file), size)
+            }),
             Content::Stream(_, Some(open)) => {
                 let (open, (sender, answer)) = (open.clone(), channel());
                 Signals::spawn_reader(move || drop(sender.send(open())))?;
@@ -109,11 +108,10 @@ impl Source {
         signals: &'s Signals,
     ) -> io::Result<(Stored<'s>, SharedDigest)> {
         let inner: Box<dyn Read + Send + 's> = match &self.content {
-            Content::Path(path) if path.metadata()?.is_file() => Box::new(File::open(path)?),
-            Content::Path(path) => {
-                let path = path.clone();
-                Box::new(Prefetched::new(Arc::new(move || Ok(Box::new(File::open(&path)?))), signals)?)
-            }
+            Content::Path(file) => match (file.open()?, file.path.clone()) {
+                (Some(file), _) => Box::new(file),
+                (None, pipe) => Box::new(Prefetched::new(Arc::new(move || Ok(Box::new(File::open(&pipe)?))), signals)?),
+            },
             Content::Stream(open, _) => Box::new(Prefetched::new(open.clone(), signals)?),
             Content::Rows(_) => return Err(io::Error::other("a table has no stored bytes")),
             Content::Failed(reason) => return Err(io::Error::other(reason.clone())),

@@ -9,8 +9,10 @@ pub const OVERSIZE_SAMPLE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Framing {
-    /// One record a line; LF, CRLF or CR ends it.
+    /// `Lines`, unless the file's start cannot be a line of records. It is settled before a file is split.
     #[default]
+    Auto,
+    /// One record a line; LF, CRLF or CR ends it.
     Lines,
     /// Any run of JSON values. A top-level array stands for its elements.
     Values,
@@ -112,7 +114,7 @@ impl Splitter {
                     self.line += 1;
                 }
             }
-            Framing::Lines => {
+            Framing::Auto | Framing::Lines => {
                 for end in memchr::memchr2_iter(b'\n', b'\r', &bytes[from..]).map(|end| from + end) {
                     if !(self.after_cr && bytes[end] == b'\n' && end == self.start) {
                         self.emit(end, self.line, spans);

@@ -3,7 +3,8 @@
 use arrow_buffer::i256;
 
 /// A decimal literal as `digits × 10^exponent`, with no zero at either end of the digits.
-pub(super) struct Decimal {
+#[derive(PartialEq, Eq)]
+pub struct Decimal {
     pub negative: bool,
     pub digits: String,
     pub exponent: i64,
@@ -23,8 +24,17 @@ impl Decimal {
         Some(Self {
             negative: text.starts_with('-'),
             digits: significant.trim_start_matches('0').to_owned(),
-            exponent: exponent + (all.len() - significant.len()) as i64,
+            exponent: if significant.is_empty() { 0 } else { exponent + (all.len() - significant.len()) as i64 },
         })
+    }
+
+    /// Whether the double prints back as this number: in its shortest form, or with as many digits as this has.
+    pub fn is_printed_by(&self, double: f64) -> bool {
+        let is_same = |printed: &str| Self::parse(printed).is_some_and(|printed| printed == *self);
+        // No double has more digits than this.
+        const MAX_DIGITS: usize = 800;
+        let places = self.digits.len().clamp(1, MAX_DIGITS) - 1;
+        is_same(zmij::Buffer::new().format(double)) || is_same(&format!("{double:.places$e}"))
     }
 }
 

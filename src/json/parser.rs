@@ -5,7 +5,7 @@ use bumpalo::Bump;
 use foldhash::{HashSet, HashSetExt};
 
 use super::scan::{Digits, digit_run, digits, next_stop, next_token, short_number};
-use super::tape::{Entry, Kind, Node, same_key};
+use super::tape::{Entry, Kind, Mark, Node, same_key};
 
 pub const MAX_DEPTH: usize = 200;
 /// The syntax error for text after a whole value.
@@ -39,6 +39,17 @@ pub struct Fault {
     pub entry: Option<usize>,
 }
 
+/// What may stand for a value, beyond standard JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Syntax {
+    Standard,
+    /// `NaN` and the infinities, as in `json.loads`.
+    #[default]
+    Python,
+    /// Those, and what [`super::text::Style::Marked`] writes.
+    Marked,
+}
+
 /// A syntax error has been recorded in the parser. Kept empty so that results fit in registers.
 struct Stop;
 
@@ -48,7 +59,7 @@ pub struct Parser<'a> {
     pub max_values: usize,
     arena: &'a Bump,
     unescaped: String,
-    allow_constants: bool,
+    syntax: Syntax,
     fault: Option<Fault>,
 }
 
@@ -59,13 +70,13 @@ impl<'a> Parser<'a> {
             max_values: usize::MAX,
             arena,
             unescaped: String::new(),
-            allow_constants: true,
+            syntax: Syntax::Python,
             fault: None,
         }
     }
 
-    pub fn allow_constants(mut self, allow: bool) -> Self {
-        self.allow_constants = allow;
+    pub fn with_syntax(mut self, syntax: Syntax) -> Self {
+        self.syntax = syntax;
         self
     }
 
@@ -156,11 +167,22 @@ impl<'a> Parser<'a> {
 
     #[cold]
     fn constant(&mut self, text: &'a str, at: usize, key: &'a str) -> Result<usize, Stop> {
+        if self.syntax == Syntax::Marked
+            && let Some((mark, first)) = match text.as_bytes()[at..] {
+                [b'b', b'"', ..] => Some((Mark::Bytes, b'"')),
+                [b'd', first @ (b'0'..=b'9' | b'-' | b'N' | b'I'), ..] => Some((Mark::Decimal, first)),
+                _ => None,
+            }
+        {
+            let (entry, end) = (self.tape.len(), self.value(text, (at + 1, first), key, 0)?);
+            self.tape[entry].mark = mark;
+            return Ok(end);
+        }
         let constants = [("NaN", f64::NAN), ("Infinity", f64::INFINITY), ("-Infinity", f64::NEG_INFINITY)];
         let Some((word, value)) = constants.into_iter().find(|(word, _)| text[at..].starts_with(word)) else {
             return Err(self.syntax("Expecting value", at));
         };
-        if !self.allow_constants {
+        if self.syntax == Syntax::Standard {
             self.flaw(FaultKind::Constant, at, self.tape.len());
         }
         self.tape.push(Entry::float(key, value, word));
@@ -326,7 +348,7 @@ impl<'a> Parser<'a> {
         let Some((mut entry, end)) = short_number(text.as_bytes(), start, key) else {
             return self.long_number(text, start, key);
         };
-        if entry.kind == Kind::Float {
+        if entry.kind == Kind::Float || text.as_bytes()[start..].starts_with(b"-0") {
             entry.text = &text[start..end];
         }
         self.tape.push(entry);

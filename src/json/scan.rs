@@ -25,12 +25,17 @@ fn stops(block: &[u8; 16]) -> u32 {
     (flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
 }
 
+#[inline(always)]
+fn wide_stops(block: &[u8; 32]) -> u32 {
+    let halves = block.as_chunks().0;
+    stops(&halves[0]) | stops(&halves[1]) << 16
+}
+
 /// The first byte that interrupts a string, or else 32. Most strings end within that, so the branch on it is
 /// easier to predict than for 16.
 #[inline(always)]
 pub fn stop_within(block: &[u8; 32]) -> usize {
-    let halves = block.as_chunks().0;
-    (stops(&halves[0]) | stops(&halves[1]) << 16).trailing_zeros() as usize
+    wide_stops(block).trailing_zeros() as usize
 }
 
 /// The first byte from `at` on that interrupts a string, or else the length.
@@ -49,10 +54,10 @@ pub fn next_stop(bytes: &[u8], mut at: usize) -> usize {
 #[inline(never)]
 fn last_stop(bytes: &[u8], at: usize) -> usize {
     let left = bytes.len() - at;
-    let Some([first, second]) = bytes.last_chunk::<32>().map(|pair| pair.as_chunks().0) else {
+    let Some(block) = bytes.last_chunk() else {
         return at + bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20)).unwrap_or(left);
     };
-    let found = u64::from(stops(first) | stops(second) << 16) | 1 << 32;
+    let found = u64::from(wide_stops(block)) | 1 << 32;
     at + (found >> (32 - left)).trailing_zeros() as usize
 }
 

@@ -53,13 +53,17 @@ pub enum Mark {
     Decimal,
     /// An array from a transform, which may stand for a map as pyarrow's `(key, value)` pairs do.
     Sequence,
+    /// A member that only another branch of its union declares, so that it has no column.
+    Undeclared,
+    /// A double that a batch transform was given in place of a longer number.
+    Rounded,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
     /// The member's name; empty for an array element or the root.
     pub key: &'a str,
-    /// A string's content, or the source text of a float or big integer.
+    /// A string's content, or the source text of a float, a big integer or `-0`.
     pub text: &'a str,
     /// A boolean, integer or double, or a container's number of children.
     bits: u64,
@@ -232,6 +236,12 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub fn children(self) -> Children<'a> {
         Children(&self.0[1..])
+    }
+
+    /// This value and every one inside it, in document order.
+    #[inline]
+    pub fn descendants(self) -> impl Iterator<Item = Node<'a>> {
+        (0..self.0.len()).map(move |offset| self.at_offset(offset))
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use super::number::Decimal;
 use super::repr::push_float;
 use super::scan::next_stop;
 use super::tape::{Kind, Mark, Node};
@@ -11,8 +12,10 @@ use super::tape::{Kind, Mark, Node};
 pub enum Style {
     /// No spaces, and each number as it was written.
     Compact,
-    /// As `json.dumps` with its defaults.
+    /// The spaces and escapes of `json.dumps`, but each number as it was written.
     Python,
+    /// As `Compact`, with a `b` before bytes and a `d` before a decimal. It is for reading back, and is not JSON.
+    Marked,
 }
 
 pub fn compact(node: Node) -> String {
@@ -22,15 +25,17 @@ pub fn compact(node: Node) -> String {
 }
 
 pub fn push(out: &mut String, node: Node, style: Style) {
-    let (comma, colon) = if style == Style::Compact { (",", ":") } else { (", ", ": ") };
+    let (comma, colon) = if style == Style::Python { (", ", ": ") } else { (",", ":") };
+    match (style, node.entry().mark) {
+        (Style::Marked, Mark::Bytes) => out.push('b'),
+        (Style::Marked, Mark::Decimal) => out.push('d'),
+        _ => {}
+    }
     match node.kind() {
         _ if node.is_stored_as_null() => out.push_str("null"),
         Kind::Bool => out.push_str(if node.as_bool() { "true" } else { "false" }),
-        Kind::Int => out.push_str(itoa::Buffer::new().format(node.as_int())),
-        Kind::Float if style == Style::Python && node.entry().mark != Mark::Decimal && node.as_float().is_finite() => {
-            push_float(out, node.as_float())
-        }
-        Kind::Float | Kind::BigInt => out.push_str(&number_text(node)),
+        Kind::Int if node.text().is_empty() => out.push_str(itoa::Buffer::new().format(node.as_int())),
+        Kind::Int | Kind::Float | Kind::BigInt => out.push_str(&number_text(node)),
         Kind::String => push_string(out, node.text(), style),
         Kind::Null | Kind::Array | Kind::Object => {
             let is_object = node.kind() == Kind::Object;
@@ -53,8 +58,8 @@ pub fn push(out: &mut String, node: Node, style: Style) {
 /// A number as it was written or, if it never was text, as `json.dumps` would write it.
 pub fn number_text(node: Node<'_>) -> Cow<'_, str> {
     match node.as_float() {
-        _ if node.kind() == Kind::Int => node.as_int().to_string().into(),
         _ if !node.text().is_empty() => node.text().into(),
+        _ if node.kind() == Kind::Int => node.as_int().to_string().into(),
         f64::INFINITY => "Infinity".into(),
         f64::NEG_INFINITY => "-Infinity".into(),
         value if value.is_nan() => "NaN".into(),
@@ -66,13 +71,23 @@ pub fn number_text(node: Node<'_>) -> Cow<'_, str> {
     }
 }
 
+/// Whether this is a number that its double, at its shortest, does not give back.
+pub fn is_rounded(node: Node) -> bool {
+    const SAFE_DIGITS: usize = 15;
+    node.is_number() && {
+        let written = number_text(node);
+        written.len() > SAFE_DIGITS
+            && Decimal::parse(&written) != Decimal::parse(zmij::Buffer::new().format(node.as_float()))
+    }
+}
+
 pub fn push_string(out: &mut String, text: &str, style: Style) {
     out.push('"');
     let mut start = 0;
     loop {
         let end = next_stop(text.as_bytes(), start);
         let run = &text[start..end];
-        if style == Style::Compact || run.bytes().fold(0, u8::max) < 0x7f {
+        if style != Style::Python || run.bytes().fold(0, u8::max) < 0x7f {
             out.push_str(run);
         } else {
             run.encode_utf16().for_each(|unit| push_unit(out, unit));

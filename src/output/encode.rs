@@ -60,16 +60,21 @@ enum Encoder {
 pub struct Encoders {
     encoding: Encoding,
     open: IndexMap<String, (Arc<Table>, u64, Encoder)>,
+    /// What came before a table changed its columns.
+    ended: Vec<(Arc<Table>, u64, Encoder)>,
     /// The size of the batches that are held as they are.
     batch_bytes: usize,
 }
 
 impl Encoders {
     pub fn new(encoding: Encoding) -> Self {
-        Self { encoding, open: IndexMap::new(), batch_bytes: 0 }
+        Self { encoding, open: IndexMap::new(), ended: Vec::new(), batch_bytes: 0 }
     }
 
     pub fn write(&mut self, table: &Arc<Table>, batch: Batch) -> Result<()> {
+        if self.open.get(&table.name).is_some_and(|(open, ..)| !Arc::ptr_eq(open, table)) {
+            self.ended.extend(self.open.shift_remove(&table.name));
+        }
         if !self.open.contains_key(&table.name) {
             let encoder = match (self.encoding, &batch) {
                 (Encoding::Arrow, _) => Encoder::Arrow(Vec::new()),
@@ -109,7 +114,7 @@ impl Encoders {
     }
 
     pub fn bytes_in_memory(&self) -> usize {
-        let encoded = self.open.values().map(|(_, _, encoder)| match encoder {
+        let encoded = self.ended.iter().chain(self.open.values()).map(|(_, _, encoder)| match encoder {
             Encoder::Parquet(group) => group.estimated_bytes(),
             Encoder::Gzip(member) => member.get_ref().len(),
             Encoder::Arrow(_) | Encoder::Unencoded(_) => 0,
@@ -129,6 +134,6 @@ impl Encoders {
             };
             Ok(TableChunk { table, rows, payload })
         };
-        std::mem::take(&mut self.open).into_values().map(finish).collect()
+        self.ended.drain(..).chain(std::mem::take(&mut self.open).into_values()).map(finish).collect()
     }
 }

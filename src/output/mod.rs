@@ -3,6 +3,7 @@
 mod dictionary;
 mod encode;
 mod encoded;
+mod footer;
 mod parquet;
 mod part;
 mod parts;

@@ -1,15 +1,14 @@
-//! Parquet: row groups are encoded and written one by one, on any thread, and a footer joins them into a file.
+//! Parquet: row groups are encoded and written one by one, on any thread.
 
 use std::io::{self, Write};
 use std::sync::Mutex;
 
 use arrow_array::ArrayRef;
-use parquet::arrow::add_encoded_arrow_schema_to_metadata;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, compute_leaves,
 };
 use parquet::basic::{Compression, Type};
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
 
@@ -41,7 +40,7 @@ impl std::str::FromStr for Codec {
     }
 }
 
-fn properties() -> WriterPropertiesBuilder {
+pub fn properties() -> WriterPropertiesBuilder {
     WriterProperties::builder()
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
@@ -167,34 +166,4 @@ pub fn write_row_group(
     let metadata = std::sync::Arc::unwrap_or_clone(group.close()?);
     out.flush()?;
     Ok(metadata)
-}
-
-/// Ends a file in which these row groups follow [`MAGIC`] and each other.
-pub fn write_footer(table: &Table, groups: Vec<RowGroupMetaData>, out: impl Write) -> Result<()> {
-    let (mut start, mut placed) = (MAGIC.len() as i64, Vec::with_capacity(groups.len()));
-    for group in groups {
-        let size = group.compressed_size();
-        let mut group = group.into_builder();
-        let columns = group.take_columns().into_iter().map(|column| {
-            let (data, dictionary) = (column.data_page_offset(), column.dictionary_page_offset());
-            let column = column.into_builder().set_data_page_offset(start + data);
-            column.set_dictionary_page_offset(dictionary.map(|offset| start + offset)).build()
-        });
-        let group = group.set_column_metadata(columns.collect::<Result<_, _>>()?);
-        placed.push(group.set_file_offset(start).set_ordinal(placed.len() as i32).build()?);
-        start += size;
-    }
-    let mut properties = properties().build();
-    add_encoded_arrow_schema_to_metadata(&table.schema, &mut properties);
-    let file = FileMetaData::new(
-        properties.writer_version().as_num(),
-        placed.iter().map(RowGroupMetaData::num_rows).sum(),
-        Some(properties.created_by().to_owned()),
-        properties.key_value_metadata().cloned(),
-        table.parquet_schema()?,
-        None,
-    );
-    let mut footer = Vec::new();
-    ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, placed)).finish()?;
-    Ok({ out }.write_all(&footer)?)
 }

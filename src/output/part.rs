@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::encoded::Encoded;
-use super::parquet::{MAGIC, write_footer};
+use super::footer::write_footer;
+use super::parquet::MAGIC;
 use super::table::Table;
 use crate::error::Result;
 

@@ -102,7 +102,7 @@ impl PartWriter {
 
     fn open_part(&mut self, index: usize) -> Result<&mut Part> {
         let TableParts { table, parts, .. } = &mut self.tables[index];
-        if parts.last().is_none_or(|part| part.is_finished) {
+        if parts.last().is_none_or(|part| part.is_finished || !Arc::ptr_eq(&part.table, table)) {
             self.created += 1;
             let path = self.directory.join(format!("{}.{}", self.created, table.file_format()));
             parts.push(Part::create(table.clone(), path)?);
@@ -171,6 +171,12 @@ impl Sink<Vec<TableChunk>> for PartWriter {
     fn write(&mut self, table_chunks: Vec<TableChunk>) -> Result<()> {
         for table_chunk in table_chunks {
             let (index, bytes) = (self.index_of(&table_chunk.table), table_chunk.bytes_in_memory());
+            // A batch transform's table may change its columns, and then goes on in a new part.
+            if !Arc::ptr_eq(&self.tables[index].table, &table_chunk.table) {
+                self.encode_early()?;
+                self.wait_for_writes(0)?;
+                self.tables[index].table = table_chunk.table;
+            }
             match table_chunk.payload {
                 Payload::Encoded(encoded) => self.append(index, encoded, table_chunk.rows)?,
                 Payload::Unencoded(batches) => {

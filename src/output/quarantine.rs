@@ -18,8 +18,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 
 /// How the next bytes of the file divide.
 pub enum Split {
-    Accepted { bytes: u64 },
-    Quarantined { bytes: u64, line: u64, reasons: String },
+    Accepted { bytes: u64, lines: u64 },
+    Quarantined { bytes: u64, reasons: String },
 }
 
 impl Split {
@@ -27,26 +27,36 @@ impl Split {
         size_of::<Self>() + if let Self::Quarantined { reasons, .. } = self { reasons.len() } else { 0 }
     }
 
-    pub fn quarantined(bytes: u64, line: u64, reasons: &[Reason]) -> Self {
-        let mut json = String::new();
-        for reason in reasons {
-            json.extend([
-                if json.is_empty() { "" } else { ", " },
-                "{\"code\": \"",
-                reason.code.name(),
-                "\", \"detail\": ",
-            ]);
-            push_string(&mut json, &reason.message, Style::Python);
-            json.push('}');
-        }
-        Self::Quarantined { bytes, line, reasons: json }
+    pub fn quarantined(bytes: u64, reasons: &[Reason]) -> Self {
+        let reasons: Vec<_> = reasons.iter().map(as_json).collect();
+        Self::Quarantined { bytes, reasons: reasons.join(", ") }
     }
+}
+
+/// As `json.dumps` with sorted keys would write it.
+fn as_json(reason: &Reason) -> String {
+    let closest = reason.closest.as_ref().map(|branch| {
+        let members = members(&branch.message, branch.keyword, Some(&branch.pointer));
+        format!(r#""closest": {{{members}}}, "#)
+    });
+    let members = members(&reason.message, reason.keyword, reason.pointer.as_deref());
+    format!(r#"{{{}"code": "{}", {members}}}"#, closest.unwrap_or_default(), reason.code.name())
+}
+
+fn members(detail: &str, keyword: Option<&str>, pointer: Option<&str>) -> String {
+    let mut json = String::new();
+    for (name, value) in [("detail", Some(detail)), ("keyword", keyword), ("pointer", pointer)] {
+        if let Some(value) = value {
+            json.extend([if json.is_empty() { "\"" } else { ", \"" }, name, "\": "]);
+            push_string(&mut json, value, Style::Python);
+        }
+    }
+    json
 }
 
 pub struct Staged {
     pub accepted_sha256: String,
     pub quarantine_sha256: String,
-    pub quarantined_lines: Vec<u64>,
 }
 
 struct Hashed<W> {
@@ -81,27 +91,34 @@ pub struct Quarantine {
     source: BufReader<File>,
     accepted: BufWriter<Hashed<File>>,
     quarantine: BufWriter<Hashed<File>>,
-    lines: Vec<u64>,
+    /// The numbers of the accepted lines, as the items of a JSON array.
+    accepted_lines: BufWriter<File>,
+    separator: &'static [u8],
+    lines: u64,
 }
 
 impl Quarantine {
-    pub fn new(source: &Path, accepted: &Path, quarantine: &Path) -> Result<Self> {
+    pub fn new(source: &Path, accepted: &Path, quarantine: &Path, accepted_lines: &Path) -> Result<Self> {
         let create =
             |path| File::create_new(path).map(|file| BufWriter::with_capacity(BUFFER_BYTES, Hashed::new(file)));
         let source = BufReader::with_capacity(BUFFER_BYTES, File::open(source)?);
-        Ok(Self { source, accepted: create(accepted)?, quarantine: create(quarantine)?, lines: Vec::new() })
+        Ok(Self {
+            source,
+            accepted: create(accepted)?,
+            quarantine: create(quarantine)?,
+            accepted_lines: BufWriter::with_capacity(BUFFER_BYTES, File::create_new(accepted_lines)?),
+            separator: b"",
+            lines: 0,
+        })
     }
 
-    pub fn finish(self) -> Result<Staged> {
+    pub fn finish(mut self) -> Result<Staged> {
+        self.accepted_lines.flush()?;
         let close = |writer: BufWriter<Hashed<File>>| -> io::Result<String> {
             let (file, digest) = writer.into_inner()?.finish();
             file.sync_all().map(|()| digest)
         };
-        Ok(Staged {
-            accepted_sha256: close(self.accepted)?,
-            quarantine_sha256: close(self.quarantine)?,
-            quarantined_lines: self.lines,
-        })
+        Ok(Staged { accepted_sha256: close(self.accepted)?, quarantine_sha256: close(self.quarantine)? })
     }
 }
 
@@ -123,15 +140,23 @@ impl Sink<Vec<Split>> for Quarantine {
     fn write(&mut self, splits: Vec<Split>) -> Result<()> {
         for split in splits {
             match split {
-                Split::Accepted { bytes } => copy(&mut self.source, bytes, &mut self.accepted)?,
-                Split::Quarantined { bytes, line, reasons } => {
+                Split::Accepted { bytes, lines } => {
+                    copy(&mut self.source, bytes, &mut self.accepted)?;
+                    for line in self.lines + 1..=self.lines + lines {
+                        self.accepted_lines.write_all(std::mem::replace(&mut self.separator, b", "))?;
+                        self.accepted_lines.write_all(itoa::Buffer::new().format(line).as_bytes())?;
+                    }
+                    self.lines += lines;
+                }
+                Split::Quarantined { bytes, reasons } => {
+                    self.lines += 1;
+                    let line = self.lines;
                     self.quarantine.write_all(b"{\"raw_base64\": \"")?;
                     let mut raw = Hashed::new(EncoderWriter::new(&mut self.quarantine, &STANDARD));
                     copy(&mut self.source, bytes, &mut raw)?;
                     let (mut encoder, digest) = raw.finish();
                     let out = encoder.finish()?;
                     writeln!(out, r#"", "raw_sha256": "{digest}", "reasons": [{reasons}], "source_line": {line}}}"#)?;
-                    self.lines.push(line);
                 }
             }
         }

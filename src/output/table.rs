@@ -7,11 +7,14 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::schema::types::SchemaDescPtr;
 
-use crate::columns::{Extras, Provenance, Purpose, TableBuilder, Undeclared, count_leaves, not_a_row, storable};
+use crate::columns::{
+    Extras, LINE_NO, Provenance, Purpose, SOURCE_FILE, TableBuilder, Undeclared, count_leaves, not_a_row, storable,
+};
 use crate::error::{Error, Result};
+use crate::json::pointer::Place;
 use crate::json::text::{self, Style};
 use crate::json::{Kind, Node, repr};
-use crate::reject::Reason;
+use crate::reject::{Code, Reason};
 
 /// Gives a top-level column the name it is stored under.
 pub type Rename = Box<dyn Fn(&str) -> Result<String> + Send + Sync>;
@@ -24,6 +27,8 @@ pub struct Table {
     /// As stored: the kept columns, the declared ones and the extras.
     pub schema: SchemaRef,
     pub leaves: usize,
+    /// How a table of JSON Lines writes its records.
+    style: Style,
     parquet_schema: OnceLock<SchemaDescPtr>,
 }
 
@@ -50,21 +55,30 @@ impl Table {
         let fields: Fields = stored.into_iter().map(|(name, field)| Field::clone(&field).with_name(name)).collect();
         let leaves = count_leaves(&DataType::Struct(fields.clone()));
         let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
-        Ok(Arc::new(Self { name: name.to_owned(), declared, extras, schema, leaves, parquet_schema: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            name: name.to_owned(),
+            declared,
+            extras,
+            schema,
+            leaves,
+            style: Style::Compact,
+            parquet_schema: OnceLock::new(),
+        }))
     }
 
     pub fn plain(name: &str, schema: &Schema) -> Result<Arc<Self>> {
         Self::new(name, schema, &Fields::empty(), Extras::default(), None)
     }
 
-    pub fn of_lines(name: &str) -> Arc<Self> {
+    pub fn of_lines(name: &str, provenance: bool, style: Style) -> Arc<Self> {
         let schema = Arc::new(Schema::empty());
         Arc::new(Self {
             name: name.to_owned(),
             declared: Fields::empty(),
-            extras: Extras::default(),
+            extras: Extras { provenance, ..Extras::default() },
             schema,
             leaves: 0,
+            style,
             parquet_schema: OnceLock::new(),
         })
     }
@@ -145,9 +159,9 @@ impl Rows {
             Store::Columns(builder) => builder.append(record, provenance),
             Store::Lines(..) if record.kind() != Kind::Object => Err(vec![not_a_row(record)]),
             Store::Lines(lines, starts) => {
-                starts.push(lines.len());
-                text::push(lines, record, Style::Compact);
-                lines.push('\n');
+                let start = lines.len();
+                push_line(lines, record, &self.table, provenance)?;
+                starts.push(start);
                 Ok(Vec::new())
             }
         }
@@ -195,4 +209,21 @@ impl Rows {
             }
         })
     }
+}
+
+fn push_line(lines: &mut String, record: Node, table: &Table, from: Provenance) -> Result<(), Vec<Reason>> {
+    let added: &[&str] = if table.extras.provenance { &[SOURCE_FILE, LINE_NO] } else { &[] };
+    if let Some(member) = added.iter().find_map(|name| record.member(name)) {
+        let message = format!("The record has a field {}, which provenance would replace", repr::of_str(member.key()));
+        return Err(vec![Reason::of_value(Code::DoesNotFit, Place::of(record, member), member, message)]);
+    }
+    text::push(lines, record, table.style);
+    if table.extras.provenance {
+        lines.pop();
+        lines.extend([if record.count() > 0 { ",\"" } else { "\"" }, SOURCE_FILE, "\":"]);
+        text::push_string(lines, from.file, table.style);
+        lines.extend([",\"", LINE_NO, "\":", itoa::Buffer::new().format(from.line), "}"]);
+    }
+    lines.push('\n');
+    Ok(())
 }

@@ -1,12 +1,15 @@
 //! Options and callbacks as Python gives them.
 
+use indexmap::IndexMap;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use pyo3_arrow::PySchema;
 
 use crate::columns::UndeclaredFields;
 use crate::engine::{Options, Progress};
 use crate::input::Framing;
+use crate::json::Syntax;
 
 /// Any collection of strings. A lone string would be read letter by letter, so it is refused.
 #[derive(Default)]
@@ -44,8 +47,11 @@ pub fn options(given: &Bound<PyDict>) -> PyResult<Options> {
         match name.as_str() {
             "encoding" => options.input.encoding = value.extract()?,
             "framing" => {
-                options.input.framing =
-                    choice(&name, &value, &[("lines", Framing::Lines), ("values", Framing::Values)])?
+                options.input.framing = choice(
+                    &name,
+                    &value,
+                    &[("auto", Framing::Auto), ("lines", Framing::Lines), ("values", Framing::Values)],
+                )?
             }
             "max_line_bytes" => options.input.max_line_bytes = count()?,
             "threads" => options.input.threads = Some(count()?),
@@ -58,6 +64,12 @@ pub fn options(given: &Bound<PyDict>) -> PyResult<Options> {
             }
             "prune" => options.prune = value.extract::<Names>()?.0,
             "prune_invalid" => options.prune_invalid = value.extract()?,
+            "marks_lines" => options.marks_lines = value.extract()?,
+            "reads_marks" if value.extract()? => options.input.syntax = Syntax::Marked,
+            "stored_columns" => {
+                let stored: IndexMap<String, PySchema> = value.extract()?;
+                options.stored_columns = stored.into_iter().map(|(name, schema)| (name, schema.into_inner())).collect();
+            }
             "provenance" => options.provenance = value.extract()?,
             _ => {}
         }

@@ -10,6 +10,7 @@ use crate::engine::{Counts, FileCounts};
 use crate::input::{FileEnd, Source};
 use crate::output::Merge;
 use crate::reject::{Cause, CauseKey, Example};
+use crate::schema::{Inferred, TypeCount};
 
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
@@ -54,6 +55,34 @@ struct CauseDict {
     message: String,
     source_file: String,
     line_no: Option<u64>,
+}
+
+/// An inferred column whose values are of several types.
+#[derive(IntoPyObject)]
+pub struct MixedDict {
+    path: String,
+    types: Vec<TypeDict>,
+}
+
+#[derive(IntoPyObject)]
+struct TypeDict {
+    name: &'static str,
+    count: u64,
+    source_file: String,
+    line_no: u64,
+}
+
+impl MixedDict {
+    pub fn list(inferred: &Inferred, sources: &[Source]) -> Vec<Self> {
+        let named = |&TypeCount { name, count, first: (file, line_no) }| TypeDict {
+            name,
+            count,
+            source_file: sources[file as usize].name.clone(),
+            line_no,
+        };
+        let mixed = inferred.mixed.iter();
+        mixed.map(|(path, types)| Self { path: path.clone(), types: types.iter().map(named).collect() }).collect()
+    }
 }
 
 /// What the indices in [`Counts`] stand for.

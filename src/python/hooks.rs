@@ -109,6 +109,7 @@ fn route(returned: &Bound<PyAny>, writer: &mut TapeWriter, output: &mut Transfor
         }
         let bad_rows =
             |expected| bad_shape(format!("transform_fn rows for table {} must be {expected}", repr::of_str(table)));
+        let mut batch = None;
         let rows = match rows.cast_into::<PyList>().map_err(|error| error.into_inner()) {
             Ok(list) => list,
             Err(arrow) if arrow.hasattr("__arrow_c_stream__")? => {
@@ -116,6 +117,7 @@ fn route(returned: &Bound<PyAny>, writer: &mut TapeWriter, output: &mut Transfor
                 if output.offer(table, &batches)? {
                     continue;
                 }
+                batch = Some(schema.clone());
                 batch_rows(arrow.py(), batches, schema)?
             }
             Err(text) if text.is_instance_of::<PyString>() => return Err(bad_rows("a sequence of dicts")),
@@ -131,7 +133,7 @@ fn route(returned: &Bound<PyAny>, writer: &mut TapeWriter, output: &mut Transfor
             if row.kind() != Kind::Object || row.count() == 0 {
                 return Err(bad_rows("non-empty dicts"));
             }
-            output.push(table, row)?;
+            output.push(table, batch.as_ref(), row)?;
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use pyo3_arrow::PySchema;
 
 use super::arguments::{self, Names, poll};
 use super::arrow_table::ArrowTable;
-use super::counts::CountsDict;
+use super::counts::{CountsDict, MixedDict};
 use super::hooks::PythonHook;
 use super::source::{Source, unwrapped};
 use super::stream::Stream;
@@ -217,23 +217,24 @@ impl Job {
         Ok(dict!(py, "cuts": cuts, "hash": end.hash))
     }
 
-    #[pyo3(signature = (source, accepted, quarantine, *, progress=None))]
+    #[pyo3(signature = (source, accepted, quarantine, accepted_lines, *, progress=None))]
     fn stage<'py>(
         &self,
         py: Python<'py>,
         source: PathBuf,
         accepted: PathBuf,
         quarantine: PathBuf,
+        accepted_lines: PathBuf,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(CountsDict, Dict<'py>)> {
         let name = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let sources = [input::Source::new(name, 0, input::Content::Path(source))];
-        let (counts, staged) =
-            py.detach(|| self.0.stage(&sources[0], &accepted, &quarantine, &mut |done| poll(progress.as_ref(), done)))?;
-        let staged = dict!(py,
-            "accepted_sha256": staged.accepted_sha256, "quarantine_sha256": staged.quarantine_sha256,
-            "quarantined_lines": staged.quarantined_lines,
-        );
+        let sources = [input::Source::new(name, 0, input::Content::Path(input::LocalFile::new(source, None)))];
+        let (counts, staged) = py.detach(|| {
+            self.0
+                .stage(&sources[0], &accepted, &quarantine, &accepted_lines, &mut |done| poll(progress.as_ref(), done))
+        })?;
+        let staged =
+            dict!(py, "accepted_sha256": staged.accepted_sha256, "quarantine_sha256": staged.quarantine_sha256);
         Ok((CountsDict::new(&counts, &sources, self.0.entity_names()), staged))
     }
 }
@@ -245,17 +246,17 @@ pub fn infer(
     sources: Vec<Bound<Source>>,
     options: &Dict,
     progress: Option<Py<PyAny>>,
-) -> PyResult<(CountsDict, String)> {
+) -> PyResult<(CountsDict, String, Vec<MixedDict>)> {
     let (sources, options) = (unwrapped(&sources), arguments::options(options)?.input);
-    let (counts, schema) =
+    let (counts, inferred) =
         py.detach(|| engine::infer(&sources, &options, &mut |done| poll(progress.as_ref(), done)))?;
-    Ok((CountsDict::new(&counts, &sources, []), schema.to_string()))
+    let mixed = MixedDict::list(&inferred, &sources);
+    Ok((CountsDict::new(&counts, &sources, []), inferred.schema.to_string(), mixed))
 }
 
 #[pyfunction]
 pub fn guess(py: Python, sources: Vec<Bound<Source>>, options: &Dict) -> PyResult<Option<(String, String)>> {
     let (sources, options) = (unwrapped(&sources), arguments::options(options)?.input);
     let inferred = py.detach(|| engine::infer_from_sample(&sources, &options, &mut |done| poll(None, done)))?;
-    let confirming = schema::confirming_schema(&inferred).filter(|_| inferred.get("properties").is_some());
-    Ok(confirming.map(|confirming| (inferred.to_string(), confirming.to_string())))
+    Ok(inferred.confirming_schema().map(|confirming| (inferred.schema.to_string(), confirming.to_string())))
 }

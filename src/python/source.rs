@@ -12,7 +12,7 @@ use pyo3_arrow::PyRecordBatch;
 
 use super::arguments::{choice, poll};
 use crate::engine::Progress;
-use crate::input::{self, Algorithm, Batches, Content, Fetch, RangeOpener, Slice};
+use crate::input::{self, Algorithm, Batches, Content, Fetch, LocalFile, RangeOpener, Slice, Version};
 
 #[pyclass(frozen, module = "cdm_jsonl._native")]
 pub struct Source(input::Source);
@@ -33,7 +33,7 @@ impl Source {
         size: Option<u64>,
     ) -> PyResult<Self> {
         let content = match (path, open, batches, error) {
-            (Some(path), None, None, None) => Content::Path(path),
+            (Some(path), None, None, None) => Content::Path(LocalFile::new(path, None)),
             (None, Some(open), None, None) => Content::Stream(
                 Arc::new(move || Ok(Box::new(PythonFile(with_python(|py| open.call0(py))?)))),
                 open_ranges.map(range_opener),
@@ -45,6 +45,24 @@ impl Source {
             _ => return Err(PyValueError::new_err("give one of path, open, batches and error")),
         };
         Ok(Self(input::Source { name: name.to_string_lossy().into_owned(), entity, content, size, slice: None }))
+    }
+
+    fn version(&self, py: Python) -> Option<(u64, u128, u64)> {
+        let Content::Path(file) = &self.0.content else {
+            return None;
+        };
+        // Reading it will report the reason.
+        let Version { size, modified, samples } = py.detach(|| file.open()).ok()??.version;
+        Some((size, modified, samples))
+    }
+
+    fn at_version(&self, version: Option<(u64, u128, u64)>) -> Self {
+        let mut source = self.0.clone();
+        if let Content::Path(file) = &mut source.content {
+            let version = version.map(|(size, modified, samples)| Version { size, modified, samples });
+            *file = LocalFile::new(file.path.clone(), version);
+        }
+        Self(source)
     }
 
     fn sliced(&self, start: u64, end: u64, first_line: u64, size: u64) -> PyResult<Self> {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -37,7 +38,9 @@ pub struct Stream {
     job: Arc<Job>,
     sources: Arc<[Source]>,
     /// Only locked while the GIL is released, since its holder may wait for the GIL.
-    running: Mutex<Option<Running>>,
+    running: Arc<Mutex<Option<Running>>>,
+    /// A forked child has none of the threads, and any of the locks may have been held.
+    process: u32,
     /// None once the stream is closed, which stops the engine.
     progress: Arc<Mutex<Option<Progress>>>,
     on_progress: Option<Py<PyAny>>,
@@ -66,8 +69,9 @@ impl Stream {
             };
             job.read(&sources, keep_rows, false, &mut on_progress, &mut sender)
         })?;
-        let running = Mutex::new(Some(Running { chunks, thread, polled: Instant::now() }));
-        Ok(Self { job, sources, running, progress, on_progress, counts: std::sync::OnceLock::new() })
+        let running = Arc::new(Mutex::new(Some(Running { chunks, thread, polled: Instant::now() })));
+        let process = std::process::id();
+        Ok(Self { job, sources, running, process, progress, on_progress, counts: std::sync::OnceLock::new() })
     }
 
     fn next_chunk(&self) -> Result<Option<Vec<TableChunk>>> {
@@ -100,6 +104,11 @@ impl Stream {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        if self.process != std::process::id() {
+            return Err(PyRuntimeError::new_err(
+                "This scan was begun before the process forked, so only the parent can go on with it. Iterate over it afresh.",
+            ));
+        }
         let Some(table_chunks) = py.detach(|| self.next_chunk())? else {
             return Ok(None);
         };
@@ -115,6 +124,9 @@ impl Stream {
     }
 
     fn close(&self, py: Python) {
+        if self.process != std::process::id() {
+            return std::mem::forget(self.running.clone());
+        }
         py.detach(|| {
             locked(&self.progress).take();
             if let Some(Running { chunks, thread, .. }) = locked(&self.running).take() {

@@ -21,6 +21,17 @@ pub struct Keys {
     strings: HashMap<Box<str>, Py<PyString>>,
     /// The keys of an earlier record, and a dict of them. A copy of that never has to grow.
     usual: Option<(Vec<UsualKey>, Py<PyDict>)>,
+    written: WrittenFloats,
+}
+
+/// How the current record's floats were written, by the address of each one's object. One that a transform hands back
+/// untouched then keeps every digit. The objects are held, so that no other takes their address.
+type WrittenFloats = HashMap<usize, (Py<PyAny>, Box<str>)>;
+
+/// A quick test, which most floats pass, that Python would print a float's text back.
+fn is_as_python_prints(text: &str) -> bool {
+    let has_spare_zero = text.ends_with('0') && !text.ends_with(".0");
+    text.len() <= 16 && !has_spare_zero && !text.contains(['e', 'E']) && !text.contains("0.0000")
 }
 
 type UsualKey = (Box<str>, Py<PyString>);
@@ -32,6 +43,7 @@ impl Keys {
             keys.len() == record.count()
                 && record.children().zip(keys).all(|(member, key)| same_key(member.key(), &key.0))
         };
+        self.written.clear();
         if self.usual.is_none() {
             let keys =
                 record.children().map(|member| (member.key().into(), PyString::intern(py, member.key()).unbind()));
@@ -56,7 +68,13 @@ impl Keys {
             _ if node.is_stored_as_null() => py.None().into_bound(py),
             Kind::String => PyString::new(py, node.text()).into_any(),
             Kind::Int => PyInt::new(py, node.as_int()).into_any(),
-            Kind::Float => PyFloat::new(py, node.as_float()).into_any(),
+            Kind::Float => {
+                let float = PyFloat::new(py, node.as_float()).into_any();
+                if !is_as_python_prints(node.text()) {
+                    self.written.insert(float.as_ptr().addr(), (float.clone().unbind(), node.text().into()));
+                }
+                float
+            }
             Kind::Bool => PyBool::new(py, node.as_bool()).to_owned().into_any(),
             Kind::BigInt => py.get_type::<PyInt>().call1((node.text(),))?,
             Kind::Array => {
@@ -90,12 +108,13 @@ pub struct TapeWriter<'a> {
     arena: &'a Bump,
     /// A transform mostly returns the key objects that it was given, whose text is known.
     usual_keys: &'a [UsualKey],
+    written: &'a WrittenFloats,
 }
 
 impl<'a> TapeWriter<'a> {
     pub fn new(arena: &'a Bump, keys: &'a Keys) -> Self {
         let usual_keys = keys.usual.as_ref().map_or(&[][..], |(keys, _)| &keys[..keys.len().min(MAX_SEARCHED_KEYS)]);
-        Self { tape: Vec::with_capacity(20), arena, usual_keys }
+        Self { tape: Vec::with_capacity(20), arena, usual_keys, written: &keys.written }
     }
 
     pub fn read(&mut self, value: &Bound<PyAny>) -> PyResult<Node<'_>> {
@@ -109,7 +128,9 @@ impl<'a> TapeWriter<'a> {
     }
 
     fn push(&mut self, key: &'a str, value: &Bound<PyAny>, depth: usize) -> PyResult<()> {
-        if depth > MAX_DEPTH {
+        if depth > MAX_DEPTH
+            || (depth == MAX_DEPTH && (value.is_instance_of::<PyDict>() || value.is_instance_of::<PyList>()))
+        {
             return Err(PyValueError::new_err(format!("a row is nested more than {MAX_DEPTH} levels deep")));
         }
         let entry = if let Ok(text) = value.cast_exact::<PyString>() {
@@ -122,7 +143,7 @@ impl<'a> TapeWriter<'a> {
                 Err(_) => Entry::big_int(key, self.text(&value.str()?)?),
             }
         } else if let Ok(float) = value.cast_exact::<PyFloat>() {
-            Entry::float(key, float.value(), "")
+            Entry::float(key, float.value(), self.written.get(&float.as_ptr().addr()).map_or("", |(_, text)| text))
         } else if let Ok(boolean) = value.cast_exact::<PyBool>() {
             Entry::bool(key, boolean.is_true())
         } else if value.is_none() {

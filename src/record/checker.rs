@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bumpalo::Bump;
+use jsonschema::Validator;
 
 use super::loose::LooseKeys;
 use super::prune::{Pruned, Removal};
 use super::unique::{KeySet, UniqueKey};
 use crate::input::{OVERSIZE_SAMPLE, Span};
 use crate::json::pointer::{Locator, Place};
-use crate::json::{FaultKind, Kind, Node, Parser};
-use crate::reject::{CauseDetail, Code, Reason};
+use crate::json::{FaultKind, Kind, Node, Parser, Syntax, TapeJson};
+use crate::reject::{Branch, CauseDetail, Code, Reason};
 use crate::schema::{Explainer, PruneNames, Schema, ShapeTree, Violation};
 
 pub const DEFAULT_MAX_LINE_BYTES: usize = 256 << 20;
@@ -47,8 +48,10 @@ pub struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
-    pub fn new(arena: &'a Bump, strict: bool) -> Self {
-        Self { parser: Parser::new(arena).allow_constants(!strict), pruned: Pruned::default(), strict }
+    /// The standard syntax is staging's, and brings its rules.
+    pub fn new(arena: &'a Bump, syntax: Syntax) -> Self {
+        let strict = syntax == Syntax::Standard;
+        Self { parser: Parser::new(arena).with_syntax(syntax), pruned: Pruned::default(), strict }
     }
 
     /// What pruning took out of the last line.
@@ -217,17 +220,19 @@ impl<'p> Checker<'p> {
         if prune.may_apply_in(original) && !space.pruned.copy(tape, tree, prune, &[]) {
             return Ok(false);
         }
-        if schema.is_valid(space.pruned.root().unwrap_or(original)) {
+        let record = space.pruned.root().unwrap_or(original);
+        let validator = schema.validator_for(record);
+        if validator.is_valid(record) {
             return Ok(true);
         }
-        self.explain_or_repair(space).map(|()| true)
+        self.explain_or_repair(validator, space).map(|()| true)
     }
 
     #[inline(never)]
-    fn explain_or_repair(&mut self, space: &mut Workspace) -> Result<(), Vec<Reason>> {
-        let Rules { schema, tree, prune, prune_invalid, .. } = self.rules;
+    fn explain_or_repair(&mut self, validator: &Validator<TapeJson>, space: &mut Workspace) -> Result<(), Vec<Reason>> {
+        let Rules { tree, prune, prune_invalid, .. } = self.rules;
         let original = space.parser.root();
-        let violations = self.explainer.violations(space.pruned.root().unwrap_or(original));
+        let violations = self.explainer.violations(validator, space.pruned.root().unwrap_or(original));
         if violations.is_empty() {
             return Ok(());
         }
@@ -246,10 +251,9 @@ impl<'p> Checker<'p> {
             .collect();
         if *prune_invalid
             && space.pruned.copy(&space.parser.tape, tree, prune, &invalid)
-            && space
-                .pruned
-                .root()
-                .is_some_and(|repaired| schema.is_valid(repaired) || self.explainer.violations(repaired).is_empty())
+            && space.pruned.root().is_some_and(|repaired| {
+                validator.is_valid(repaired) || self.explainer.violations(validator, repaired).is_empty()
+            })
         {
             return Ok(());
         }
@@ -264,11 +268,15 @@ fn schema_reason(violation: Violation, place: impl Fn(&Violation) -> Place) -> R
     while let Some(closer) = inner.closest.first() {
         inner = closer;
     }
-    let is_branch = !violation.closest.is_empty();
-    let path = if is_branch { place(inner).path } else { path };
+    let (path, closest) = match violation.closest.is_empty() {
+        true => (path, None),
+        false => {
+            let Place { pointer, path } = place(inner);
+            (path, Some(Box::new(Branch { pointer, keyword: inner.keyword, message: inner.message.clone() })))
+        }
+    };
     let cause_detail = CauseDetail {
         expected: inner.expected.clone(),
-        message: is_branch.then(|| inner.message.clone()),
         ..CauseDetail::of_value(Code::Schema, path, inner.keyword, inner.value)
     };
     Reason {
@@ -276,6 +284,7 @@ fn schema_reason(violation: Violation, place: impl Fn(&Violation) -> Place) -> R
         pointer: Some(pointer),
         keyword: violation.keyword,
         message: violation.message,
+        closest,
         cause_detail,
     }
 }

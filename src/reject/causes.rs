@@ -70,7 +70,7 @@ impl Causes {
     /// Counts one rejection. Call in input order. `text` is the sample for reasons that have none.
     pub fn add(&mut self, entity: usize, (file, line): (usize, Option<u64>), text: Option<&str>, reasons: Vec<Reason>) {
         self.rejections += 1;
-        for Reason { code, message, cause_detail: detail, .. } in reasons {
+        for Reason { code, message, closest, cause_detail: detail, .. } in reasons {
             let keyword = detail.keyword.map(Label::from);
             let key = CauseKey::new(entity, code.name().into(), detail.path, keyword, detail.expected.as_ref());
             let key = self.within_limit(key);
@@ -80,7 +80,7 @@ impl Causes {
                     sample: detail.sample.as_deref().or(text).map(|sample| shortened(sample, SAMPLE_BYTES)),
                     sample_keys: detail.sample_keys.split_terminator('\n').map(String::from).collect(),
                     suggests_values_framing: detail.suggests_values_framing,
-                    message: shortened(detail.message.as_ref().unwrap_or(&message), MESSAGE_BYTES),
+                    message: shortened(&closest.map_or(message, |branch| branch.message), MESSAGE_BYTES),
                 };
                 Cause::new(example, (file, line))
             });

@@ -64,8 +64,6 @@ pub struct CauseDetail {
     pub sample_keys: String,
     /// Whether the line looks like a part of a file that `framing="values"` would read.
     pub suggests_values_framing: bool,
-    /// The branch's message, where it differs from the reason's.
-    pub message: Option<String>,
 }
 
 impl CauseDetail {
@@ -93,6 +91,14 @@ impl CauseDetail {
     }
 }
 
+/// What is wrong in the branch of a union that came closest.
+#[derive(Clone, Debug)]
+pub struct Branch {
+    pub pointer: String,
+    pub keyword: Option<&'static str>,
+    pub message: String,
+}
+
 #[derive(Clone, Debug)]
 pub struct Reason {
     pub code: Code,
@@ -100,13 +106,14 @@ pub struct Reason {
     pub pointer: Option<String>,
     pub keyword: Option<&'static str>,
     pub message: String,
+    pub closest: Option<Box<Branch>>,
     pub cause_detail: CauseDetail,
 }
 
 impl Reason {
     /// A reason that concerns a line's text, or a whole file.
     pub fn unread(code: Code, message: String) -> Self {
-        Self { code, pointer: None, keyword: None, message, cause_detail: CauseDetail::default() }
+        Self { code, pointer: None, keyword: None, message, closest: None, cause_detail: CauseDetail::default() }
     }
 
     /// A reason that concerns a record as a whole.
@@ -116,7 +123,7 @@ impl Reason {
 
     pub fn of_value(code: Code, place: Place, value: Node, message: String) -> Self {
         let cause_detail = CauseDetail::of_value(code, place.path, None, value);
-        Self { code, pointer: Some(place.pointer), keyword: None, message, cause_detail }
+        Self { code, pointer: Some(place.pointer), keyword: None, message, closest: None, cause_detail }
     }
 
     pub fn repeated_key(root: Node, member: Node) -> Self {
@@ -195,6 +202,9 @@ pub fn cap_reasons(reasons: &mut Vec<Reason>) {
     const NOTE: &str = "... (error text cut at 1 MiB)";
     let mut room = MAX_ERROR_BYTES - 2 * NOTE.len();
     for (index, reason) in reasons.iter_mut().enumerate() {
+        if let Some(branch) = &mut reason.closest {
+            branch.message.truncate(branch.message.floor_char_boundary(room));
+        }
         // Four bytes go on the quotes and separator around each message.
         let Some(left) = room.checked_sub(reason.message.len() + 4 + reason.pointer.as_ref().map_or(0, String::len))
         else {

@@ -138,13 +138,27 @@ impl RejectedTables {
             }
         }
         for reason in reasons {
-            self.errors.push(&row);
-            self.code.append_value(reason.code.name());
-            self.pointer.append_option(reason.pointer.as_deref());
-            self.keyword.append_option(reason.keyword);
-            self.message.append_value(&reason.message);
-            self.raw.append_option(row.raw);
+            self.push_error(&row, reason.code, reason.pointer.as_deref(), reason.keyword, &reason.message);
+            if let Some(branch) = &reason.closest {
+                self.push_error(&row, reason.code, Some(&branch.pointer), branch.keyword, &branch.message);
+            }
         }
+    }
+
+    fn push_error(
+        &mut self,
+        row: &RejectedRow,
+        code: Code,
+        pointer: Option<&str>,
+        keyword: Option<&str>,
+        message: &str,
+    ) {
+        self.errors.push(row);
+        self.code.append_value(code.name());
+        self.pointer.append_option(pointer);
+        self.keyword.append_option(keyword);
+        self.message.append_value(message);
+        self.raw.append_option(row.raw);
     }
 
     /// Roughly the bytes held.

@@ -4,13 +4,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use jsonschema::ValidationError;
-use jsonschema::error::ValidationErrorKind as ErrorKind;
+use indexmap::IndexSet;
+use jsonschema::JsonType;
+use jsonschema::error::{TypeKind, ValidationErrorKind as ErrorKind};
+use jsonschema::{ValidationError, Validator};
+use serde_json::Value;
 
-use super::messages::{SchemaLocation, keyword, message};
+use super::messages::{SchemaLocation, keyword, message, shortened};
 use super::validator::Schema;
 use crate::json::pointer::Locator;
-use crate::json::{Entry, MAX_ERRORS, Mark, Node, repr, within_error_budget};
+use crate::json::{Entry, MAX_ERRORS, Mark, Node, TapeJson, repr, within_error_budget};
 use crate::reject::MAX_ERROR_BYTES;
 
 pub struct Violation<'a> {
@@ -44,8 +47,8 @@ impl<'s> Explainer<'s> {
 
     /// Everything wrong with a record that is not valid. A container
     /// that pruning emptied is excused from its own constraints; only that can leave the list empty.
-    pub fn violations<'a>(&mut self, record: Node<'a>) -> Vec<Violation<'a>> {
-        let (validator, locator) = (&self.schema.validator, Locator::new(record));
+    pub fn violations<'a>(&mut self, validator: &Validator<TapeJson>, record: Node<'a>) -> Vec<Violation<'a>> {
+        let locator = Locator::new(record);
         let plain = |message| Violation { value: record, keyword: None, message, expected: None, closest: Vec::new() };
         let Some(errors) = within_error_budget(|| validator.iter_errors(record).collect::<Vec<_>>()) else {
             let first = within_error_budget(|| validator.validate(record).err()).flatten();
@@ -112,7 +115,9 @@ impl<'s> Explainer<'s> {
                     match kind {
                         ErrorKind::Required { property } => found.expected = Some(property.to_string().into()),
                         ErrorKind::AnyOf { context } | ErrorKind::OneOfNotValid { context } => {
-                            if let Some(branch) = closest_branch(error, context) {
+                            if let Some(unknown_tag) = unknown_tag(context, record) {
+                                found.closest = vec![unknown_tag];
+                            } else if let Some(branch) = closest_branch(error, context) {
                                 found.closest = self.explain(branch, record);
                             }
                         }
@@ -147,6 +152,40 @@ fn is_excused(error: &ValidationError, record: &Locator) -> bool {
         }
 }
 
+/// The values that a failed `const` or `enum` allows.
+fn allowed<'e>(error: &'e ValidationError) -> Option<&'e [Value]> {
+    match error.kind() {
+        ErrorKind::Constant { expected_value } => Some(std::slice::from_ref(expected_value)),
+        ErrorKind::Enum { options } => Some(options.as_array()?),
+        _ => None,
+    }
+}
+
+/// If every branch refuses one and the same value by listing others, that value with all the lists as one `enum`.
+fn unknown_tag<'a>(branches: &[Vec<ValidationError<'static>>], record: &Locator<'a>) -> Option<Violation<'a>> {
+    let branches: Vec<_> = branches.iter().filter(|branch| !is_null_branch(branch)).collect();
+    let (first, [_, ..]) = branches.split_first()? else {
+        return None;
+    };
+    first.iter().filter(|error| allowed(error).is_some()).find_map(|error| {
+        let mut tags = Vec::new();
+        for branch in &branches {
+            let mut at_same_place = branch.iter().filter(|other| other.instance_path() == error.instance_path());
+            tags.extend(at_same_place.find_map(allowed)?);
+        }
+        let tags: Value = tags.into_iter().collect::<IndexSet<_>>().into_iter().cloned().collect();
+        let value = record.find(error.instance_path().as_str());
+        let message =
+            format!("{} is not one of {}", repr::of(value, MAX_ERROR_BYTES), shortened(repr::of_value(&tags)));
+        let expected = Some(tags.to_string().into());
+        Some(Violation { value, keyword: Some("enum"), message, expected, closest: Vec::new() })
+    })
+}
+
+fn is_null_branch(branch: &[ValidationError]) -> bool {
+    matches!(branch, [only] if matches!(only.kind(), ErrorKind::Type { kind: TypeKind::Single(JsonType::Null) }))
+}
+
 /// The branch meant for this value: one of the right type, whose tag matches, and whose fields fit best.
 fn closest_branch<'e>(
     union: &ValidationError,
@@ -156,22 +195,14 @@ fn closest_branch<'e>(
     let is_wrong_type = |error: &ValidationError| {
         depth(error) == depth(union) && matches!(error.kind(), ErrorKind::Type { .. } | ErrorKind::FalseSchema)
     };
-    let is_wrong_tag = |error: &&ValidationError| match error.kind() {
-        ErrorKind::Constant { .. } => true,
-        ErrorKind::Enum { options } => options.as_array().is_some_and(|options| options.len() == 1),
-        _ => false,
-    };
+    let is_wrong_tag = |error: &&ValidationError| allowed(error).is_some_and(|values| values.len() == 1);
     let wrong_fields = |error: &ValidationError| match error.kind() {
         _ if depth(error) > depth(union) => 0,
         ErrorKind::AdditionalProperties { unexpected } => unexpected.len(),
         _ => 1,
     };
-    let is_null_branch = |branch: &&Vec<ValidationError>| {
-        use jsonschema::{JsonType, error::TypeKind};
-        matches!(&branch[..], [only] if depth(only) == depth(union)
-            && matches!(only.kind(), ErrorKind::Type { kind: TypeKind::Single(JsonType::Null) }))
-    };
-    let candidates: Vec<_> = branches.iter().filter(|branch| !is_null_branch(branch)).collect();
+    let candidates: Vec<_> =
+        branches.iter().filter(|branch| !(is_null_branch(branch) && depth(&branch[0]) == depth(union))).collect();
     let best = candidates
         .iter()
         .filter(|branch| candidates.len() == 1 || !branch.iter().any(is_wrong_type))

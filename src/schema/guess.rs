@@ -2,45 +2,44 @@
 
 use serde_json::{Value, json};
 
-use super::infer::{LEAST_MAP_KEYS, MAX_EXACT, SPARSE_WITH_REQUIRED};
+use super::infer::Inferred;
+use super::seen::MAX_EXACT;
 
-/// A schema that only those records satisfy which would leave `inferred` as it is, however many of them came.
-/// None if some part of `inferred` rests on more than the kinds of value that were seen.
-pub fn confirming_schema(inferred: &Value) -> Option<Value> {
-    let mut schema = inferred.clone();
-    close(&mut schema, true)?;
-    // In draft 4 alone, as in inference, `1.0` is not an integer.
-    schema["$schema"] = "http://json-schema.org/draft-04/schema#".into();
-    Some(schema)
-}
-
-fn close(schema: &mut Value, is_root: bool) -> Option<()> {
-    let types = schema["type"].as_array().cloned().unwrap_or_else(|| vec![schema["type"].clone()]);
-    let has = |name: &str| types.iter().any(|each| each == name);
-    if has("number") || (has("integer") && types.len() > 1 + usize::from(has("null"))) {
-        // The strings may be there only to hold long integers. A column of integers alone refuses those itself.
-        if has("string") {
+impl Inferred {
+    /// A schema that only those records satisfy which would leave this one as it is, however many of them came.
+    pub fn confirming_schema(&self) -> Option<Value> {
+        if self.depends_on_counts || self.schema.get("properties").is_none() {
             return None;
         }
+        let mut schema = self.schema.clone();
+        close(&mut schema);
+        // In draft 4 alone, as in inference, `1.0` is not an integer.
+        schema["$schema"] = "http://json-schema.org/draft-04/schema#".into();
+        Some(schema)
+    }
+}
+
+fn close(schema: &mut Value) {
+    let types = schema["type"].as_array().cloned().unwrap_or_else(|| vec![schema["type"].clone()]);
+    let has = |name: &str| types.iter().any(|each| each == name);
+    // Beside floats, a long integer would make the column text. A column of integers refuses a longer one itself.
+    if has("number") {
         schema["minimum"] = json!(-(MAX_EXACT as i64));
         schema["maximum"] = json!(MAX_EXACT);
     }
-    match schema.get_mut("items") {
-        Some(items) => close(items, false)?,
-        None if has("array") => schema["maxItems"] = 0.into(),
-        None => {}
+    if let Some(Value::Array(mut positions)) = schema.get_mut("prefixItems").map(Value::take) {
+        positions.iter_mut().for_each(close);
+        schema["items"] = positions.into();
+        schema["additionalItems"] = false.into();
+    } else if schema["items"].get("type").is_some() {
+        close(&mut schema["items"]);
+    } else if has("array") {
+        schema["maxItems"] = 0.into();
     }
     if has("object") {
-        let keys = schema["properties"].as_object().map_or(0, serde_json::Map::len);
-        let required = schema["required"].as_array().map_or(0, Vec::len);
-        let may_prove_sparse = keys >= LEAST_MAP_KEYS && (required as f64) < SPARSE_WITH_REQUIRED * keys as f64;
-        if schema.get("additionalProperties").is_some() || (may_prove_sparse && !is_root) {
-            return None;
-        }
         schema["additionalProperties"] = false.into();
-        for property in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
-            close(property.1, false)?;
+        for (_, property) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+            close(property);
         }
     }
-    Some(())
 }

@@ -8,7 +8,9 @@ use arrow_schema::{DataType, Field, Fields};
 use super::shape::{Contents, Form, Shape, Type, expands_too_far};
 use super::shaper::shape_of;
 use super::validator::Schema;
-use crate::columns::{JSON_LABEL, LABEL_KEY, MAX_NESTING, SCALAR_FIELD, is_json};
+use crate::columns::{
+    ADDITIONAL_FIELD, ADDITIONAL_LABEL, ITEMS_FIELD, JSON_LABEL, LABEL_KEY, MAX_NESTING, SCALAR_FIELD, is_json,
+};
 use crate::error::{Error, Result};
 use crate::json::pointer::joined;
 use crate::json::{Kind, Node, repr};
@@ -62,7 +64,7 @@ impl PruneNames {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LayoutOptions {
     pub json_fallback: bool,
     pub prune: PruneNames,
@@ -80,7 +82,8 @@ impl Schema {
             let found = repr::of_str(&label(root.types.as_deref().unwrap_or_default()));
             return refuse(format!("Root schema must be of type 'object' to map to a struct schema, got: {found}"));
         }
-        let fields = Mapper { options, fields: 0 }.fields(&root.object, "", 0)?;
+        let fields =
+            Mapper { options, fields: 0 }.record(&root.object, ColumnPath { path: "", depth: 0, holder: "" })?;
         match (fields.is_empty(), root.object.form) {
             (false, _) => Ok(arrow_schema::Schema::new(fields)),
             (true, Form::Uniform) => {
@@ -108,6 +111,30 @@ struct ColumnPath<'a> {
 }
 
 impl Mapper<'_> {
+    /// An object's fields, and a map for the other members that the schema describes.
+    fn record(&mut self, contents: &Contents, column: ColumnPath) -> Result<Vec<Field>> {
+        let mut fields = self.fields(contents, column.path, column.depth)?;
+        if let Some(each) = contents.additional().filter(|_| !fields.is_empty()) {
+            // A schema has a layout whatever its other members are like.
+            let options = LayoutOptions { json_fallback: true, ..self.options.clone() };
+            let mut mapper = Mapper { options: &options, fields: self.fields };
+            let map = mapper.map(each, ColumnPath { depth: column.depth + 1, ..column })?;
+            self.fields = mapper.fields;
+            fields.push(labelled(ADDITIONAL_FIELD, map, ADDITIONAL_LABEL.into()));
+        }
+        Ok(fields)
+    }
+
+    fn map(&mut self, each: &Shape, column: ColumnPath) -> Result<DataType> {
+        let entry = vec![Field::new("key", DataType::Utf8, false), self.each("value", each, column)?];
+        Ok(DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false))
+    }
+
+    /// The items of a list, or the values of a map.
+    fn each(&mut self, name: &str, shape: &Shape, column: ColumnPath) -> Result<Field> {
+        self.field(name, shape, ColumnPath { path: &joined(column.path, "*"), depth: column.depth + 1, ..column })
+    }
+
     fn fields(&mut self, contents: &Contents, path: &str, depth: usize) -> Result<Vec<Field>> {
         let options = self.options;
         let can_be_emptied = options.prune_invalid || !options.prune.0.is_empty();
@@ -157,6 +184,7 @@ impl Mapper<'_> {
         let place = repr::of_str(column.path);
         match (&shape.cycle, shape.incompatible_branch()) {
             (None, None) => {}
+            _ if self.options.json_fallback && shape.is_scalar_or_array() => {}
             _ if self.options.json_fallback => return Ok(None),
             (Some(reference), _) => {
                 let reference = repr::of_str(reference);
@@ -179,15 +207,18 @@ impl Mapper<'_> {
         if column.depth > MAX_NESTING {
             return Ok(None);
         }
+        if is_array && !scalars.is_empty() {
+            let array = Shape { types: Some(vec![Type::Array]), comment: None, ..Shape::clone(&shape) };
+            let items = self.field(ITEMS_FIELD, &array, ColumnPath { depth: column.depth + 1, ..column })?;
+            let fields = scalar_field(&scalars).into_iter().chain([items.with_nullable(true)]);
+            return Ok(Some((DataType::Struct(fields.collect()), None)));
+        }
         let contents = if is_array { &shape.array } else { &shape.object };
-        let inner = ColumnPath { path: &joined(column.path, "*"), depth: column.depth + 1, holder: column.holder };
         let nested = match (contents.form, &contents.each) {
-            (Form::Uniform, Some(each)) if is_array => Some(DataType::List(self.field("item", each, inner)?.into())),
-            (Form::Uniform, Some(each)) => {
-                let entry = vec![Field::new("key", DataType::Utf8, false), self.field("value", each, inner)?];
-                Some(DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false))
-            }
-            (Form::Fixed, _) => record_type(self.fields(contents, column.path, column.depth)?, &scalars),
+            (Form::Uniform, Some(each)) if is_array => Some(DataType::List(self.each("item", each, column)?.into())),
+            (Form::Uniform, Some(each)) => Some(self.map(each, column)?),
+            (Form::Fixed, _) if is_array => record_type(self.fields(contents, column.path, column.depth)?, &scalars),
+            (Form::Fixed, _) => record_type(self.record(contents, column)?, &scalars),
             _ => None,
         };
         Ok(nested.map(|data_type| (data_type, None)))
@@ -199,15 +230,22 @@ fn record_type(mut fields: Vec<Field>, scalars: &[Type]) -> Option<DataType> {
     if fields.is_empty() {
         return None;
     }
-    if let Some(data_type) = scalar_type(scalars) {
+    if let Some(scalar) = scalar_field(scalars) {
         if fields.iter().any(|field| field.name() == SCALAR_FIELD) {
             return None;
         }
         fields.iter_mut().for_each(|field| field.set_nullable(true));
-        let metadata = HashMap::from([(LABEL_KEY.to_owned(), label(scalars))]);
-        fields.push(Field::new(SCALAR_FIELD, data_type, true).with_metadata(metadata));
+        fields.push(scalar);
     }
     Some(DataType::Struct(Fields::from(fields)))
+}
+
+fn scalar_field(scalars: &[Type]) -> Option<Field> {
+    Some(labelled(SCALAR_FIELD, scalar_type(scalars)?, label(scalars)))
+}
+
+fn labelled(name: &str, data_type: DataType, label: String) -> Field {
+    Field::new(name, data_type, true).with_metadata(HashMap::from([(LABEL_KEY.to_owned(), label)]))
 }
 
 fn scalar_type(scalars: &[Type]) -> Option<DataType> {
@@ -215,6 +253,8 @@ fn scalar_type(scalars: &[Type]) -> Option<DataType> {
         Type::Boolean => DataType::Boolean,
         Type::Integer => DataType::Int64,
         Type::Number => DataType::Float64,
+        Type::Decimal(precision @ ..=38, scale) => DataType::Decimal128(*precision, *scale),
+        Type::Decimal(precision, scale) => DataType::Decimal256(*precision, *scale),
         Type::String(Some(flavour)) if flavour == "date" => DataType::Date32,
         // Two encodings in one column could not be told apart.
         Type::String(Some(flavour)) if matches!(flavour.as_str(), "base64" | "base16") && scalars.len() == 1 => {
@@ -233,6 +273,7 @@ fn label(types: &[Type]) -> String {
     let name = |kind: &Type| match kind {
         Type::String(Some(flavour)) => format!("string ({flavour})"),
         Type::String(None) => "string".into(),
+        Type::Decimal(..) => "number".into(),
         other => format!("{other:?}").to_lowercase(),
     };
     types.iter().map(name).collect::<Vec<_>>().join(" | ")

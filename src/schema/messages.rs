@@ -96,7 +96,7 @@ impl<'s> SchemaLocation<'s> {
 }
 
 /// A schema's value is repeated in the message of every line that fails it.
-fn shortened(mut text: String) -> String {
+pub fn shortened(mut text: String) -> String {
     const MAX_BYTES: usize = 4096;
     if text.len() > MAX_BYTES {
         let kept = text.floor_char_boundary(MAX_BYTES);

@@ -36,7 +36,7 @@ fn check_against_metaschema(text: &str, dialect: Dialect) -> Result<()> {
         return Ok(());
     }
     let root = parser.root();
-    let Some(first) = Explainer::new(&metaschema).violations(root).into_iter().next() else {
+    let Some(first) = Explainer::new(&metaschema).violations(&metaschema.validator, root).into_iter().next() else {
         return Ok(());
     };
     let place: String = Locator::new(root)

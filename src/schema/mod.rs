@@ -1,5 +1,6 @@
 //! JSON Schemas: checking and compiling them, wording their errors, and the table layout they imply.
 
+mod branches;
 mod dialect;
 mod expansion;
 mod explain;
@@ -7,10 +8,14 @@ mod formats;
 mod guess;
 mod infer;
 mod layout;
+mod maps;
 mod messages;
 mod metaschema;
+mod patience;
 mod pattern;
 mod prepare;
+mod profile;
+mod seen;
 mod shape;
 mod shape_tree;
 mod shaper;
@@ -19,10 +24,11 @@ mod validator;
 
 pub use explain::{Explainer, Violation};
 pub use formats::FORMATS;
-pub use guess::confirming_schema;
-pub use infer::Profile;
+pub use infer::Inferred;
 pub use layout::{LayoutOptions, PruneNames};
 pub use prepare::ReadReference;
+pub use profile::{MAX_INFERRED_FIELDS, Profile};
+pub use seen::TypeCount;
 pub use shape_tree::{FieldTrees, Members, ShapeTree};
 pub use subschema::{Plain, Subschema};
 pub use validator::{Schema, SchemaOptions};

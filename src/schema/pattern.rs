@@ -43,6 +43,16 @@ pub fn translate(pattern: &str) -> Result<String, &'static str> {
     Ok(out)
 }
 
+/// False if a translated pattern is sure to be matched in one pass.
+pub fn may_backtrack(pattern: &str) -> bool {
+    let has_reference = pattern
+        .split('\\')
+        .skip(1)
+        .any(|escaped| escaped.starts_with(|next| matches!(next, '1'..='9' | 'k' | 'b' | 'B')));
+    has_reference
+        || ["(?=", "(?!", "(?<=", "(?<!", "++", "*+", "?+", "}+"].iter().any(|syntax| pattern.contains(syntax))
+}
+
 /// Whether the next bracket opens a class that is not empty.
 fn starts_class(text: &str) -> bool {
     text.split_once(']').is_some_and(|(before, _)| before.contains('[') && !before.ends_with('['))

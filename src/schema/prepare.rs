@@ -31,6 +31,8 @@ pub struct Findings {
     /// What a part of the schema means may then depend on the way to it.
     pub has_dynamic_scope: bool,
     pub has_aliases: bool,
+    /// Whether a pattern has look-around or a back-reference, or may have.
+    pub has_backtracking: bool,
 }
 
 impl Findings {
@@ -75,6 +77,7 @@ impl Findings {
             self.bad_pattern.get_or_insert(format!("The pattern {} cannot be used: {why}", repr::of_str(pattern)));
             pattern.to_owned()
         });
+        self.has_backtracking |= pattern::may_backtrack(&translated);
         self.noted(pattern, translated)
     }
 

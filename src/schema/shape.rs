@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
+use crate::columns::ADDITIONAL_FIELD;
 use crate::error::{Error, Result};
 
 /// The work allowed for one layout. The largest real schemas take a few hundred thousand steps.
@@ -19,6 +20,8 @@ pub enum Type {
     Boolean,
     Integer,
     Number,
+    /// With its precision and scale.
+    Decimal(u8, i8),
     /// With its format or content encoding.
     String(Option<String>),
     Array,
@@ -44,7 +47,16 @@ pub struct Contents {
     pub form: Form,
     pub fields: IndexMap<String, Rc<Shape>>,
     pub required: BTreeSet<String>,
+    /// Of a list's items or a map's values. In a record, of the members that are not among `fields`.
     pub each: Option<Rc<Shape>>,
+}
+
+impl Contents {
+    /// For an object with fields: the shape of its other members, if they can have a map beside those.
+    pub fn additional(&self) -> Option<&Rc<Shape>> {
+        let is_impossible = |each: &Shape| each.types.as_ref().is_some_and(Vec::is_empty);
+        self.each.as_ref().filter(|each| !is_impossible(each) && !self.fields.contains_key(ADDITIONAL_FIELD))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -78,6 +90,14 @@ impl Shape {
         })
     }
 
+    /// Whether it is a union of scalars and one kind of array.
+    pub fn is_scalar_or_array(&self) -> bool {
+        self.incompatible_branch() == Some("array")
+            && self.cycle.is_none()
+            && self.array.form != Form::Mixed
+            && !self.admits(&Type::Object)
+    }
+
     /// The branch, `array` or `map`, that cannot share a column with the others.
     pub fn incompatible_branch(&self) -> Option<&'static str> {
         let types = self.implied_types()?;
@@ -97,7 +117,7 @@ pub struct Combiner {
     steps: usize,
 }
 
-type Combine = fn(&mut Combiner, &Rc<Shape>, &Rc<Shape>) -> Result<Rc<Shape>>;
+pub type Combine = fn(&mut Combiner, &Rc<Shape>, &Rc<Shape>) -> Result<Rc<Shape>>;
 
 impl Combiner {
     pub fn spend(&mut self, steps: usize) -> Result<()> {
@@ -226,7 +246,7 @@ impl Combiner {
 
 pub fn expands_too_far() -> Error {
     Error::Reference(
-        "The schema's $refs expand to more columns than a table can have. Declare the repeated parts as \
+        "The schema, with its $refs expanded, has more columns than a table can have. Declare the repeated parts as \
          {\"type\": \"object\"}, which is stored as JSON text or, in the pipeline, give the table an OUTPUT_SCHEMAS entry."
             .into(),
     )

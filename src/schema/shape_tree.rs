@@ -6,20 +6,21 @@ use super::shaper::shape_of;
 use super::validator::Schema;
 use crate::columns::MAX_NESTING;
 use crate::json::pointer::{Place, Step};
-use crate::json::{KeyIndex, Kind};
+use crate::json::{KeyIndex, Kind, Kinds};
 
-#[derive(Default)]
 pub struct ShapeTree {
     pub object: Members,
     pub array: Members,
     pub declares_object: bool,
     /// Whether the value is stored as JSON text although its inside is described.
     pub is_text: bool,
+    pub(super) kinds: Kinds,
+    pub(super) is_date: bool,
+    /// Whether only some branches of a union declare it.
+    pub(super) is_tentative: bool,
 }
 
-#[derive(Default)]
 pub enum Members {
-    #[default]
     Unknown,
     /// A record or a tuple.
     Fixed(Box<FieldTrees>),
@@ -30,24 +31,33 @@ pub enum Members {
 pub struct FieldTrees {
     pub keys: KeyIndex,
     pub fields: Vec<ShapeTree>,
+    pub(super) required: Vec<usize>,
+    pub(super) additional: Option<ShapeTree>,
     /// Other keys that stand for a field, each with its index.
     pub aliases: Vec<(String, usize)>,
     /// Whether keys are matched without regard to case, `_` and `-`.
     pub is_loose: bool,
 }
 
-static UNKNOWN: ShapeTree =
-    ShapeTree { object: Members::Unknown, array: Members::Unknown, declares_object: false, is_text: false };
+const UNKNOWN: ShapeTree = ShapeTree {
+    object: Members::Unknown,
+    array: Members::Unknown,
+    declares_object: false,
+    is_text: false,
+    kinds: Kinds::ALL,
+    is_date: false,
+    is_tentative: false,
+};
 
 impl Schema {
     /// Where the schema has no shape, or too large a one, the tree knows nothing.
     pub fn shape_tree(&self, is_loose: bool) -> ShapeTree {
         let Ok(root) = shape_of(self) else {
-            return ShapeTree::default();
+            return UNKNOWN;
         };
         // The root is a record even if some branch of it is free-form.
         let object = Contents { form: Form::Fixed, ..root.object.clone() };
-        ShapeTree { object: TreeBuilder { size: 0, is_loose }.members(&object, 0), ..ShapeTree::default() }
+        ShapeTree { object: TreeBuilder { size: 0, is_loose }.members(&object, 0), kinds: kinds_of(&root), ..UNKNOWN }
     }
 }
 
@@ -75,6 +85,8 @@ impl TreeBuilder {
         FieldTrees {
             keys: KeyIndex::new(contents.fields.keys().map(String::as_str)),
             fields: contents.fields.values().map(|field| self.tree(field, depth + 1)).collect(),
+            required: contents.required.iter().filter_map(|name| contents.fields.get_index_of(name)).collect(),
+            additional: contents.additional().map(|each| self.tree(each, depth + 1)),
             aliases,
             is_loose: self.is_loose,
         }
@@ -86,9 +98,33 @@ impl TreeBuilder {
             array: self.members(&shape.array, depth),
             declares_object: shape.cycle.is_some()
                 || shape.implied_types().is_some_and(|types| types.contains(&Type::Object)),
-            is_text: shape.cycle.is_some() || shape.incompatible_branch().is_some(),
+            is_text: shape.cycle.is_some() || (shape.incompatible_branch().is_some() && !shape.is_scalar_or_array()),
+            kinds: kinds_of(shape),
+            is_date: shape.types.as_ref().is_some_and(|types| types.iter().all(is_date_or_null)),
+            is_tentative: shape.tentative,
         }
     }
+}
+
+fn is_date_or_null(kind: &Type) -> bool {
+    matches!(kind, Type::String(Some(flavour)) if flavour == "date") || *kind == Type::Null
+}
+
+fn kinds_of(shape: &Shape) -> Kinds {
+    let Some(types) = shape.implied_types() else {
+        return Kinds::ALL;
+    };
+    types.iter().fold(Kinds::NONE, |kinds, kind| {
+        kinds.with(match kind {
+            Type::Null => &[Kind::Null],
+            Type::Boolean => &[Kind::Bool],
+            Type::Integer => &[Kind::Int, Kind::BigInt],
+            Type::Number | Type::Decimal(..) => &[Kind::Int, Kind::BigInt, Kind::Float],
+            Type::String(_) => &[Kind::String],
+            Type::Array => &[Kind::Array],
+            Type::Object => &[Kind::Object],
+        })
+    })
 }
 
 impl ShapeTree {
@@ -99,7 +135,8 @@ impl ShapeTree {
             (Step::Index(index), _, Members::Fixed(tuple)) => tuple.fields.get(index),
             _ => None,
         };
-        found.unwrap_or(&UNKNOWN)
+        static NOTHING_KNOWN: ShapeTree = UNKNOWN;
+        found.unwrap_or(&NOTHING_KNOWN)
     }
 
     /// Whether a container of this kind has fields, rather than entries or elements.
@@ -109,6 +146,11 @@ impl ShapeTree {
         } else {
             matches!(self.array, Members::Fixed(_))
         }
+    }
+
+    /// Whether the schema says that the value may be an array.
+    pub fn declares_array(&self) -> bool {
+        self.kinds != Kinds::ALL && self.kinds.has(Kind::Array)
     }
 
     /// Whether this is a record that has no field called `name`.

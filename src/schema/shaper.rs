@@ -8,12 +8,16 @@ use referencing::Resolver;
 use serde_json::Value;
 
 use super::prepare::ALIASES;
-use super::shape::{Combiner, Contents, Form, Shape, Type, distinct, expands_too_far};
+use super::shape::{Combine, Combiner, Contents, Form, Shape, Type, distinct, expands_too_far};
 use super::validator::{Schema, reference_error};
 use crate::error::{Error, Result};
 use crate::json::repr;
 
 const MAX_OPEN_REFERENCES: usize = 200;
+/// Combining shapes one by one takes time as the square of their number, so more than this go by halves.
+const MAX_COMBINED_IN_TURN: usize = 64;
+/// Gives a number its precision and scale, in the schema that is inferred for what a transform returned.
+pub(super) const DECIMAL: &str = "x-cdm-decimal";
 
 pub fn shape_of(schema: &Schema) -> Result<Rc<Shape>> {
     let mut shaper = Shaper { schema, combiner: Combiner::default(), done: HashMap::new(), open: Vec::new() };
@@ -109,11 +113,11 @@ impl<'s> Shaper<'s> {
         self.fold(shapes, Combiner::unite)
     }
 
-    fn fold(
-        &mut self,
-        shapes: Vec<Rc<Shape>>,
-        combine: impl Fn(&mut Combiner, &Rc<Shape>, &Rc<Shape>) -> Result<Rc<Shape>>,
-    ) -> Result<Option<Rc<Shape>>> {
+    fn fold(&mut self, mut shapes: Vec<Rc<Shape>>, combine: Combine) -> Result<Option<Rc<Shape>>> {
+        if shapes.len() > MAX_COMBINED_IN_TURN {
+            let later = shapes.split_off(shapes.len() / 2);
+            shapes = [self.fold(shapes, combine)?, self.fold(later, combine)?].into_iter().flatten().collect();
+        }
         let mut shapes = shapes.into_iter();
         let first = shapes.next();
         first.map(|first| shapes.try_fold(first, |all, next| combine(&mut self.combiner, &all, &next))).transpose()
@@ -128,9 +132,14 @@ impl<'s> Shaper<'s> {
             .as_str()
             .filter(|name| *name != "date" || !self.schema.ignore_formats.iter().any(|ignored| ignored == name));
         let flavour = encoding.or(format).map(String::from);
+        let decimal = schema.get(DECIMAL).and_then(|given| serde_json::from_value(given.clone()).ok());
+        let named_type = |name: &Value| match decimal {
+            Some((precision, scale)) if name == "number" => Type::Decimal(precision, scale),
+            _ => named_type(name, &flavour),
+        };
         let types = match (&schema["type"], schema.get("const"), schema["enum"].as_array()) {
-            (Value::Array(names), ..) => Some(distinct(names.iter().map(|name| named_type(name, &flavour)))),
-            (name @ Value::String(_), ..) => Some(vec![named_type(name, &flavour)]),
+            (Value::Array(names), ..) => Some(distinct(names.iter().map(named_type))),
+            (name @ Value::String(_), ..) => Some(vec![named_type(name)]),
             (_, Some(literal), _) => Some(vec![literal_type(literal, &flavour)]),
             (_, _, Some(literals)) => Some(distinct(literals.iter().map(|literal| literal_type(literal, &flavour)))),
             _ => None,
@@ -153,12 +162,10 @@ impl<'s> Shaper<'s> {
             object.fields.insert(name.clone(), self.subschema(property, inner)?);
         }
         let additional = &schema["additionalProperties"];
-        if object.fields.is_empty() {
-            let values = members(&schema["patternProperties"]).map(|(_, value)| value);
-            let constrains = |value: &&Value| value.as_object().is_some_and(|keywords| !keywords.is_empty());
-            object.each = self.union(values.chain(Some(additional).filter(constrains)), inner)?;
-        }
-        if object.each.is_some() {
+        let values = members(&schema["patternProperties"]).map(|(_, value)| value);
+        let constrains = |value: &&Value| value.as_object().is_some_and(|keywords| !keywords.is_empty());
+        object.each = self.union(values.chain(Some(additional).filter(constrains)), inner)?;
+        if object.each.is_some() && object.fields.is_empty() {
             object.form = Form::Uniform;
         } else if !object.fields.is_empty() || additional == &Value::Bool(false) {
             object.form = Form::Fixed;

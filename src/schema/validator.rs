@@ -1,7 +1,7 @@
 //! Compiles a schema's validator.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Keyword, PatternOptions, ReferencingError, Registry, ValidationError, Validator};
@@ -11,14 +11,13 @@ use serde_json::{Value, json};
 use super::dialect::Dialect;
 use super::expansion::check_expansion;
 use super::formats::FORMATS;
+use super::patience::{LEVELS, MAX_STEPS};
 use super::prepare::{Findings, Neighbours, ReadReference};
 use crate::error::{Error, Result};
 use crate::json::{Node, TapeJson, repr};
 
 /// Errors carry their place in the schema only if the schema has a base.
 const DEFAULT_BASE: &str = "cdm-jsonl:///schema";
-/// The crate's default gives up on ordinary look-ahead patterns at about a million characters.
-const BACKTRACK_LIMIT: usize = 50_000_000;
 /// A part may refer to all the rest of its schema, so a large schema compiles few of them.
 const MAX_RECOMPILED_BYTES: usize = 16 << 20;
 
@@ -33,6 +32,8 @@ pub struct SchemaOptions {
 
 pub struct Schema {
     pub(super) validator: Validator<TapeJson>,
+    /// The same, with fewer backtracking steps at each level.
+    pub(super) impatient: [OnceLock<Option<Validator<TapeJson>>>; LEVELS],
     pub(super) draft: Draft,
     pub(super) findings: Findings,
     registry: Registry<'static>,
@@ -72,10 +73,11 @@ impl Schema {
             return Err(Error::InvalidSchema(message));
         }
         check_expansion(&resolver(&registry, &base_uri)?, dialect.draft)?;
-        let validator = build(&document, &base_uri, dialect.draft, &registry, &options.ignore_formats)
+        let validator = build(&document, &base_uri, dialect.draft, &registry, &options.ignore_formats, MAX_STEPS)
             .map_err(|error| build_error(&error, &findings))?;
         Ok(Self {
             validator,
+            impatient: Default::default(),
             draft: dialect.draft,
             findings,
             registry,
@@ -88,7 +90,7 @@ impl Schema {
 
     #[inline]
     pub fn is_valid(&self, record: Node) -> bool {
-        self.validator.is_valid(record)
+        self.validator_for(record).is_valid(record)
     }
 
     pub fn has_aliases(&self) -> bool {
@@ -120,7 +122,12 @@ impl Schema {
 
     /// A validator for keywords that were taken out of this schema.
     pub fn compile_keywords(&self, keywords: &Value) -> Option<Validator<TapeJson>> {
-        build(keywords, "cdm-jsonl:///part", self.draft, &self.registry, &self.ignore_formats).ok()
+        build(keywords, "cdm-jsonl:///part", self.draft, &self.registry, &self.ignore_formats, MAX_STEPS).ok()
+    }
+
+    pub(super) fn with_step_limit(&self, steps: usize) -> Option<Validator<TapeJson>> {
+        let document = self.resolver().ok()?.lookup("#").ok()?.contents();
+        build(document, &self.base_uri, self.draft, &self.registry, &self.ignore_formats, steps).ok()
     }
 }
 
@@ -135,6 +142,7 @@ fn build(
     draft: Draft,
     registry: &Registry,
     ignore_formats: &[String],
+    backtracking_steps: usize,
 ) -> Result<Validator<TapeJson>, ValidationError<'static>> {
     let mut options = jsonschema::options_for::<TapeJson>()
         .offline()
@@ -142,7 +150,7 @@ fn build(
         .with_base_uri(base_uri)
         .with_registry(registry)
         .should_validate_formats(true)
-        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
+        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(backtracking_steps));
     for (name, check) in FORMATS {
         let is_ignored = ignore_formats.iter().any(|ignored| ignored == name);
         options = options.with_format(name, if is_ignored { |_: &str| true } else { check });

@@ -8,7 +8,7 @@ use bumpalo::Bump;
 use cdm_jsonl::columns::{Extras, Provenance, Purpose, UndeclaredFields};
 use cdm_jsonl::direct::{DirectReader, Line};
 use cdm_jsonl::input::{PADDING_BYTES, Span};
-use cdm_jsonl::json::{FaultKind, Parser, text};
+use cdm_jsonl::json::{FaultKind, Parser, Syntax, text};
 use cdm_jsonl::output::{Batch, Rows, Table};
 use cdm_jsonl::record::{Checker, Rules, Verdict, Workspace};
 use cdm_jsonl::schema::{LayoutOptions, Profile, PruneNames, Schema, SchemaOptions};
@@ -134,7 +134,7 @@ fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]], is_direct: bo
     };
     let followed: Vec<_> = (0..lines.len()).map(padded).collect();
     let arena = Bump::new();
-    let (mut checker, mut space) = (Checker::new(rules, None), Workspace::new(&arena, false));
+    let (mut checker, mut space) = (Checker::new(rules, None), Workspace::new(&arena, Syntax::Python));
     let (mut rows, mut good) = (Rows::new(table.clone(), Purpose::Arrow), Vec::new());
     let mut direct = DirectReader::new(rules, rows.builder().unwrap(), table.extras.undeclared).filter(|_| is_direct);
     let (mut direct_line, mut taken) = (Line::new(&arena), 0);
@@ -171,7 +171,7 @@ fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]], is_direct: bo
 
 fn agrees_with_serde_json(line: &str) {
     let arena = Bump::new();
-    let mut parser = Parser::new(&arena).allow_constants(false);
+    let mut parser = Parser::new(&arena).with_syntax(Syntax::Standard);
     match (parser.parse(line), serde_json::from_str::<Value>(line)) {
         (Ok(()), Ok(expected)) => {
             use jsonschema::json::Node;
@@ -197,12 +197,12 @@ pub fn check_inference(bytes: &[u8]) {
     let (mut parser, mut profile, mut objects) = (Parser::new(&arena), Profile::default(), Vec::new());
     for line in bytes.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"{\"")) {
         if str::from_utf8(line).is_ok_and(|text| !text.contains("\\u0000") && parser.parse(text).is_ok()) {
-            profile.add_record(parser.root());
+            profile.add_record(parser.root(), (0, 1));
             objects.push(line);
         }
     }
     if !objects.is_empty() {
-        let (rules, table) = setup(schema(&profile.into_schema().unwrap()), None, STRICT).unwrap();
+        let (rules, table) = setup(schema(&profile.infer().unwrap().schema), None, STRICT).unwrap();
         assert_eq!(load_both_ways(&rules, &table, &objects).0.good, objects);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use cdm_jsonl::engine::{EntitySpec, InputOptions, Job, Options, WriteOptions};
-use cdm_jsonl::input::{Content, Source};
+use cdm_jsonl::input::{Content, LocalFile, Source};
 use cdm_jsonl::schema::{LayoutOptions, Schema, SchemaOptions};
 use flate2::write::GzEncoder;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -29,7 +29,7 @@ fn a_file_that_fails_late_leaves_no_row_in_any_part() {
         .map(|(index, bytes)| {
             let path = folder.path().join(index.to_string());
             fs::write(&path, bytes).unwrap();
-            Source::new(index.to_string(), 0, Content::Path(path))
+            Source::new(index.to_string(), 0, Content::Path(LocalFile::new(path, None)))
         })
         .collect();
     let schema =

@@ -1,0 +1,147 @@
+//! What has been seen at every place in the records. Profiles merge, so each chunk can make its own.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::seen::{Origin, Seen};
+use crate::columns::MAX_NESTING;
+use crate::json::{Kind, Node, same_key};
+
+/// An inner object with more distinct keys than this is a map, whatever the keys look like.
+const MAX_RECORD_KEYS: usize = 2000;
+/// Beyond this, a part of the schema is left free-form, so that the whole always has a layout.
+pub const MAX_INFERRED_FIELDS: usize = super::layout::MAX_FIELDS / 2;
+/// Keys made of data multiply when they are nested.
+const MAX_PLACES: usize = 3 * MAX_INFERRED_FIELDS;
+const MAX_TUPLE_ITEMS: usize = 16;
+
+/// The values seen at one place.
+#[derive(Default)]
+pub struct Profile {
+    pub(super) seen: Seen,
+    pub(super) items: Option<Box<Profile>>,
+    /// The items by position, for as long as every array has the same few. None before the first array.
+    pub(super) positions: Option<Vec<Seen>>,
+    pub(super) properties: IndexMap<Box<str>, Profile, RandomState>,
+    /// Takes the place of `properties` once the object is known to be a map.
+    pub(super) values: Option<Box<Profile>>,
+}
+
+impl Profile {
+    pub fn add_record(&mut self, record: Node, origin: Origin) {
+        self.add(record, origin, 0);
+    }
+
+    fn inner(&self) -> impl Iterator<Item = &Self> {
+        self.items.iter().chain(&self.values).map(AsRef::as_ref).chain(self.properties.values())
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        let keys: usize = self.properties.keys().map(|key| key.len()).sum();
+        size_of::<Self>() + keys + self.inner().map(Self::bytes_in_memory).sum::<usize>()
+    }
+
+    fn places(&self) -> usize {
+        1 + self.positions.as_ref().map_or(0, Vec::len) + self.inner().map(Self::places).sum::<usize>()
+    }
+
+    fn add(&mut self, node: Node, origin: Origin, depth: usize) {
+        self.seen.add(node, origin);
+        match node.kind() {
+            Kind::Array if depth <= MAX_NESTING => self.add_items(node, origin, depth),
+            Kind::Object if depth <= MAX_NESTING => self.add_members(node, origin, depth),
+            _ => {}
+        }
+    }
+
+    fn add_items(&mut self, array: Node, origin: Origin, depth: usize) {
+        let length = Some(array.count()).filter(|length| (2..=MAX_TUPLE_ITEMS).contains(length));
+        let positions = self.positions.get_or_insert_with(|| vec![Seen::default(); length.unwrap_or(0)]);
+        if positions.len() != array.count() {
+            *positions = Vec::new();
+        }
+        positions.iter_mut().zip(array.children()).for_each(|(position, item)| position.add(item, origin));
+        for item in array.children() {
+            self.items.get_or_insert_default().add(item, origin, depth + 1);
+        }
+    }
+
+    fn add_members(&mut self, object: Node, origin: Origin, depth: usize) {
+        if let Some(values) = &mut self.values {
+            return object.children().for_each(|member| values.add(member, origin, depth + 1));
+        }
+        let mut next = 0;
+        for member in object.children() {
+            // Keys usually come in the same order each time.
+            if !self.properties.get_index(next).is_some_and(|(key, _)| same_key(key, member.key())) {
+                next = match self.properties.get_index_of(member.key()) {
+                    Some(index) => index,
+                    // The root cannot become a map; it is refused later, so stop growing.
+                    None if depth == 0 && self.properties.len() > MAX_INFERRED_FIELDS => continue,
+                    None if depth > 0 && self.properties.len() >= MAX_RECORD_KEYS => {
+                        self.become_map();
+                        let values = self.values.get_or_insert_default();
+                        let rest = object.children().skip_while(|earlier| earlier.offset_of(member).is_none());
+                        return rest.for_each(|member| values.add(member, origin, depth + 1));
+                    }
+                    None => self.properties.insert_full(member.key().into(), Self::default()).0,
+                };
+            }
+            self.properties[next].add(member, origin, depth + 1);
+            next += 1;
+        }
+    }
+
+    pub(super) fn become_map(&mut self) {
+        let values = self.values.get_or_insert_default();
+        std::mem::take(&mut self.properties).into_values().for_each(|property| values.merge(property, false));
+    }
+
+    /// For the root: makes maps of the objects with the most keys, until the profile is of a bounded size.
+    pub fn shrink(&mut self) {
+        let mut least_keys = MAX_RECORD_KEYS / 2;
+        while least_keys > 1 && self.places() > MAX_PLACES {
+            self.properties.values_mut().for_each(|property| property.make_maps(least_keys));
+            least_keys /= 2;
+        }
+    }
+
+    fn make_maps(&mut self, least_keys: usize) {
+        if self.properties.len() >= least_keys {
+            self.become_map();
+        }
+        let inner = self.items.iter_mut().chain(&mut self.values).map(AsMut::as_mut);
+        inner.chain(self.properties.values_mut()).for_each(|inner| inner.make_maps(least_keys));
+    }
+
+    /// Adds the profile of later records.
+    pub fn merge_records(&mut self, later: Self) {
+        if self.properties.len() <= MAX_INFERRED_FIELDS {
+            self.merge(later, true);
+            self.shrink();
+        }
+    }
+
+    fn merge(&mut self, other: Self, is_root: bool) {
+        self.seen.merge(&other.seen);
+        match (&mut self.positions, other.positions) {
+            (Some(own), Some(more)) if own.len() == more.len() => {
+                own.iter_mut().zip(&more).for_each(|(own, more)| own.merge(more));
+            }
+            (Some(own), Some(_)) => *own = Vec::new(),
+            (own @ None, more) => *own = more,
+            (_, None) => {}
+        }
+        for (own, more) in [(&mut self.items, other.items), (&mut self.values, other.values)] {
+            if let Some(more) = more {
+                own.get_or_insert_default().merge(*more, false);
+            }
+        }
+        for (key, property) in other.properties {
+            self.properties.entry(key).or_default().merge(property, false);
+        }
+        if self.values.is_some() || (!is_root && self.properties.len() > MAX_RECORD_KEYS) {
+            self.become_map();
+        }
+    }
+}
