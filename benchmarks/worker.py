@@ -91,7 +91,7 @@ def measure(order: dict[str, Any]) -> dict[str, Any]:
     if result is not None:
         filtered = data.empty_lines if function == "preset" else 0
         _expect("rows", result, data.lines - data.bad_lines - filtered)
-    _expect("rejected rows", _parquet_rows(list(out.glob("*.rejected.parquet"))), data.bad_lines)
+    _expect("rejected rows", _parquet_rows(list(out.glob("_rejected/*.parquet"))), data.bad_lines)
     return figures
 
 

@@ -165,7 +165,7 @@ def test_damage_after_several_row_groups_were_written(tmp_path):
     result = cj.convert(folder, ITEM, tmp_path / "out.parquet")
     assert result.status == "completed with errors"
     assert column(pq.read_table(tmp_path / "out.parquet", columns=["id"]), "id") == [1, *list(range(1000)) * 40]
-    assert column(pq.read_table(tmp_path / "out.rejected.parquet"), "line_no") == [None]
+    assert column(pq.read_table(tmp_path / "_rejected/out.parquet"), "line_no") == [None]
 
 
 def test_an_unreadable_file_costs_only_itself(tmp_path):

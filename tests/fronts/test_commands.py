@@ -125,11 +125,9 @@ def test_parquet_from_a_pipe_gets_one_message():
 
 
 def test_a_lintol_report_never_replaces_the_rejects():
-    assert (
-        cli.run(["convert", "dirty.jsonl", "-s", "schema.json", "-o", "a.parquet", "--lintol", "a.rejected.parquet"])
-        == 2
-    )
-    assert pq.read_table("a.rejected.parquet").num_rows == 2
+    command = ["convert", "dirty.jsonl", "-s", "schema.json", "-o", "a.parquet"]
+    assert (cli.run(command), cli.run([*command, "--lintol", "_rejected/a.parquet"])) == (0, 2)
+    assert pq.read_table("_rejected/a.parquet").num_rows == 2
 
 
 def test_the_value_of_a_misspelt_flag_is_not_shown(capsys):

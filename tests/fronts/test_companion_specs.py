@@ -77,8 +77,8 @@ def test_pruning(folder, case, front):
     if front == "command":
         flags = as_flags({**case["options"], **({"schema": schema} if schema else {})})
         assert cli.run(["convert", "sensors.parquet", "-o", "clean.parquet", *flags]) == 0
-        table, pruned = pq.read_table("clean.parquet"), pq.read_table("clean.pruned.parquet")
-        rejects = Path("clean.rejected.parquet")
+        table, pruned = pq.read_table("clean.parquet"), pq.read_table("_pruned/clean.parquet")
+        rejects = Path("_rejected/clean.parquet")
         rejected = pq.read_table(rejects).to_pylist() if rejects.exists() else []
     else:
         result = cj.read(pa.table(case["input"]) if front == "table" else "sensors.parquet", schema, **case["options"])

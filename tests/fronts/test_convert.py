@@ -3,6 +3,8 @@ import os
 import resource
 from pathlib import Path
 
+import duckdb
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -19,17 +21,49 @@ def earlier():
 
 
 def contents():
-    return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+    return {str(path.relative_to("out")): path.is_file() and path.read_bytes() for path in Path("out").rglob("*")}
 
 
 def test_the_files_hold_what_read_gives():
     result = cj.convert(write("a.jsonl", {"id": 1}, b'{"name": "\xff"}'), SCHEMA, "out/a.parquet", compression="zstd")
     read = cj.read("a.jsonl", SCHEMA)
-    assert names_in("out") == ["a.errors.parquet", "a.parquet", "a.rejected.parquet"]
+    assert names_in("out") == ["_errors", "_rejected", "a.parquet"]
     assert pq.read_table("out/a.parquet") == result.table == read.table
-    assert pq.read_table("out/a.rejected.parquet") == result.rejected == read.rejected
+    assert pq.read_table("out/_rejected/a.parquet") == result.rejected == read.rejected
     assert result.errors["raw"].to_pylist() == [b'{"name": "\xff"}']
     assert pq.read_metadata("out/a.parquet").row_group(0).column(0).compression == "ZSTD"
+
+
+def test_readers_of_the_folder_see_only_rows():
+    schema = {"properties": {"id": {"type": "integer"}, "tags": {"items": {"type": "string"}}}}
+    for number in (1, 2):
+        source = write("a.jsonl", {"id": number, "tags": ["a", 5]}, {"id": "x"})
+        result = cj.convert(source, schema, f"out/{number}.parquet", prune_invalid=True)
+    assert list(result.artifacts.values()) == [
+        f"out/{side}2.parquet" for side in ("", "_rejected/", "_errors/", "_pruned/")
+    ]
+    assert pd.read_parquet("out")["id"].tolist() == [1, 2]
+    assert duckdb.sql("SELECT id FROM 'out/*.parquet' ORDER BY id").fetchall() == [(1,), (2,)]
+    assert pd.read_parquet("out/_rejected")["line_no"].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["clean.jsonl", "clean.CSV", "clean.json.gz", "clean.gz", "clean.arrow", "clean.xlsx"])
+def test_the_name_of_another_format_is_refused(name):
+    with pytest.raises(ValueError, match=r"writes Parquet.*name the output clean\.parquet"):
+        cj.convert(write("a.jsonl", {"id": 1}), SCHEMA, f"out/{name}")
+    assert names_in() == ["a.jsonl"]
+
+
+@pytest.mark.parametrize("name", ["clean", "clean.pq", "clean.jsonl.parquet", "clean.parquet.gz", "clean.2025"])
+def test_any_other_name_is_kept(name):
+    cj.convert(write("a.jsonl", {"id": 1}, {}), SCHEMA, name)
+    assert (pq.read_metadata(name).num_rows, names_in("_rejected")) == (1, [name])
+
+
+def test_a_file_in_the_place_of_a_side_folder_is_refused():
+    write("_errors", b"mine")
+    with pytest.raises(FileExistsError, match="_errors for a folder"):
+        cj.convert(write("a.jsonl", {"id": 1}), SCHEMA, "a.parquet")
 
 
 def test_no_rows_still_give_a_file_with_the_columns():
@@ -53,7 +87,7 @@ def test_a_damaged_input_does_not_replace_a_good_file(earlier):
 
 def test_a_blocked_run_writes_its_rejects_but_no_table():
     result = cj.convert(write("a.jsonl", {"id": 1}, {}), SCHEMA, "out/a.parquet", max_rejected=0)
-    assert names_in("out") == ["a.errors.parquet", "a.rejected.parquet"]
+    assert names_in("out") == ["_errors", "_rejected"]
     assert (result.status, result.rejected.num_rows) == ("blocked", 1)
 
 
@@ -74,12 +108,12 @@ def test_an_output_that_would_destroy_something_is_refused(output):
     write("a.jsonl", {"id": 1})
     write("b.jsonl", {"id": 2})
     write("schema.json", SCHEMA)
-    write("mine.rejected.parquet", b"someone else's")
+    write("_rejected/mine.parquet", b"someone else's")
     Path("link.parquet").symlink_to("a.jsonl")
-    before = {name: Path(name).read_bytes() for name in names_in()}
+    before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
     with pytest.raises((FileExistsError, ValueError)):
         cj.convert("a.jsonl", "schema.json", output)
-    assert {name: Path(name).read_bytes() for name in names_in()} == before
+    assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
 
 
 def test_an_old_result_does_not_show_a_later_run():

@@ -57,9 +57,10 @@ def test_standard_output_is_written_where_it_stands(command):
 
 def test_a_table_that_only_resembles_a_side_file_is_kept():
     theirs = pa.table({name: ["x"] for name in ("mine", "table_name", "source_file", "line_no")})
-    pq.write_table(theirs, "a.rejected.parquet")
+    Path("_rejected").mkdir()
+    pq.write_table(theirs, "_rejected/a.parquet")
     assert cli.run(["convert", "a.jsonl", "-o", "a.parquet"]) == 2
-    assert pq.read_table("a.rejected.parquet") == theirs
+    assert pq.read_table("_rejected/a.parquet") == theirs
 
 
 def test_a_file_that_a_glob_matched_is_not_overwritten(capsys):

@@ -48,8 +48,8 @@ def build_parser() -> Parser:
         "convert",
         "FILE... [--schema SCHEMA] -o OUT.parquet [options]",
         "write the good lines to a Parquet file",
-        "Bad lines go to OUT.rejected.parquet and their errors to OUT.errors.parquet; pruned values go to "
-        "OUT.pruned.parquet. Exits 0 even if lines were rejected, 1 if the run is blocked, 3 if a file was unreadable.",
+        "Beside it, bad lines go to _rejected/OUT.parquet, their errors to _errors/ and pruned values to _pruned/. "
+        "Exits 0 even if lines were rejected, 1 if the run is blocked, 3 if a file was unreadable.",
     )
     add_sources(convert)
     convert.add_argument("-o", "--output", required=True, metavar="OUT", help="the Parquet file to write")
@@ -81,7 +81,7 @@ def build_parser() -> Parser:
         "schema",
         "SCHEMA [options]",
         "show the columns that a schema gives",
-        "It also lists the columns that hold JSON text, and formats that are unknown and so not checked.",
+        "It also lists the columns that hold JSON text, and keywords and formats that are unknown and so not checked.",
     )
     schema.add_argument("schema", metavar="SCHEMA", help=_SCHEMA_HELP)
     schema.add_argument("--depth", type=int, metavar="N", help="show this many levels of nesting (default: all)")

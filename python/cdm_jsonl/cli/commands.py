@@ -19,6 +19,7 @@ from cdm_jsonl.results.result import LINTOL_EXAMPLES, Result
 from cdm_jsonl.results.wording import describe_error, describe_failed_file, plural
 from cdm_jsonl.table import conversion, staging
 from cdm_jsonl.table.plan import TablePlan, infer_from
+from cdm_jsonl.table.publishing import side_names
 from cdm_jsonl.table.scanning import Chunks
 from cdm_jsonl.terminal import EXIT_ERROR, EXIT_INCOMPLETE
 
@@ -29,7 +30,8 @@ _FINDING_COLUMNS = ["source_file", "line_no", "code", "pointer", "keyword", "mes
 
 
 def convert(sources: list[str], schema: str | None, output: str, lintol: str | None, **options: Any) -> int:
-    _guard_lintol(lintol, sources, [output])
+    side_files = [str(Path(output).parent / name) for name in side_names(Path(output).name).values()]
+    _guard_lintol(lintol, sources, [output, *side_files])
     return _report(conversion.convert(_with_stdin(sources), schema, output, **options), lintol)
 
 
