@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -66,6 +67,8 @@ LOAD_INFO_SCHEMA = pa.schema(
 # A datetime, `from_pylist` and `pa.table` each make pyarrow import pandas, which takes longer than most runs.
 # So the times are not read, and the engine builds the row.
 _COLUMNS_READ = [column.name for column in LOAD_INFO_SCHEMA if column.type != _TIME]
+_LISTS = [column.name for column in LOAD_INFO_SCHEMA if pa.types.is_list(column.type)]
+_ITEMS_IN_A_LINE = 1000
 
 
 @dataclass(frozen=True)
@@ -112,12 +115,26 @@ def encode_commit(
 
 
 def _one_row_table(row: Mapping[str, Any]) -> pa.Table:
-    line = json.dumps(row).encode()
-    job = build_copy_job("row", LOAD_INFO_SCHEMA, {"threads": 1, "max_line_bytes": len(line) + 1})
-    counts, tables = job.collect([Source(LOAD_INFO, open=lambda: io.BytesIO(line))])
+    """The engine bounds a line, so the lists go through it in pieces, after the rest, and are joined again."""
+    records = [{name: value for name, value in row.items() if name not in _LISTS}]
+    for name in _LISTS:
+        starts = range(0, len(row[name]), _ITEMS_IN_A_LINE)
+        records += [{name: row[name][start : start + _ITEMS_IN_A_LINE]} for start in starts]
+    text = "\n".join(map(json.dumps, records)).encode()
+    job = build_copy_job("row", LOAD_INFO_SCHEMA, {"threads": 1})
+    counts, tables = job.collect([Source(LOAD_INFO, open=lambda: io.BytesIO(text))])
     if counts["causes"]:
         raise PipelineError(f"Cannot make the {LOAD_INFO} row: {counts['causes'][0]['message']}")
-    return pa.RecordBatchReader.from_stream(tables["row"]).read_all()
+    pieces = pa.RecordBatchReader.from_stream(tables["row"]).read_all()
+    columns = [_joined(pieces[name]) if name in _LISTS else pieces[name].chunk(0)[:1] for name in pieces.column_names]
+    return pa.Table.from_batches([pa.RecordBatch.from_arrays(columns, schema=pieces.schema)])
+
+
+def _joined(lists: pa.ChunkedArray) -> pa.Array:
+    """One list of all their items."""
+    items = pa.concat_arrays(lists.chunks).values
+    offsets = pa.py_buffer(struct.pack("=ii", 0, len(items)))
+    return pa.Array.from_buffers(lists.type, 1, [None, offsets], children=[items])
 
 
 def read_commit(folder: Folder, name: str) -> dict[str, Any]:
