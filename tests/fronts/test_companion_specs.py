@@ -112,7 +112,7 @@ def test_lintol(folder, case, front):
         *("format", "errors", "warnings", "informations", "headers", "source", "time", "valid", "scheme", "encoding"),
         *("schema", "item-count", "error-count", "warning-count", "information-count"),
     }
-    written = {path.name for path in Path().glob("*.parquet")}
+    written = {str(path) for path in Path().rglob("*.parquet")}
     assert {artifact["uri"] for artifact in report["artifacts"].values()} == written
 
 

@@ -113,7 +113,7 @@ def test_a_failure_at_the_last_rename_changes_nothing(monkeypatch, error):
     replace = os.replace
 
     def failing(source, target):
-        if Path(source).parent.name == "parts" and Path(target).parent.name == "out":
+        if Path(source).name != "a.parquet" and Path(target).parent.name == "out":
             raise error
         replace(source, target)
 

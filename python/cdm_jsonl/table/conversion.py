@@ -57,7 +57,7 @@ def convert(
 
     paths = {table: Path(each.folder.path(each.name)) for table, each in outputs.items()}
     with Scratch.beside(paths[TABLE]) as scratch:
-        counts, parts = plan.run(partial(_write, plan, plan.inputs.take(), scratch.parts))
+        counts, parts = plan.run(partial(_write, plan, plan.inputs.take(), scratch))
         result = plan.result(TableResult, counts, {})
         if result.failed_files and not result.blocked_reasons and paths[TABLE].exists():
             failed = plural(len(result.failed_files), "file")
@@ -73,12 +73,11 @@ def convert(
     return result
 
 
-def _write(plan: TablePlan, sources: list[Source], scratch: Path, job: Job) -> tuple[Counts, list[Part]]:
-    for stale in scratch.iterdir():  # from a wrong guess at the schema
-        stale.unlink()
+def _write(plan: TablePlan, sources: list[Source], scratch: Scratch, job: Job) -> tuple[Counts, list[Part]]:
+    folder = scratch.emptied()  # a wrong guess at the schema leaves parts
     compression = plan.options["compression"]
     with plan.progress() as progress:
-        return job.write(sources, scratch, compression=compression, single_part=True, always=[TABLE], progress=progress)
+        return job.write(sources, folder, compression=compression, single_part=True, always=[TABLE], progress=progress)
 
 
 def _outputs(location: str) -> dict[str, Output]:

@@ -30,7 +30,6 @@ class Scratch:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._folder = LocalFolder(path.parent.parent)
-        self.parts = path / "parts"
 
     @classmethod
     @contextmanager
@@ -46,7 +45,7 @@ class Scratch:
                 for path in hidden.iterdir():
                     if path.name != _LOCK:
                         cls(path)._clear_if_abandoned()
-                scratch.parts.mkdir(parents=True)
+                scratch._path.mkdir()
                 own_lock = _lock(scratch._path / _LOCK, wait=True)
             yield scratch
         finally:
@@ -57,17 +56,28 @@ class Scratch:
             finally:
                 _unlock(own_lock)
 
+    def emptied(self) -> Path:
+        """The folder for the engine to write in, without the parts of an earlier attempt."""
+        for path in self._path.iterdir():
+            if path.name != _LOCK:
+                path.unlink()
+        return self._path
+
     def publish(self, name: str, table: str | None, sides: Mapping[str, str]) -> None:
         """Give the finished files their names. With no `table`, only the side files are replaced."""
         with _turn(self._path.parent):
-            earlier = [side for side in side_names(name).values() if os.path.lexists(self._folder.root / side)]
-            new = {side_names(name)[side]: path for side, path in sides.items()}
+            names = side_names(name)
+            earlier = [side for side in names.values() if os.path.lexists(self._folder.path(side))]
+            new = {names[side]: path for side, path in sides.items()}
             if table is None:
                 self._folder.remove(side for side in earlier if side not in new)
                 self._folder.move_in(new)
                 return
+            if not earlier and not new:
+                self._folder.move_in({name: table})
+                return
             try:
-                if (earlier or new) and (self._folder.root / name).exists():
+                if (self._folder.root / name).exists():
                     self._set_aside([name, *earlier], {name: table, **new})
                 self._folder.remove(side for side in earlier if side not in new)
                 self._folder.move_in(new)
