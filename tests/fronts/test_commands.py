@@ -172,7 +172,7 @@ def test_infer_prints_the_schema_with_a_simple_field_to_a_line(capsys):
 def test_schema_shows_the_layout_json_text_and_unknown_formats(capsys):
     site = {
         "type": "object",
-        "properties": {"code": {"type": "string", "format": "uint64"}, "extra": {"type": "object"}},
+        "properties": {"code": {"type": "string", "format": "datetime"}, "extra": {"type": "object"}},
     }
     write("s.json", {**SCHEMA, "properties": {"id": {"type": "integer"}, "sites": {"type": "array", "items": site}}})
     assert cli.run(["schema", "s.json"]) == 0
@@ -180,7 +180,8 @@ def test_schema_shows_the_layout_json_text_and_unknown_formats(capsys):
         *("id       int64, required", "sites    list of struct", "  code   string", "  extra  JSON text"),
         *("", "2 columns, with 2 nested fields"),
         *("", "Stored as JSON text, since the schema gives no single shape (1):", "  /sites/*/extra"),
-        *("", "Unknown formats, which are not checked: uint64"),
+        *("", "In the schema, but not checked:"),
+        "  The format `datetime` at /properties/sites/items/properties/code is unknown; did you mean `date-time`?",
     ]
 
 

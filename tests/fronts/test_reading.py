@@ -126,12 +126,12 @@ def test_objects_keyed_by_data_are_inferred_as_maps():
 def test_inference_says_why_it_cannot():
     with pytest.raises(ValueError, match="no records"):
         cj.infer_schema(write("empty.jsonl"))
-    with pytest.raises(ValueError, match="framing"):
-        cj.read(write("array.json", [{"id": 1}]))
+    with pytest.raises(ValueError, match="no line is a JSON object"):
+        cj.read(write("numbers.jsonl", 1, 2))
     Path("cut.jsonl.gz").write_bytes(gzip.compress(jsonl({"id": 1}))[:-4])
     with pytest.warns(UserWarning, match="cut.jsonl.gz could not be read"):
         cj.infer_schema([write("a.jsonl", {"id": 1}), "cut.jsonl.gz"])
-    assert ids(cj.read("array.json", framing="values")) == [1]
+    assert ids(cj.read(write("array.json", [{"id": 1}]), framing="values")) == [1]
 
 
 @pytest.mark.skipif(not REAL.exists(), reason="the public data sets are not beside the repository")

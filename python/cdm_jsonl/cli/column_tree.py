@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from cdm_jsonl._native import join_pointer
 from cdm_jsonl.options import Options
-from cdm_jsonl.results.wording import excerpt, path_excerpt, plural
+from cdm_jsonl.results.summary import UNCHECKED_TITLE
+from cdm_jsonl.results.wording import describe_unchecked, excerpt, path_excerpt, plural
 from cdm_jsonl.schema.documents import load_schema
 
 _LISTED = 20
@@ -38,8 +39,9 @@ def describe_layout(schema: str, depth: int | None, options: Options) -> Iterato
         yield from (f"  {path_excerpt(pointer)}" for pointer in json_text[:_LISTED])
         if len(json_text) > _LISTED:
             yield f"  and {len(json_text) - _LISTED:,} more"
-    if unknown := loaded.compiled.unknown_formats:
-        yield f"\nUnknown formats, which are not checked: {', '.join(map(excerpt, unknown))}"
+    if loaded.unchecked:
+        yield f"\n{UNCHECKED_TITLE}:"
+        yield from (f"  {describe_unchecked(word)}" for word in loaded.unchecked)
 
 
 def _walk(fields: pa.Schema | pa.StructType, depth: int, parent: str) -> Iterator[_Column]:

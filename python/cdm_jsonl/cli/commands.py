@@ -77,7 +77,7 @@ def infer(sources: list[str], output: str | None = None, **options: Any) -> int:
     if output is not None:
         Output.local(output).refuse_to_overwrite(inputs=inputs.paths())
     counts, schema = infer_from(inputs, resolved)
-    text = format_json(schema)
+    text = format_json(json.loads(schema))
     if output is None:
         sys.stdout.buffer.write(f"{text}\n".encode())
         sys.stdout.flush()

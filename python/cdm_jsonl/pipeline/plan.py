@@ -1,6 +1,6 @@
 """What settings resolve to: the hooks loaded, the schemas compiled and the engine's job."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from cdm_jsonl.options import Options, PipelineSettings
 from cdm_jsonl.pipeline import registries
 from cdm_jsonl.pipeline.transforms import inputs_of
 from cdm_jsonl.schema.documents import LoadedSchema, load_schema
+from cdm_jsonl.schema.unchecked import Unchecked, check_ignore_formats
 
 _Failures = dict[str, errors.JsonlJsonschemaError]
 
@@ -26,6 +27,7 @@ class Plan:
         """`options`, if given, stand in for those of the settings."""
         self.settings = settings
         self.options = options or settings.options
+        check_ignore_formats(self.options["ignore_formats"])
         modules = UserModules()
         chains = registries.load_preprocessors(modules, settings.preprocessors_module)
         self.transforms = registries.load_transforms(modules, settings.transforms_module)
@@ -62,6 +64,11 @@ class Plan:
         plan.job = plan.new_job()
         return plan
 
+    @property
+    def unchecked(self) -> dict[str, Sequence[Unchecked]]:
+        """For the summary."""
+        return {name: schema.unchecked for name, schema in self.entities.items()}
+
     def open(self, folder: Path | str) -> Folder:
         return open_folder(folder, self.options["storage_options"])
 
@@ -72,9 +79,8 @@ class Plan:
     def _compile(self, documents: Mapping[str, Any], failures: _Failures) -> dict[str, LoadedSchema]:
         entities = {}
         for name, schema in documents.items():
-            is_model = isinstance(schema, type)  # its schema is 2020-12 but does not say so
             try:
-                entities[name] = load_schema(schema, self.options["ignore_formats"], require_dialect=not is_model)
+                entities[name] = load_schema(schema, self.options["ignore_formats"], require_dialect=True)
             except errors.UnresolvableJsonlSchemaRefError as error:
                 failures[name] = error
             except errors.JsonlJsonschemaError as error:
@@ -107,7 +113,8 @@ class Plan:
         # A batch does not say which line each row came from, nor hold the fields that have no column.
         needs_records = not settings.use_pyarrow or options["provenance"] or options["undeclared_fields"] != "drop"
         by_batch = "batches" in inputs and not (needs_records and "records" in inputs)
-        return Entity(name, self.entities[name].compiled, settings.unique_keys.get(name, ()), transform, by_batch)
+        schema, unique_key = self.entities[name], settings.unique_keys.get(name, ())
+        return Entity(name, schema.compiled, unique_key, transform, by_batch, schema.record_check)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process resolves the settings for itself."""
@@ -116,7 +123,7 @@ class Plan:
 
 def _is_layout_of(schema: LoadedSchema, columns: pa.Schema) -> bool:
     try:
-        return bool(columns.equals(pa.schema(schema.compiled.layout(json_fallback=False)), check_metadata=True))
+        return bool(columns.equals(pa.schema(schema.columns.layout(json_fallback=False)), check_metadata=True))
     except errors.JsonlJsonschemaError:
         return False
 

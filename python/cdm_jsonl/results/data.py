@@ -8,6 +8,7 @@ from typing import Literal
 from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
 from cdm_jsonl.results.counts import CauseCounts, Counts, FileCounts
 from cdm_jsonl.schema.documents import ArrowSchema
+from cdm_jsonl.schema.unchecked import Unchecked
 
 TABLE = "records"
 """What the single-table functions call their one table."""
@@ -38,6 +39,10 @@ class RunData:
     """Files in an entity's folder that the glob did not match, and data outside those folders."""
     unmatched_globs: Sequence[str] = field(default_factory=list)
     """What a load looked for, if it found nothing at all."""
+    unchecked: Mapping[str, Sequence[Unchecked]] = field(default_factory=dict)
+    """By entity, the words in its schema that check nothing."""
+    may_have_case_twins: bool = True
+    """False if no two columns can differ only in case. The summary then need not import pyarrow to look."""
 
     @property
     def status(self) -> str:

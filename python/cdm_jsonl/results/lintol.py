@@ -88,10 +88,12 @@ class LintolReport:
             issues[row["source_file"], "informations"].append(_information(row, headers[row["table_name"]]))
         for table, fields in result.undeclared_by_table.items():
             # Undeclared fields are counted per table, not per file, so they are listed under its first file.
+            # A table that only a transform fills has no file of its own, so it takes the run's first.
             files = [file["path"] for file in result.files if file["table_name"] == table]
             for pointer, count in Counter(fields).most_common(self._admit("undeclared_field", len(fields))):
                 suggestion = suggest_field(pointer, result.schemas.get(table))
-                issues[files[0], "warnings"].append(_warning(pointer, count, len(files), suggestion))
+                warning = _warning(table, pointer, count, len(files), suggestion)
+                issues[files[0] if files else result.files[0]["path"], "warnings"].append(warning)
 
         tables = []
         for file in result.files:
@@ -156,11 +158,11 @@ def _error(row: Row, raw_record: str | None, headers: list[str]) -> Row:
     return _issue(row["code"], row["message"], item, context, data)
 
 
-def _warning(pointer: str, count: int, files: int, suggestion: str | None) -> Row:
+def _warning(table: str, pointer: str, count: int, files: int, suggestion: str | None) -> Row:
     extent = plural(count, "time") + (f" across {plural(files, 'file')}" if files > 1 else "")
     guess = f"; did you mean {suggestion}?" if suggestion else ""
-    message = f"{pointer} is not declared in the schema: {extent}{guess}"
-    data = {"pointer": pointer, "count": count, "suggestion": suggestion}
+    message = f"{pointer} is not declared in the schema{'' if files else f' of {table}'}: {extent}{guess}"
+    data = {"table": table, "pointer": pointer, "count": count, "suggestion": suggestion}
     return _issue("undeclared_field", message, _item("Column", None, pointer), [], data)
 
 

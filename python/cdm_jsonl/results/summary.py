@@ -8,14 +8,24 @@ from cdm_jsonl._native import PRUNED, fold_key, join_pointer, split_pointer
 from cdm_jsonl.files.kinds import matches_default_glob
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.options import flag_of
+from cdm_jsonl.results.case_twins import find_case_twins
 from cdm_jsonl.results.counts import CauseCounts
-from cdm_jsonl.results.data import RunData
-from cdm_jsonl.results.wording import describe_cause, excerpt, expected_value, path_excerpt, plural, printable
+from cdm_jsonl.results.data import SIDE_TABLES, RunData
+from cdm_jsonl.results.wording import (
+    describe_cause,
+    describe_unchecked,
+    excerpt,
+    expected_value,
+    path_excerpt,
+    plural,
+    printable,
+)
 from cdm_jsonl.schema.documents import ArrowSchema
 
 TOP = 8
 BAR_WIDTH = 10
 TABLES_SHOWN = 12
+UNCHECKED_TITLE = "In the schema, but not checked"
 
 
 class Share(NamedTuple):
@@ -61,6 +71,7 @@ class Summary:
         ]
         self.more_undeclared = len(fields[TOP:])
         self.undeclared_title = f"Undeclared fields, {'kept in _undeclared' if result.keeps_undeclared else 'left out'}"
+        self.unchecked = _unchecked(result)
         # Staging is strict, and lacks the options that the advice would name.
         self.advice = [] if result.operation == "stage" else list(dict.fromkeys(self._advice(result, flags)))
 
@@ -88,6 +99,8 @@ class Summary:
                 near_misses.append((pointer, suggest_field(pointer, result.schemas.get(cause["table_name"]))))
         if any(near and near != pointer and fold_key(near) == fold_key(pointer) for pointer, near in near_misses):
             yield f"{_spelled('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
+        if result.may_have_case_twins:
+            yield from _case_advice(result, flags)
 
     def text(self) -> str:
         totals = [f"{count:,} {name}" for name, count in self.shown_counts()]
@@ -109,6 +122,8 @@ class Summary:
             lines.append(f"  {self.table_label(table)}`{path_excerpt(pointer)}`: {plural(count, 'time')}{guess}")
         if self.more_undeclared:
             lines.append(f"  and {plural(self.more_undeclared, 'more field')}")
+        if self.unchecked:
+            lines += ["", UNCHECKED_TITLE, *(f"  {line}" for line in self.unchecked)]
         if self.advice:
             lines += ["", *self.advice]
         return "\n".join(lines)
@@ -142,6 +157,34 @@ def _notes(result: RunData) -> Iterator[str]:
         yield f"Pruned {plural(pruned, 'value')}"
     if result.skipped_files:
         yield f"Not read: {_first_few(list(map(path_excerpt, result.skipped_files)), 3)}"
+
+
+def _unchecked(result: RunData) -> list[str]:
+    words = [(table, word) for table, found in result.unchecked.items() for word in found]
+    # A near miss is the likeliest slip, so it must not be among those left out.
+    words.sort(key=lambda entry: entry[1].kind in ("keyword", "format") and entry[1].near_miss is None)
+    names_tables = len(result.unchecked) > 1
+    lines = [(f"{excerpt(table)}: " if names_tables else "") + describe_unchecked(word) for table, word in words[:TOP]]
+    if rest := [f"`{excerpt(word.name)}`" for _, word in words[TOP:]]:
+        lines.append(f"Also {_first_few(rest, 20)}")
+    return lines
+
+
+def _case_advice(result: RunData, flags: bool) -> Iterator[str]:
+    tables = {name: schema for name, schema in result.schemas.items() if name not in SIDE_TABLES}
+    twins = [
+        " and ".join(f"`{path_excerpt(pointer)}`" for pointer in pointers)
+        + (f" in {excerpt(name)}" if result.operation == "load" else "")
+        for name, schema in tables.items()
+        for pointers in find_case_twins(schema)
+    ]
+    if twins:
+        loose = _spelled("match_keys", "loose", as_flag=flags)
+        yield (
+            f"DuckDB and Spark cannot tell apart columns that differ only in case: {_first_few(twins, 3)}. If they are "
+            f"one field, give a schema that declares one spelling, and {loose} reads both into it. "
+            "If not, rename one before those tools read the table."
+        )
 
 
 def _first_few(items: Sequence[str], limit: int) -> str:

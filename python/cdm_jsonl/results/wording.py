@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from cdm_jsonl._native import join_pointer
 from cdm_jsonl.results.counts import CauseCounts, FileCounts
+from cdm_jsonl.schema.unchecked import Unchecked
 
 _BY_CODE = {
     "invalid_utf8": "The line is not valid Unicode text",
@@ -53,6 +54,12 @@ _BY_KEYWORD_WITH_MESSAGE = {
     "dependentRequired": "lacks a field that another depends on",
     "dependencies": "lacks a field that another depends on",
 }
+_UNCHECKED = {
+    "keyword": "`{}`{} is not a keyword",
+    "other draft": "`{}`{} belongs to another draft than the one that $schema names, or 2020-12 by default",
+    "nullable": '`{}`{} works only in an OpenAPI file; add "null" to the type, as in ["string", "null"]',
+    "format": "The format `{}`{} is unknown",
+}
 
 
 def plural(count: int, noun: str) -> str:
@@ -86,6 +93,14 @@ def describe_error(file: str, line_no: int | None, pointer: str | None, message:
 
 def describe_failed_file(file: FileCounts) -> str:
     return printable(f"{file['path']} could not be read: {file['error']}")
+
+
+def describe_unchecked(word: Unchecked) -> str:
+    """Such as: `minumum` at /properties/ph is not a keyword; did you mean `minimum`?"""
+    others = f" and in {plural(word.places - 1, 'other place')}" if word.places > 1 else ""
+    place = f" at {path_excerpt(word.pointer) or 'the root'}{others}"
+    guess = f"; did you mean `{near_miss}`?" if (near_miss := word.near_miss) else ""
+    return _UNCHECKED[word.kind].format(excerpt(word.name), place) + guess
 
 
 def expected_value(cause: CauseCounts) -> Any:

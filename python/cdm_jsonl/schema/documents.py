@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, Unpack
 
@@ -13,6 +13,9 @@ from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
 from cdm_jsonl.files.disk import absolute_path, user_path
 from cdm_jsonl.files.urls import is_url, public_name
 from cdm_jsonl.options import LayoutOptions, Options, resolve, takes
+from cdm_jsonl.schema.keywords import subschemas
+from cdm_jsonl.schema.sharing import refuse_repetition
+from cdm_jsonl.schema.unchecked import HOW_TO_WRITE, Unchecked, check_ignore_formats, find_unchecked, refuse_non_schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,21 +32,33 @@ class ArrowSchema(Protocol):
 
 class LoadedSchema(NamedTuple):
     jsonschema: Any
-    """The document, as `json.loads` would give it."""
+    """The document, as `json.loads` would give it. Stored datasets hash it, so it is never adjusted."""
     compiled: Schema
+    """What records are checked against."""
+    columns: Schema
+    """What the layout comes from. It differs from `compiled` only for a model."""
     referenced: list[Any]
     """The neighbouring files that its `$ref`s led to, in order of their URIs."""
+    unchecked: Sequence[Unchecked] = ()
+    record_check: Callable[[str], str | None] | None = None
+    """A model's own verdict on the JSON text of a valid record, where `compiled` cannot give it."""
 
     def layout(self, options: Options) -> ArrowSchema:
         """The table's columns. Raises E4 or E5 if it has none."""
         given: Mapping[str, Any] = options
-        return self.compiled.layout(**{name: given[name] for name in LayoutOptions.__annotations__})
+        return self.columns.layout(**{name: given[name] for name in LayoutOptions.__annotations__})
+
+    def property_names(self) -> set[str]:
+        """At any depth."""
+        schemas = (schema for each in (self.jsonschema, *self.referenced) for _, schema in subschemas(each))
+        return {str(name) for schema in schemas for name in schema.get("properties", ())}
 
 
 def load_schema(
     schema: SchemaLike, ignore_formats: Collection[str] = (), *, require_dialect: bool = False
 ) -> LoadedSchema:
     """Check and compile a dict, a JSON or YAML file, `file#/pointer` or a pydantic model. Raises E2 to E4."""
+    check_ignore_formats(ignore_formats)
     neighbours: dict[str, Any] = {}
 
     def read_neighbour(uri: str) -> Any:
@@ -52,23 +67,45 @@ def load_schema(
 
     path = None
     if isinstance(schema, str | os.PathLike):
-        document, path = _read_location(os.fspath(schema))
+        document, rules, path = _read_location(os.fspath(schema))
     elif isinstance(schema, Mapping):
-        document = dict(schema)
+        document = rules = dict(schema)
+        try:
+            refuse_repetition(document)
+        except (ValueError, RecursionError) as error:
+            raise InvalidJsonlEntitySchemaError(f"The schema cannot be used: {error}") from None
     elif hasattr(schema, "model_json_schema"):
-        document = schema.model_json_schema()
+        return _load_model(schema, ignore_formats)
     else:
         raise TypeError(
             f"A schema is a dict, the path of a JSON or YAML file, or a pydantic model, not {type(schema).__name__}"
         )
+    if isinstance(rules, dict) and "$schema" not in rules and not require_dialect:
+        refuse_non_schema(rules)
     compiled = Schema(
-        _to_json(document),
+        _to_json(rules),
         require_dialect=require_dialect,
         ignore_formats=ignore_formats,
         base_uri=path.as_uri() if path else None,
         read_reference=(lambda uri: _to_json(read_neighbour(uri))) if path else None,
     )
-    return LoadedSchema(document, compiled, [neighbours[uri] for uri in sorted(neighbours)])
+    referenced = [neighbours[uri] for uri in sorted(neighbours)]
+    return LoadedSchema(document, compiled, compiled, referenced, find_unchecked(rules, referenced))
+
+
+def load_inferred(text: str, ignore_formats: Collection[str] = ()) -> LoadedSchema:
+    """A schema that the engine wrote, which needs none of the care that a user's does."""
+    compiled = Schema(text, ignore_formats=ignore_formats)
+    return LoadedSchema(json.loads(text), compiled, compiled, [])
+
+
+def _load_model(model: Any, ignore_formats: Collection[str]) -> LoadedSchema:
+    from cdm_jsonl.schema.models import read_model
+
+    document, rules, columns, record_check = read_model(model)
+    compiled = Schema(_to_json(rules), ignore_formats=ignore_formats)
+    layout = compiled if columns == rules else Schema(_to_json(columns), ignore_formats=ignore_formats)
+    return LoadedSchema(document, compiled, layout, [], record_check=record_check)
 
 
 @takes(LayoutOptions)
@@ -93,7 +130,8 @@ def _split_pointer(location: str) -> tuple[str, str]:
     return file, pointer
 
 
-def _read_location(location: str) -> tuple[Any, Path]:
+def _read_location(location: str) -> tuple[Any, Any, Path]:
+    """The document to hash, the one to compile, and the file."""
     if is_url(location):
         raise ValueError(f"Schemas are never fetched: download {public_name(location)} and give its path")
     if location.lstrip().startswith(('{"', "{\n", "{ ")):
@@ -104,15 +142,20 @@ def _read_location(location: str) -> tuple[Any, Path]:
         raise FileNotFoundError(f"No such schema file: {file}")
     document = _read_file(path)
     if not isinstance(document, dict | bool):
-        raise InvalidJsonlEntitySchemaError(f"{file} is not a JSON Schema: it holds a {type(document).__name__}")
+        raise InvalidJsonlEntitySchemaError(
+            f"{file} is not a JSON Schema: it holds a {type(document).__name__}. {HOW_TO_WRITE}"
+        )
     if pointer or (isinstance(document, dict) and ("openapi" in document or "swagger" in document)):
         from cdm_jsonl.schema.openapi import extract_schema
 
         try:
-            document = extract_schema(document, path.as_uri(), pointer, _read_uri)
+            identity, rules = extract_schema(document, path.as_uri(), pointer, _read_uri)
         except RecursionError:
             raise InvalidJsonlEntitySchemaError(f"{file} nests without end: use $ref, not a YAML alias") from None
-    return document, path
+        if isinstance(document, dict) and "$schema" not in document:
+            refuse_non_schema(rules)  # as when the pointer stops a step short
+        return identity, rules, path
+    return document, document, path
 
 
 def _read_uri(uri: str) -> Any:
@@ -131,7 +174,9 @@ def _read_file(path: Path) -> Any:
             return load_yaml(content)
         return json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InvalidJsonlEntitySchemaError(f"Cannot parse the schema file {path}: {error}") from None
+        is_data = isinstance(error, json.JSONDecodeError) and error.msg == "Extra data"
+        advice = f". It looks like JSON Lines. {HOW_TO_WRITE}" if is_data else ""
+        raise InvalidJsonlEntitySchemaError(f"Cannot parse the schema file {path}: {error}{advice}") from None
 
 
 def _to_json(document: Any) -> str:

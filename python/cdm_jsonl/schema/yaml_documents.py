@@ -1,9 +1,13 @@
 """YAML read as the JSON that it stands for."""
 
 import re
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import yaml
+
+from cdm_jsonl.schema.sharing import refuse_repetition
 
 
 class _JsonLoader(yaml.CSafeLoader):
@@ -23,8 +27,18 @@ for _tag, _pattern in {
 
 
 def load_yaml(content: bytes) -> Any:
-    """ValueError if it is not one YAML document."""
+    """ValueError if it is not one YAML document, or its aliases expand too far."""
+    loader = _JsonLoader(content)
     try:
-        return yaml.load(content, _JsonLoader)
+        if (root := loader.get_single_node()) is None:
+            return None
+        if b"&" in content:
+            refuse_repetition(root, _contents)  # before the values are built, since a merge key copies
+        return loader.construct_document(root)
     except yaml.YAMLError as error:
         raise ValueError(str(error)) from None
+
+
+def _contents(node: yaml.Node) -> str | Iterable[yaml.Node]:
+    contents: str | Iterable[yaml.Node] = node.value
+    return chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else contents

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import warnings
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -10,7 +11,7 @@ from cdm_jsonl.files.sources import Inputs, SourceLike
 from cdm_jsonl.options import InferOptions, ReadOptions, resolve, takes
 from cdm_jsonl.results.data import TABLE
 from cdm_jsonl.results.result import Result
-from cdm_jsonl.results.wording import describe_failed_file
+from cdm_jsonl.results.wording import describe_failed_file, plural
 from cdm_jsonl.schema.documents import SchemaLike
 from cdm_jsonl.table.plan import AnyResult, TablePlan, infer_from
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 class TableResult(Result):
     """A result with one table. Polars, DuckDB, pandas and pyarrow take it directly, as an Arrow stream."""
 
+    _has_warned = False
+
     @property
     def table(self) -> pa.Table:
         """The good rows. Raises `RejectedError` if the run was blocked."""
@@ -32,7 +35,21 @@ class TableResult(Result):
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
         self._refuse_if_blocked()
+        self._warn_of_missing_rows()
         return self.loaders[TABLE]().__arrow_c_stream__(requested_schema)
+
+    def _warn_of_missing_rows(self) -> None:
+        """`pl.DataFrame(read(...))` never shows the summary. Once is enough, and DuckDB asks several times."""
+        if self._has_warned or self.ok:
+            return
+        import logging
+
+        self._has_warned = True
+        counts = {"rejected line": self.counts["rejected"], "failed file": len(self.failed_files)}
+        missing = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+        logging.getLogger(__name__).warning(
+            "The table leaves out %s. Print the result to see why, or look at its .rejected.", missing
+        )
 
     def _refuse_if_blocked(self) -> None:
         if self.blocked_reasons:
@@ -72,7 +89,8 @@ def infer_schema(source: SourceLike, **options: Unpack[InferOptions]) -> dict[st
     for file in counts["files"]:
         if file["error"] is not None:
             warnings.warn(describe_failed_file(file), stacklevel=3)
-    return schema
+    document: dict[str, Any] = json.loads(schema)
+    return document
 
 
 def _collect(plan: TablePlan, kind: type[AnyResult], *, keep_rows: bool) -> AnyResult:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -20,12 +20,12 @@ from cdm_jsonl.files.sources import Inputs
 from cdm_jsonl.files.streams import BLOCK_BYTES
 from cdm_jsonl.files.urls import public_name, require_local
 from cdm_jsonl.job import Entity, build_job
-from cdm_jsonl.options import StageOptions, resolve, takes
+from cdm_jsonl.options import RecordCheck, StageOptions, resolve, takes
 from cdm_jsonl.results.counts import Counts
 from cdm_jsonl.results.data import TABLE
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result
-from cdm_jsonl.schema.documents import SchemaLike, load_schema
+from cdm_jsonl.schema.documents import LoadedSchema, SchemaLike, load_schema
 from cdm_jsonl.table.quarantine import read_quarantine
 
 SOURCE, ACCEPTED, QUARANTINE, MANIFEST = "source.bin", "accepted.jsonl", "quarantine.jsonl", "manifest.json"
@@ -68,14 +68,14 @@ def stage_batch(
         raise TypeError(f"record_check must be a function, not {type(record_check).__name__}")
     require_local(os.fspath(out_dir), "out_dir", "folder")
     folder = user_path(out_dir)
-    document, compiled, referenced = load_schema(schema, resolved["ignore_formats"])
-    schema_text = "\n".join(json.dumps(each, sort_keys=True) for each in [document, *referenced])
-    check_text = None if record_check is None else lambda text: record_check(json.loads(text))
-    job = build_job([Entity(TABLE, compiled, resolved["unique_key"], record_check=check_text)], {}, resolved)
+    loaded = load_schema(schema, resolved["ignore_formats"])
+    schema_text = "\n".join(json.dumps(each, sort_keys=True) for each in [loaded.jsonschema, *loaded.referenced])
+    entity = Entity(TABLE, loaded.compiled, resolved["unique_key"], record_check=_text_check(loaded, record_check))
+    job = build_job([entity], {}, resolved)
     inputs = Inputs(source, resolved)
     if len(inputs.items) != 1:
         raise ValueError(f"A batch is one file, but the source matches {len(inputs.items):,}")
-    labels = document if isinstance(document, dict) else {}
+    labels = loaded.jsonschema if isinstance(loaded.jsonschema, dict) else {}
     versions = {
         "schema_version": resolved["schema_version"] or labels.get("$id") or labels.get("title"),
         "schema_implementation_sha256": hashlib.sha256(schema_text.encode()).hexdigest(),
@@ -114,6 +114,7 @@ def stage_batch(
         artifacts={name: str(folder / name) for name in STAGED_FILES},
         seconds=time.monotonic() - started,
         location=public_name(str(folder)),
+        unchecked={TABLE: loaded.unchecked},
         folder=folder,
         manifest=manifest,
     )
@@ -140,6 +141,19 @@ def verify_batch(out_dir: str | os.PathLike[str]) -> Path:
     if hashes[ACCEPTED] != hashes[SOURCE] or not (folder / SOURCE).stat().st_size:
         raise BatchNotReadyError(f"{folder / MANIFEST} says ready, but the batch is empty or not wholly accepted")
     return folder / ACCEPTED
+
+
+def _text_check(schema: LoadedSchema, record_check: RecordCheck | None) -> Callable[[str], object] | None:
+    """A model's validators, and then the user's function."""
+    if record_check is None:
+        return schema.record_check
+
+    def check(text: str) -> object:
+        if schema.record_check is not None and (problem := schema.record_check(text)):
+            return problem
+        return record_check(json.loads(text))
+
+    return check
 
 
 def _preserve(inputs: Inputs, target: Path) -> None:
