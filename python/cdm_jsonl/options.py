@@ -25,6 +25,7 @@ MatchKeys = Literal["exact", "loose"]
 Undeclared = Literal["drop", "keep", "reject"]
 RecordCheck = Callable[[dict[str, Any]], object]
 _Any = TypeVar("_Any")
+_WORDS = {"true": True, "false": False, "null": None}
 _ALL: dict[str, "Option"] = {}
 
 
@@ -219,6 +220,11 @@ class PipelineSettings:
         return resolve({name: getattr(self, name) for name in _SharedWithPipeline.__annotations__})
 
     @property
+    def package_files(self) -> Mapping[str, str]:
+        """For a preset: by table, the name of its file in the publisher's data packages."""
+        return {}
+
+    @property
     def use_pyarrow(self) -> bool:
         return self.loader_file_format != FileFormat.jsonl
 
@@ -288,6 +294,8 @@ def as_mapping(option: Option, text: str) -> dict[str, Any]:
         if text.lstrip().startswith("{"):
             return dict(json.loads(text))
         pairs = (pair.split("=", 1) for pair in re.findall(r'(?:"[^"]*"|[^,])+', "" if text == "null" else text))
-        return {key.strip(): value.strip().strip('"') for key, value in pairs}
+        # Names stay names. Elsewhere the text "false" would count as true.
+        words = _WORDS if option.base_type is Mapping else {}
+        return {key.strip(): words.get(value.strip().lower(), value.strip().strip('"')) for key, value in pairs}
     except ValueError:
         raise ValueError(f"must be {option.metavar}, or JSON") from None

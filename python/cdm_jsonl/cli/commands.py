@@ -113,7 +113,7 @@ def verify(out_dir: str) -> int:
 
 
 def load(**settings: Any) -> int:
-    from cdm_jsonl.pipeline import command
+    from cdm_jsonl.pipeline import commands as command
 
     return command.load.execute(settings)
 

@@ -14,7 +14,7 @@ from cdm_jsonl.dataset.inferred_tables import read_json_lines
 from cdm_jsonl.dataset.log import LOAD_INFO_SCHEMA, History
 from cdm_jsonl.dataset.names import PublishedPart
 from cdm_jsonl.files.folders import Folder, open_folder
-from cdm_jsonl.files.urls import resolve_folder
+from cdm_jsonl.files.urls import join_url, resolve_folder
 from cdm_jsonl.results.result import TableLoader, Tables
 
 
@@ -37,7 +37,7 @@ class Dataset(Tables):
 
     def paths(self, table: str) -> list[str]:
         """The paths or URLs of a table's parts, in row order, for another tool to read."""
-        return [f"{self._folder.location}/{name}" for name in self._part_names(table)]
+        return [join_url(self._folder.location, name) for name in self._part_names(table)]
 
     def arrow_dataset(self, table: str) -> Any:
         """A Parquet table as a `pyarrow.dataset.Dataset`, which DuckDB and Polars can query without loading it."""
@@ -82,7 +82,10 @@ def _read_table(folder: Folder, table: str, names: Sequence[str], schema: pa.Sch
 def _parquet_dataset(folder: Folder, names: Sequence[str], schema: pa.Schema | None) -> Any:
     import pyarrow.dataset
 
-    return pyarrow.dataset.dataset(list(map(folder.path, names)), schema, "parquet", filesystem=folder.fs)
+    from cdm_jsonl.files.arrow_files import arrow_file_system
+
+    paths = list(map(folder.path, names))
+    return pyarrow.dataset.dataset(paths, schema, "parquet", filesystem=arrow_file_system(folder))
 
 
 def pinned_loader(paths: Sequence[str]) -> TableLoader:

@@ -30,6 +30,12 @@ def absolute_path(path: str) -> str:
     return os.path.abspath(path)
 
 
+def local_version(file: str | int) -> tuple[int, ...]:
+    """A value that changes when the file at a path or a descriptor does. It starts with the size."""
+    status = os.stat(file)  # noqa: PTH116
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
 def sync_file(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())

@@ -3,13 +3,14 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
 from cdm_jsonl._native import Source
+from cdm_jsonl.files import kinds
 from cdm_jsonl.files.folders import Entry, Folder, RemoteFolder
-from cdm_jsonl.files.kinds import is_copy, is_hidden, is_sidecar, redundant_links, refuse_doubles
-from cdm_jsonl.files.urls import public_name
+from cdm_jsonl.files.kinds import is_archive, is_bookkeeping, is_copy, is_hidden, is_sidecar
+from cdm_jsonl.files.urls import join_url, public_name
 
 WILDCARD = re.compile(r"[*?[]")
 
@@ -19,6 +20,13 @@ class File(NamedTuple):
     """As the user would write it, and so as `source_file` shows it."""
     folder: Folder
     entry: Entry
+    archive: str = ""
+    """The name, in the folder that was searched, of an archive that the search went into. That is then `folder`."""
+
+    @property
+    def relative_path(self) -> str:
+        """From the folder that was searched."""
+        return f"{self.archive}/{self.entry.name}" if self.archive else self.entry.name
 
     @property
     def path(self) -> str:
@@ -29,9 +37,9 @@ class File(NamedTuple):
         return self.entry.size
 
     @property
-    def key(self) -> str:
+    def key(self) -> object:
         """The same for a file that two sources both match."""
-        return self.path if self.folder.fs is None else f"{self.name} {self.path}"
+        return (self.folder.storage.identity, self.path) if isinstance(self.folder, RemoteFolder) else self.path
 
     def source(self, rereads: bool) -> Source:
         """Unlike a stream, a file can always be read again."""
@@ -43,8 +51,7 @@ class File(NamedTuple):
     def reading(self) -> Iterator[IO[bytes]]:
         if self.entry.error is not None:
             raise OSError(f"{self.name}: {self.entry.error}")
-        redacted = self.folder.storage.redacted_errors() if isinstance(self.folder, RemoteFolder) else nullcontext()
-        with self.folder.open(self.entry.name) as file, redacted:
+        with self.folder.open(self.entry.name) as file:
             yield file
 
 
@@ -52,10 +59,17 @@ class Glob:
     """A pattern with `/` between its steps, where `**` crosses folders.
 
     With `is_data`, a folder that the pattern matches stands for the files that pass it, at any depth. The empty
-    pattern matches the folder that is searched.
+    pattern matches the folder that is searched. With `enters_partitions`, any `key=value` folders may come first.
     """
 
-    def __init__(self, pattern: str, is_data: Callable[[str], bool] | None = None, ignore_case: bool = False) -> None:
+    def __init__(
+        self,
+        pattern: str,
+        is_data: Callable[[str], bool] | None = None,
+        *,
+        ignore_case: bool = False,
+        enters_partitions: bool = False,
+    ) -> None:
         steps = [step for step in pattern.split("/") if step not in ("", ".")]
         names_files = bool(steps) and not pattern.endswith("/")
         if names_files and steps[-1] == "**":
@@ -64,6 +78,7 @@ class Glob:
         self._steps = steps
         self._matchers = [re.compile(fnmatch.translate(step), re.I if ignore_case else 0).match for step in steps]
         self._is_data = is_data
+        self._enters_partitions = enters_partitions
         self._done = len(steps)
         self._next_steps = dict.fromkeys(["", "."], self._with_skips({0}))
 
@@ -89,7 +104,21 @@ class Glob:
         steps = self._steps_in(folder)
         if self.file_pattern and self._done - 1 in steps and self._matchers[-1](name):
             return True
-        return self._done in steps and self._is_data is not None and self._is_data(name)
+        return self._done in steps and self._is_data is not None and self._is_data(name) and not is_bookkeeping(name)
+
+    def may_take_json(self, folder: str, name: str) -> bool:
+        """Whether it is read if no file is named as JSON Lines."""
+        is_json = kinds.is_json(name) and not (is_hidden(name) or is_bookkeeping(name) or is_copy(name))
+        return is_json and self._is_data is kinds.is_json_lines and self.is_matched_folder(folder)
+
+    def inside(self, folder: str, archive: str) -> "Glob | None":
+        """What to look for in an archive. Only a match is entered, or one that a step such as `*.zip/` asks for."""
+        if self.matches_name(folder, archive):
+            return Glob("", self._is_data or kinds.is_json_lines)
+        for index in sorted(self._steps_in(folder) - {self._done}):
+            if is_archive(self._steps[index]) and self._matchers[index](archive):
+                return Glob("/".join(self._steps[index + 1 :]), self._is_data)
+        return None
 
     def _steps_in(self, folder: str) -> set[int]:
         """The steps that a name in `folder` could match."""
@@ -100,7 +129,9 @@ class Glob:
                 step = "**" if index == self._done else self._steps[index]
                 if is_hidden(name) and not is_hidden(step):
                     continue
-                if step == "**":
+                if index == self._done and is_bookkeeping(name):
+                    continue
+                if step == "**" or (self._enters_partitions and index == 0 and kinds.is_partition(name)):
                     steps.add(index)
                 elif self._matchers[index](name):
                     steps.add(index + 1)
@@ -123,22 +154,43 @@ class Found(NamedTuple):
     """The other files of a matched folder, or with `list_all` of every folder."""
 
 
-def find(folder: Folder, glob: Glob, prefix: str, *, list_all: bool = False) -> Found:
+def find(folder: Folder, glob: Glob, shown: str, *, list_all: bool = False) -> Found:
     """Checksums, copies and hidden files are found only by a glob that names their kind, as `*.bak` does.
 
-    Each file's shown name starts with `prefix`. ValueError if two of the files look like the same data.
+    `shown` is the folder's name as the user would write it, with its last `/` unless it is a chained URL.
+    ValueError if two of the files look like the same data.
     """
+    found = _search(folder, glob, shown, list_all)
+    found.files.sort(key=lambda file: file.relative_path)
+    kinds.refuse_doubles(file.name for file in found.files)
+    return found
+
+
+def _search(folder: Folder, glob: Glob, shown: str, list_all: bool, archive: str = "") -> Found:
     found = Found([], [], [])
     wants_sidecars, wants_copies, wants_hidden = (kind(glob.file_pattern) for kind in (is_sidecar, is_copy, is_hidden))
+    json_files: list[Entry] = []
+    archives: list[tuple[Entry, Glob]] = []
+
+    def name_of(entry: Entry) -> str:
+        return public_name(join_url(shown, entry.name) if "::" in shown else shown + entry.name)
 
     def add(files: list[File], entry: Entry) -> None:
-        files.append(File(public_name(prefix + entry.name), folder, entry))
+        files.append(File(name_of(entry), folder, entry, archive))
+
+    def take(entry: Entry) -> None:
+        with suppress(OSError):  # reading it will report the reason
+            entry = folder.entry(entry.name) if folder.fs is None else entry
+        add(found.files, entry._replace(error="Not a regular file") if entry.is_pipe else entry)
 
     def enter(entry: Entry) -> bool:
+        parent = entry.name.rpartition("/")[0]
         is_wanted = glob.leads_into(entry.name) or (list_all and not is_hidden(entry.name))
-        if is_wanted and entry.is_link and not glob.follows_links_in(entry.name.rpartition("/")[0]):
+        if is_wanted and entry.is_link and not glob.follows_links_in(parent):
             add(found.missed, entry)
             return False
+        if not is_wanted and is_bookkeeping(entry.name) and glob.is_matched_folder(parent):
+            add(found.missed, entry)
         return is_wanted
 
     def fail(name: str, error: OSError) -> None:
@@ -149,19 +201,72 @@ def find(folder: Folder, glob: Glob, prefix: str, *, list_all: bool = False) -> 
         parent, _, name = entry.name.rpartition("/")
         if is_sidecar(name) and not wants_sidecars:
             continue
-        matches = glob.matches_name(parent, name)
+        # An archive may hold itself, so those within one are not entered.
+        inner_glob = glob.inside(parent, name) if is_archive(name) and not archive else None
+        matches = inner_glob is not None or glob.matches_name(parent, name)
         if matches and is_copy(name) and not wants_copies:
             add(found.copies, entry)
         elif matches and (wants_hidden or not is_hidden(name)):
-            with suppress(OSError):  # reading it will report the reason
-                entry = folder.entry(entry.name) if folder.fs is None else entry
-            add(found.files, entry._replace(error="Not a regular file") if entry.is_pipe else entry)
-        elif (matches or not is_hidden(name)) and (list_all or glob.is_matched_folder(parent)):
+            take(entry)
+            if inner_glob is not None:
+                archives.append((entry, inner_glob))
+        elif glob.may_take_json(parent, name):
+            json_files.append(entry)
+        elif (matches or not _is_clutter(name)) and (list_all or glob.is_matched_folder(parent)):
             add(found.missed, entry)
 
-    if links := redundant_links((file.path, file.entry.inode) for file in found.files):
+    has_json_lines = any(not file.entry.is_folder for file in found.files)
+    for entry in json_files:
+        if has_json_lines:
+            add(found.missed, entry)
+        else:
+            take(entry)
+    _set_links_aside(found)
+    if archives:
+        _enter_archives(found, {entry.name: inner_glob for entry, inner_glob in archives})
+    return found
+
+
+def _is_clutter(name: str) -> bool:
+    """Not worth a mention when it is passed over."""
+    return is_hidden(name) or (is_bookkeeping(name) and not (kinds.is_json(name) or kinds.is_json_lines(name)))
+
+
+def _set_links_aside(found: Found) -> None:
+    links = kinds.redundant_links((file.path, file.entry.inode) for file in found.files)
+    if in_archive := [file for file in found.files if file.entry.target is not None]:
+        paths = {file.path for file in found.files}
+        links |= {file.path for file in in_archive if file.entry.target in paths}
+    if links:
         found.copies.extend(file for file in found.files if file.path in links)
         found.files[:] = [file for file in found.files if file.path not in links]
-    found.files.sort(key=lambda file: file.entry.name)
-    refuse_doubles(file.name for file in found.files)
-    return found
+
+
+def _enter_archives(found: Found, globs: dict[str, Glob]) -> None:
+    """Put their members in their place."""
+    archives = [file for file in found.files if file.entry.name in globs and file.entry.error is None]
+    loose = {file.entry.name: file for file in found.files}
+    for file in archives:
+        del loose[file.entry.name]
+    found.files[:] = loose.values()
+    for file in archives:
+        name = file.entry.name
+        try:
+            folder = file.folder.archive(name)
+        except OSError as error:
+            found.files.append(file._replace(entry=file.entry._replace(error=str(error))))
+            continue
+        inner = _search(folder, globs[name], file.name if "::" in file.name else f"{file.name}/", False, name)
+        for member in inner.files:
+            _refuse_if_unpacked(member, loose)
+        found.files.extend(inner.files)
+        found.copies.extend(inner.copies)
+        found.missed.extend(inner.missed if any(inner) else [file])
+
+
+def _refuse_if_unpacked(member: File, loose: dict[str, File]) -> None:
+    """Tools unpack an archive beside itself, or into a folder of its name."""
+    for folder in (member.archive.rpartition("/")[0], kinds.without_archive_suffix(member.archive)):
+        twin = loose.get(f"{folder}/{member.entry.name}".removeprefix("/"))
+        if twin is not None and twin.size == member.size:
+            raise kinds.same_data_error(twin.name, member.name)

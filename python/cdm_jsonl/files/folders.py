@@ -1,4 +1,4 @@
-"""A folder on a local disk or behind an fsspec URL, with the few operations that a run needs.
+"""A folder on a local disk, behind an fsspec URL or in an archive, with the few operations that a run needs.
 
 Names are relative to the folder, with `/` between steps. Every failure is an OSError that is fit to show.
 """
@@ -19,10 +19,13 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from cdm_jsonl._native import Source
-from cdm_jsonl.files.disk import make_folder, sync_file, sync_folder
+from cdm_jsonl.files.archive_bytes import ArchiveFile
+from cdm_jsonl.files.archives import Archive, open_storage
+from cdm_jsonl.files.disk import local_version, make_folder, sync_file, sync_folder
 from cdm_jsonl.files.kinds import is_hidden
-from cdm_jsonl.files.storage import RemoteFile, RemoteRanges, Storage
-from cdm_jsonl.files.urls import is_url, public_name
+from cdm_jsonl.files.remote_files import RemoteFile
+from cdm_jsonl.files.storage import Storage
+from cdm_jsonl.files.urls import is_url, join_url, public_name
 
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
@@ -40,6 +43,8 @@ class Entry(NamedTuple):
     """Or a device or a socket: reading it could wait for ever."""
     error: str | None = None
     """Why it counts as a failed file."""
+    target: str | None = None
+    """Of a symbolic link in an archive: the path that it leads to."""
 
 
 Enter = Callable[[Entry], bool]
@@ -64,7 +69,8 @@ class Folder(ABC):
         """The local path, or the path within `fs`."""
 
     @abstractmethod
-    def url(self, name: str) -> str: ...
+    def url(self, name: str) -> str:
+        """To show or store. It has no credentials, so files are never opened by it."""
 
     @abstractmethod
     def entry(self, name: str) -> Entry:
@@ -77,6 +83,10 @@ class Folder(ABC):
     @abstractmethod
     def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
         """For the engine, which calls it `shown`, or else `name`."""
+
+    @abstractmethod
+    def version(self, name: str) -> object:
+        """A value that changes when the file does."""
 
     @abstractmethod
     def open(self, name: str) -> Any: ...
@@ -95,6 +105,20 @@ class Folder(ABC):
     @abstractmethod
     def remove(self, names: Iterable[str]) -> None:
         """Remove those of these files that exist."""
+
+    @abstractmethod
+    def _archive_file(self, name: str) -> ArchiveFile: ...
+
+    @cached_property
+    def _archives(self) -> dict[str, RemoteFolder]:
+        return {}
+
+    def archive(self, name: str) -> RemoteFolder:
+        """The zip or tar file of this name, as a folder."""
+        if name not in self._archives:
+            archive = Archive.named(self._archive_file(name), public_name(self.url(name)))
+            self._archives[name] = RemoteFolder(archive, "")
+        return self._archives[name]
 
     def redact(self, text: str) -> str:
         return text
@@ -127,10 +151,11 @@ class Folder(ABC):
 
 def open_folder(location: Path | str, storage_options: Mapping[str, Any] | None = None) -> Folder:
     """`location` is an absolute path or a URL."""
-    if isinstance(location, str) and is_url(location):
-        storage = Storage(location, storage_options)
-        return RemoteFolder(storage, storage.root.rstrip("/"), storage.name)
-    return LocalFolder(location)
+    url = location if isinstance(location, str) and is_url(location) else Path(location).as_uri()
+    storage, root = open_storage(url, storage_options)
+    if storage is None:
+        return LocalFolder(location)
+    return RemoteFolder(storage, root.rstrip("/"), public_name(url))
 
 
 class LocalFolder(Folder):
@@ -176,6 +201,12 @@ class LocalFolder(Folder):
 
     def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
         return Source(shown or public_name(name), entity, path=self.path(name), size=size)
+
+    def version(self, name: str) -> object:
+        return local_version(self.path(name))
+
+    def _archive_file(self, name: str) -> ArchiveFile:
+        return ArchiveFile(None, self.path(name))
 
     def open(self, name: str) -> Any:
         return (self.root / name).open("rb")
@@ -228,52 +259,53 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 class RemoteFolder(Folder):
-    def __init__(self, storage: Storage, root: str, location: str) -> None:
+    """Any folder that fsspec reads, so also one in a local archive."""
+
+    def __init__(self, storage: Storage, root: str, location: str | None = None) -> None:
         self.storage = storage
         self.fs = storage.fs
-        self.location = location
+        self.location = location or storage.url(root)
         self._root = root
 
     def child(self, name: str) -> RemoteFolder:
         return RemoteFolder(self.storage, self.path(name), self.url(name))
 
+    def afresh(self) -> RemoteFolder:
+        return RemoteFolder(self.storage.afresh(), self._root, self.location)
+
     def path(self, name: str) -> str:
         return f"{self._root.removesuffix('/')}/{name}" if name and self._root else self._root + name
 
     def url(self, name: str) -> str:
-        return f"{self.location}/{name}"
+        return join_url(self.location, name)
 
     def redact(self, text: str) -> str:
         return self.storage.redact(text)
 
     def entry(self, name: str) -> Entry:
-        with self.storage.redacted_errors():
-            return _remote_entry(name, self.fs.info(self.path(name)))
+        return _remote_entry(name, self.storage.info(self.path(name)))
 
     def entries(self, name: str = "") -> list[Entry]:
-        return self._list(name, self.fs.ls)
+        return self._list(name, self.storage.listing(self.path(name)))
 
     def walk(self, enter: Enter = _is_visible, fail: OnError | None = None, prefix: str | None = "") -> Iterator[Entry]:
         # S3 lists every depth in one request. fsspec's stand-in for that would hide errors.
-        if prefix is None or "s3" not in self.fs.protocol:
+        if prefix is None or "s3" not in self.storage.protocols:
             return super().walk(enter, fail)
 
         @cache
         def is_entered(folder: str) -> bool:
             return not folder or (is_entered(folder.rpartition("/")[0]) and enter(Entry(folder, True)))
 
-        find = partial(self.fs.find, prefix=prefix.rstrip("."))  # MinIO refuses the prefix "."
-        entries = []
-        with suppress(FileNotFoundError):  # no such bucket
-            entries = self._list("", lambda path, detail: find(path, detail=detail).values())
+        listing = {}
+        with suppress(FileNotFoundError), self.storage.in_use():  # no such bucket
+            self.fs.invalidate_cache()
+            listing = self.fs.find(self._root, prefix=prefix.rstrip("."), detail=True)  # MinIO refuses the prefix "."
+        entries = self._list("", listing.values())
         return (entry for entry in entries if not entry.is_folder and is_entered(entry.name.rpartition("/")[0]))
 
-    def _list(self, name: str, request: Callable[..., Iterable[dict[str, Any]]]) -> list[Entry]:
-        path = self.path(name)
-        with self.storage.redacted_errors():
-            self.fs.invalidate_cache()  # fsspec keeps listings for the life of the process
-            listing = request(path, detail=True)
-        entries, start = {}, path.strip("/")
+    def _list(self, name: str, listing: Iterable[dict[str, Any]]) -> list[Entry]:
+        entries, start = {}, self.path(name).strip("/")
         for info in listing:
             full = f"{info['name']}/".replace("/./", "/").strip("/")
             # Some tools mark a folder with an empty object of the same name, and a web page may link upwards.
@@ -283,46 +315,58 @@ class RemoteFolder(Folder):
         return list(entries.values())
 
     def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
-        opener = partial(RemoteFile, self.storage, self.path(name))
-        range_opener = partial(RemoteRanges.open, self.storage, self.path(name))
-        return Source(shown or public_name(name), entity, open=opener, open_ranges=range_opener, size=size)
+        return RemoteFile(self.storage, self.path(name)).source(shown or public_name(name), entity, size)
+
+    def version(self, name: str) -> object:
+        return self.storage.version(self.path(name))
+
+    def _archive_file(self, name: str) -> ArchiveFile:
+        return ArchiveFile(self.storage, self.path(name))
 
     def open(self, name: str) -> Any:
-        return self.storage.open(self.path(name))
+        return RemoteFile(self.storage, self.path(name)).open()
 
     def read(self, name: str) -> bytes:
-        with self.storage.redacted_errors():
-            content: bytes = self.fs.cat_file(self.path(name))
-            return content
+        return self.storage.read(self.path(name))
 
     def write(self, name: str, content: bytes, *, exclusive: bool = False) -> None:
         """With `exclusive`, FileExistsError if the name is taken."""
-        with self.storage.redacted_errors():
+        with self.storage.in_use():
             self._make_parents([name])
             self.fs.pipe_file(self.path(name), content, mode="create" if exclusive else "overwrite")
 
     def move_in(self, files: Mapping[str, str]) -> None:
-        """A file may also be a URL in this store, which then makes the copy itself."""
-        with self.storage.redacted_errors():
+        """A file may also be a `copy_source` in this store, which then makes the copy itself."""
+        with self.storage.in_use():
             self._make_parents(files)
             for name, path in files.items():
                 (self.fs.cp_file if is_url(path) else self.fs.put_file)(path, self.path(name))
 
+    def copy_source(self, name: str) -> str:
+        """For `move_in`: the path within `fs`, marked by its protocol as not a local one."""
+        return str(self.fs.unstrip_protocol(self.path(name)))
+
     def download(self, name: str, local_path: str) -> None:
-        with self.storage.redacted_errors():
+        with self.storage.in_use():
             self.fs.get_file(self.path(name), local_path)
 
+    def require_bucket(self) -> None:
+        self.storage.require_bucket(self._root)
+
     def _make_parents(self, names: Iterable[str]) -> None:
+        if self.storage.has_buckets:  # it needs no folders, and `makedirs` would try to create the bucket
+            return
         for parent in {name.rpartition("/")[0] for name in names}:
             self.fs.makedirs(self.path(parent), exist_ok=True)
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
             # Not `fs.rm`, which would expand a `*` in a table's name.
-            with suppress(FileNotFoundError), self.storage.redacted_errors():
+            with suppress(FileNotFoundError), self.storage.in_use():
                 self.fs.rm_file(self.path(name))
 
 
 def _remote_entry(name: str, info: Mapping[str, Any]) -> Entry:
     is_folder = info["type"] == "directory" or (info.get("name", "").endswith("/") and info.get("size") == 0)
-    return Entry(name, is_folder, info.get("size"), next((info[key] for key in _TIME_KEYS if info.get(key)), None))
+    modified = next((info[key] for key in _TIME_KEYS if info.get(key)), None)
+    return Entry(name, is_folder, info.get("size"), modified, target=info.get("link_target"))

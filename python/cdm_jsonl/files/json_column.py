@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from cdm_jsonl._native import Source
 from cdm_jsonl.files.finder import File
+from cdm_jsonl.files.remote_files import CHANGED
 from cdm_jsonl.files.streams import FileObject
 
 BATCH_ROWS = 8192
@@ -32,12 +33,22 @@ class JsonColumn:
         )
 
     def from_parquet(self, file: File | FileObject) -> Source:
+        versions = []
+
+        def refuse_if_changed() -> None:
+            if isinstance(file, File):
+                versions.append(file.folder.version(file.entry.name))
+                if versions[-1] != versions[0]:
+                    raise OSError(CHANGED)
+
         def batches() -> Iterator[pa.RecordBatch]:
             with file.reading() as stream:
+                refuse_if_changed()
                 # Buffered, since pyarrow would otherwise hold a row group's stored bytes whole.
                 parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
                 self._check(parquet.schema_arrow, file.name)
                 yield from self._select(_bounded_batches(parquet, list(dict.fromkeys(self._names))))
+            refuse_if_changed()
 
         if self.kept_schema is None:
             with file.reading() as stream:
@@ -66,6 +77,8 @@ class JsonColumn:
     def _select(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             text, *kept = (batch[name] for name in self._names)
+            if pa.types.is_dictionary(text.type):  # pyarrow cannot decode one of string views, as Polars gives
+                text = text.dictionary.cast(pa.large_string()).take(text.indices)
             yield pa.record_batch([text.cast(pa.large_string()), *kept], names=self._names)
 
 

@@ -10,6 +10,9 @@ from cdm_jsonl._native import COMPRESSION_SUFFIXES
 
 _SIDECAR = re.compile(r"\.(md5|sha\d*|b2|b3|xxh\d*|crc(32c?)?)(sum)?$", re.IGNORECASE)
 _COPY = re.compile(r"(~|\.(bak|backup|orig|old|part|partial|tmp|temp|crdownload|sw[op]))$", re.IGNORECASE)
+_ARCHIVE_SUFFIXES: tuple[str, ...] = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst")
+_ARCHIVE_SUFFIXES += tuple(f".tar{suffix}" for suffix in COMPRESSION_SUFFIXES)
+_ARCHIVE_HINT = re.compile(r"\.(zip|tar|tgz|tbz|txz|tzst)", re.IGNORECASE)
 
 
 def is_parquet(file_name: str) -> bool:
@@ -19,6 +22,24 @@ def is_parquet(file_name: str) -> bool:
 def is_json_lines(file_name: str) -> bool:
     name = file_name.lower()
     return (matches_default_glob(name) or ".ndjson" in name) and not name.endswith((".parquet", ".json"))
+
+
+def is_json(file_name: str) -> bool:
+    """Spark and many exporters give JSON Lines such a name."""
+    return ".json" in file_name.lower() and not is_parquet(file_name)
+
+
+def is_archive(file_name: str) -> bool:
+    return file_name.lower().endswith(_ARCHIVE_SUFFIXES)
+
+
+def may_hold_archive(path: str) -> bool:
+    """A quick look at a whole path, for any step that could be one."""
+    return _ARCHIVE_HINT.search(path) is not None
+
+
+def without_archive_suffix(path: str) -> str:
+    return without_compression_suffix(path).rpartition(".")[0]
 
 
 def matches_default_glob(file_name: str) -> bool:
@@ -31,7 +52,17 @@ def without_compression_suffix(path: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    return name.rpartition("/")[2].startswith(".") and name != "."  # a tar archive may hold all in "."
+    return name.rpartition("/")[2].startswith(".")
+
+
+def is_bookkeeping(name: str) -> bool:
+    """As Spark and Hadoop name what is not data: `_SUCCESS`, `_temporary`."""
+    return name.rpartition("/")[2].startswith("_")
+
+
+def is_partition(folder_name: str) -> bool:
+    """Such as `date=2026-01-01`."""
+    return folder_name.find("=") > 0 and not is_bookkeeping(folder_name)
 
 
 def is_sidecar(file_name: str) -> bool:
@@ -50,10 +81,14 @@ def refuse_doubles(paths: Iterable[str]) -> None:
     for path in paths:
         first = seen.setdefault(without_compression_suffix(path), path)
         if first != path:
-            raise ValueError(
-                f"{first} and {path} look like the same data, and reading both would "
-                "double its rows. Remove one, or use a glob that matches only one."
-            )
+            raise same_data_error(first, path)
+
+
+def same_data_error(first: str, second: str) -> ValueError:
+    return ValueError(
+        f"{first} and {second} look like the same data, and reading both would "
+        "double its rows. Remove one, or use a glob that matches only one."
+    )
 
 
 def redundant_links(files: Iterable[tuple[str, tuple[int, int] | None]]) -> set[str]:

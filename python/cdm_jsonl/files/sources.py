@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from cdm_jsonl._native import Source
+from cdm_jsonl.files.archives import Archive
 from cdm_jsonl.files.finder import File
+from cdm_jsonl.files.folders import Folder, RemoteFolder
 from cdm_jsonl.files.kinds import is_json_lines, is_parquet, redundant_links
 from cdm_jsonl.files.locations import list_files
 from cdm_jsonl.files.streams import FileObject
@@ -33,6 +35,7 @@ class Inputs:
         self.total_bytes: int | None = None
         self.items: list[File | FileObject] = []
         self._spent = self._one_shot = False
+        self._source_of: Callable[[File | FileObject], Source] = lambda item: item.source(rereads)
 
         if column is None and keep_columns:
             raise ValueError("keep_columns needs column, the name of the column that holds the JSON")
@@ -43,14 +46,15 @@ class Inputs:
             self._find(source, options["storage_options"], wants_parquet=column is not None)
 
         if column is None:
-            self.sources = [item.source(rereads) for item in self.items]
+            self.sources = list(map(self._source_of, self.items))
             sizes = [item.size for item in self.items if item.size is not None]
             self.total_bytes = sum(sizes) if len(sizes) == len(self.items) else None
         else:
             from cdm_jsonl.files.json_column import JsonColumn
 
             json_column = JsonColumn(column, keep_columns)
-            self.sources = [json_column.from_parquet(item) for item in self.items]
+            self._source_of = json_column.from_parquet
+            self.sources = list(map(self._source_of, self.items))
             if not self.items:
                 self.sources = [json_column.from_arrow(source, rereads)]
                 self._one_shot = hasattr(source, "read_next_batch")
@@ -77,7 +81,7 @@ class Inputs:
                 )
         if not found:
             raise ValueError("The list of sources is empty")
-        files = {file.path: file for file in found.values() if isinstance(file, File)}
+        files = {file.path: file for file in found.values() if isinstance(file, File) and file.folder.fs is None}
         for path in sorted(redundant_links((path, file.entry.inode) for path, file in files.items())):
             skipped.append(files[path])
             del found[files[path].key]
@@ -91,7 +95,31 @@ class Inputs:
 
     def paths(self) -> Iterator[str]:
         """Of the files to be read, for an output to keep clear of."""
-        return (item.path if isinstance(item, File) else item.name for item in self.items)
+        for item in self.items:
+            if not isinstance(item, File):
+                yield item.name
+            elif not isinstance(item.folder, RemoteFolder):
+                yield item.path
+            elif isinstance(item.folder.storage, Archive):
+                yield item.folder.storage.file.path
+
+    def afresh(self) -> list[Source]:
+        """Replace `sources` by ones that remember nothing of the files, which may so have changed. Streams stay."""
+        folders: dict[Folder, Folder] = {}
+        sources = list(self.sources)
+        for index, item in enumerate(self.items):
+            if not isinstance(item, File):
+                continue
+            try:
+                if isinstance(item.folder, RemoteFolder) and item.folder not in folders:
+                    folders[item.folder] = item.folder.afresh()
+            except OSError as error:
+                sources[index] = Source(item.name, error=str(error))
+                continue
+            self.items[index] = item._replace(folder=folders.get(item.folder, item.folder))
+            sources[index] = self._source_of(self.items[index])
+        self.sources = sources
+        return sources
 
     def refuse_if_spent(self) -> None:
         if self._spent:

@@ -108,12 +108,12 @@ class DltDestination:
         except MissingDependencyException as error:
             raise ImportError(f"The destination {settings.use_destination} needs a package: {error}") from None
         except (DltException, ValueError) as error:
-            reason = Redactor("").redact(str(error).strip())
+            reason = Redactor().redact(str(error).strip())
             raise ValueError(f"Invalid destination configuration for {settings.use_destination}: {reason}") from None
         self._naming = client.schema.naming
         # Flat, or a host's and a database's names would count as secrets for being under `credentials`.
         options = {**client.config, "credentials": None, **(client.config.credentials or {})}
-        self._redactor = Redactor(options.get("bucket_url", ""), options)
+        self._redactor = Redactor(options, options.get("bucket_url", ""))
         has_datasets = hasattr(client.config, "normalize_dataset_name")
         self.dataset_name: str = (
             client.config.normalize_dataset_name(client.schema) if has_datasets else self._pipeline.dataset_name

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cdm_jsonl._native import REJECTED, side_table_schema
 from cdm_jsonl.dataset.reader import Dataset, open_dataset
-from cdm_jsonl.pipeline.command import cli, ncbi_datasets_cli
+from cdm_jsonl.pipeline.commands import cli, ncbi_datasets_cli
 from cdm_jsonl.pipeline.preprocessors import FilePreprocessError, FilePreprocessFn, validate_md5_sidecar
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import run_jsonlines_pipeline

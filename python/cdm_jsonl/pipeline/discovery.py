@@ -1,11 +1,13 @@
 """Finding each entity's files, and the files nearby that will not be read."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from cdm_jsonl.files.finder import Glob, find
+from cdm_jsonl._native import Source, digest
+from cdm_jsonl.files import kinds
+from cdm_jsonl.files.finder import File, Glob, find
 from cdm_jsonl.files.folders import Folder
-from cdm_jsonl.files.kinds import is_sidecar, matches_default_glob
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.options import DEFAULT_GLOB
 
@@ -26,30 +28,128 @@ class Slice(NamedTuple):
 class InputFile(NamedTuple):
     table: str
     relative_path: str
-    """From `input_dir`, so it starts with the table."""
+    """From `input_dir`. An archive counts as a folder."""
     size: int | None = None
     modified: Any = None
     error: str | None = None
-    """Set for a named pipe or a folder that could not be listed, which then counts as a failed file."""
+    """Set for what counts as a failed file, such as a named pipe or a folder that could not be listed."""
     slice: Slice | None = None
+    archive: str = ""
+    """The start of `relative_path` that names an archive, if it lies in one."""
+    is_packaged: bool = False
+    """It was found in a data package, and so is known by its content, under any name."""
+
+    def place(self, input_folder: Folder) -> tuple[Folder, str]:
+        """The folder that can open it, and its name there."""
+        if not self.archive:
+            return input_folder, self.relative_path
+        return input_folder.archive(self.archive), self.relative_path[len(self.archive) + 1 :]
+
+    def source(self, input_folder: Folder, entity: int = 0) -> Source:
+        shown = public_name(self.relative_path)
+        try:
+            folder, name = self.place(input_folder)
+        except OSError as error:
+            return Source(shown, entity, error=str(error))
+        return folder.source(name, entity, self.size, shown=shown)
 
 
-def discover(folder: Folder, tables: Collection[str], file_glob: str) -> tuple[list[InputFile], list[str], list[str]]:
-    """The files to read, the copies, and the missed files, which include data that is in no entity's folder."""
-    glob = Glob(file_glob, ignore_case=file_glob.rpartition("/")[2] == DEFAULT_GLOB)
-    files, copies, missed = [], [], []
-    for entry in folder.entries():
-        misspells_a_table = entry.name not in tables and entry.name.lower() in map(str.lower, tables)
-        if misspells_a_table or (matches_default_glob(entry.name) and not is_sidecar(entry.name)):
-            missed.append(public_name(entry.name))
-    for table in tables:
-        found = find(folder.child(table), glob, f"{table}/", list_all=True)
-        for _, _, entry in found.files:
-            name = f"{table}/{entry.name}" if entry.name else table
-            files.append(InputFile(table, name, entry.size, entry.modified, entry.error))
-        copies += [file.name for file in found.copies]
-        missed += [file.name for file in found.missed]
-    return files, sorted(copies), sorted(missed)
+class Discovery:
+    """The `files` to read, the `copies`, and the `missed` files, which include data that is in no entity's folder.
+
+    `package_files` gives the name under which a table's file lies in a data package, anywhere in the folder.
+    """
+
+    def __init__(
+        self, folder: Folder, tables: Collection[str], file_glob: str, package_files: Mapping[str, str]
+    ) -> None:
+        self.files: list[InputFile] = []
+        self.copies: list[str] = []
+        self._folder = folder
+        self._kept_open: list[Folder] = []  # so that the work need not unpack an archive again
+        is_default = file_glob == DEFAULT_GLOB
+        ignore_case = file_glob.rpartition("/")[2] == DEFAULT_GLOB
+        glob = Glob(file_glob, ignore_case=ignore_case, enters_partitions=is_default)
+        strays = [public_name(entry.name) for entry in folder.entries() if _is_stray(entry.name, tables)]
+        missed = set(strays)
+        for table in tables:
+            found = find(folder.child(table), glob, f"{table}/", list_all=True)
+            files = [self._input_file(table, f"{table}/", file) for file in found.files]
+            self.copies += [file.name for file in found.copies]
+            if is_default and table in package_files:
+                files += self._search_packages(table, package_files[table], files)
+            own_missed = sorted(file.name for file in found.missed)
+            missed.update(own_missed)
+            if not files and not found.copies:
+                files = _failure_if_data_is_missed(table, file_glob, own_missed, strays)
+            self.files += files
+        if package_files:
+            missed -= {public_name(name) for file in self.files for name in (file.relative_path, file.archive)}
+        self.missed = sorted(missed.difference(self.copies))
+        self.copies.sort()
+
+    def _input_file(self, table: str, start: str, file: File) -> InputFile:
+        entry = file.entry
+        path = (start + file.relative_path).removesuffix("/")
+        if not file.archive:
+            return InputFile(table, path, entry.size, entry.modified, entry.error)
+        self._kept_open.append(file.folder)
+        return InputFile(table, path, entry.size, entry.modified, entry.error, archive=start + file.archive)
+
+    def _search_packages(self, table: str, name: str, others: Sequence[InputFile]) -> list[InputFile]:
+        """A package often lies beside its unpacked form, or beside a copy of its file."""
+        paths = {file.relative_path for file in others}
+        by_size = defaultdict(list)
+        for file in others:
+            by_size[file.size].append(file)
+        files = []
+        for pattern in (f"**/{name}", f"**/*.zip/**/{name}"):
+            for found in find(self._folder, Glob(pattern), "").files:
+                file = self._input_file(table, "", found)._replace(is_packaged=True)
+                if file.relative_path in paths:
+                    continue
+                paths.add(file.relative_path)
+                if file.error is None and any(self._are_equal(file, other) for other in by_size[file.size]):
+                    self.copies.append(found.name)
+                else:
+                    files.append(file)
+                    by_size[file.size].append(file)
+        return sorted(files, key=lambda file: file.relative_path)
+
+    def _are_equal(self, first: InputFile, second: InputFile) -> bool:
+        try:
+            return digest(first.source(self._folder), "xxh3") == digest(second.source(self._folder), "xxh3")
+        except OSError:  # loading it will report the reason
+            return False
+
+
+def _is_stray(name: str, tables: Collection[str]) -> bool:
+    misspells_a_table = name not in tables and name.lower() in map(str.lower, tables)
+    is_data = kinds.matches_default_glob(name) or ".ndjson" in name.lower()
+    return misspells_a_table or (is_data and not kinds.is_sidecar(name))
+
+
+def _failure_if_data_is_missed(
+    table: str, file_glob: str, missed: Sequence[str], strays: Sequence[str]
+) -> list[InputFile]:
+    """For an entity with no file to read. Otherwise a run that loads none of its data would pass for a success."""
+    if example := next(filter(_looks_like_data, missed), None):
+        within = example.removeprefix(f"{table}/")
+        suffixes = within.rpartition("/")[2].partition(".")[2]
+        advice = f"To read it, set file_glob to {'**/' if '/' in within else ''}*.{suffixes}"
+    elif example := next((name for name in strays if name.partition(".")[0].lower() == table.lower()), None):
+        advice = f"To read it, put it in a folder named {table}"
+    else:
+        return []
+    error = f"No file matches {table}/{file_glob}, but {example} looks like data. {advice}, or else move it away."
+    return [InputFile(table, table, error=error)]
+
+
+def _looks_like_data(path: str) -> bool:
+    steps = path.split("/")[1:]
+    if any(kinds.is_hidden(step) or kinds.is_bookkeeping(step) for step in steps) or kinds.is_copy(steps[-1]):
+        return False
+    return kinds.is_json_lines(steps[-1]) or kinds.is_json(steps[-1]) or kinds.is_archive(steps[-1])
 
 
 def map_on_threads(function: Callable[[InputFile], T], files: Sequence[InputFile], threads: int | None) -> list[T]:

@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, PublishedPart, name_parts
 from cdm_jsonl.dataset.reader import pinned_loader
 from cdm_jsonl.files.disk import make_folder
-from cdm_jsonl.files.folders import LocalFolder
+from cdm_jsonl.files.folders import LocalFolder, RemoteFolder
 from cdm_jsonl.files.outputs import FileKind, Output, refuse_overlap, side_table
+from cdm_jsonl.files.urls import join_url
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.report import FIRST_LINE
 from cdm_jsonl.results.counts import Part
@@ -30,11 +31,13 @@ class OutputFolder:
         self._reports = [REPORT]
         if plan.settings.use_output_dir_for_pipeline_metadata:
             self._reports.append(f"{METADATA_FOLDER}/{REPORT}")
-        self.report_location = f"{self.folder.location}/{self._reports[-1]}"
+        self.report_location = join_url(self.folder.location, self._reports[-1])
 
     def prepare(self, dataset_name: str) -> None:
         """Make the folder. FileExistsError if the run would write among its inputs, or over what no run wrote."""
         settings = self._plan.settings
+        if isinstance(self.folder, RemoteFolder):
+            self.folder.require_bucket()
         inputs = [f"{settings.input_dir}/{table}" for table in self._plan.entities]
         files = [Output(self.folder, name, _REPORT) for name in self._reports]
         files.append(Output(self.folder, ERRORS_FILE, _ERRORS))

@@ -15,7 +15,10 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from cdm_jsonl._native import Source, digest
-from cdm_jsonl.files.folders import Folder
+from cdm_jsonl.files.archives import open_storage
+from cdm_jsonl.files.folders import Folder, RemoteFolder
+from cdm_jsonl.files.remote_files import RemoteFile
+from cdm_jsonl.files.storage import Storage
 from cdm_jsonl.files.urls import local_path, public_name
 from cdm_jsonl.pipeline.discovery import InputFile
 
@@ -33,34 +36,37 @@ class FileItem(dict[str, Any]):
     To have something else read in its place, set `file_url`, or set `file_content` to the bytes.
     """
 
-    def __init__(self, mapping: Mapping[str, Any], fsspec: Any = None) -> None:
+    def __init__(self, mapping: Mapping[str, Any], *, storage: Storage | None = None) -> None:
         super().__init__(mapping)
-        self._remote_fs = fsspec
+        self.storage = storage
 
     @classmethod
-    def describe(cls, folder: Folder, file: InputFile) -> FileItem:
+    def describe(cls, input_folder: Folder, file: InputFile) -> FileItem:
+        folder, name_in_folder = file.place(input_folder)
         name = file.relative_path.rpartition("/")[2]
         mime_type, encoding = _guess_type(name.partition(".")[2])
         keys = {
             "file_name": name,
             "relative_path": file.relative_path,
-            "file_url": folder.url(file.relative_path),
+            "file_url": folder.url(name_in_folder),
             "mime_type": mime_type or f"application/{name.rpartition('.')[2] if '.' in name else 'octet-stream'}",
             "modification_date": _as_utc(file.modified),
             "size_in_bytes": file.size,
         }
-        return cls(keys | {"encoding": encoding} if encoding else keys, folder.fs)
+        storage = folder.storage if isinstance(folder, RemoteFolder) else None
+        return cls(keys | {"encoding": encoding} if encoding else keys, storage=storage)
 
     @property
     def fsspec(self) -> Any:
         import fsspec
 
-        is_local = local_path(self["file_url"]) is not None
-        return fsspec.filesystem("file") if is_local else self._remote_fs or fsspec.url_to_fs(self["file_url"])[0]
+        storage, _ = _locate(self)
+        return storage.fs if storage else fsspec.filesystem("file")
 
     @property
     def local_file_path(self) -> str:
-        if (path := local_path(self["file_url"])) is None:
+        storage, path = _locate(self)
+        if storage is not None:
             raise ValueError(f"{public_name(self['file_url'])} is not a local file")
         return path
 
@@ -72,8 +78,12 @@ class FileItem(dict[str, Any]):
         if "file_content" in self:
             file = io.BytesIO(gzip.decompress(self["file_content"]) if inflates else self["file_content"])
             return file if "b" in mode else io.TextIOWrapper(file, **options)
-        location = local_path(self["file_url"]) or self["file_url"]
-        return self.fsspec.open(location, mode.replace("t", ""), compression="gzip" if inflates else None, **options)
+        storage, path = _locate(self)
+        if storage is None or "r" not in mode:
+            return self.fsspec.open(path, mode.replace("t", ""), compression="gzip" if inflates else None, **options)
+        stored = io.BufferedReader(RemoteFile(storage, path).open())
+        content = gzip.GzipFile(fileobj=stored) if inflates else stored
+        return content if "b" in mode else io.TextIOWrapper(content, **options)
 
     def read_bytes(self) -> bytes:
         """The stored bytes, still compressed."""
@@ -83,6 +93,16 @@ class FileItem(dict[str, Any]):
 
 
 FilePreprocessFn = Callable[[FileItem], Mapping[str, Any] | None]
+
+
+def _locate(item: Mapping[str, Any]) -> tuple[Storage | None, str]:
+    """`file_url` has no credentials, so the storage that it came from is asked what it stands for."""
+    url, storage = item["file_url"], getattr(item, "storage", None)
+    if storage is not None and (path := storage.path_of(url)) is not None:
+        return storage, path
+    if (path := local_path(url)) is not None:
+        return None, path
+    return open_storage(url, storage.options if storage else None)
 
 
 @lru_cache
@@ -101,8 +121,9 @@ def _as_utc(moment: Any) -> datetime | None:
 def item_source(item: Any, entity: int = 0) -> Source:
     """The stored bytes of our item, or of any other that has `open`, for the engine."""
     name = public_name(item["relative_path"])
-    if type(item) is FileItem and "file_content" not in item and (path := local_path(item["file_url"])):
-        return Source(name, entity, path=path)
+    if type(item) is FileItem and "file_content" not in item:
+        storage, path = _locate(item)
+        return RemoteFile(storage, path).source(name, entity) if storage else Source(name, entity, path=path)
     return Source(name, entity, open=lambda: item.open("rb", compression="disable"))
 
 
@@ -119,11 +140,17 @@ def parse_md5_sidecar(content: str, source_file: str) -> str:
 def validate_md5_sidecar(item: FileItem) -> FileItem:
     """Fail a file unless its stored bytes have the digest in `<file>.md5`."""
     name = item["relative_path"]
-    path = local_path(item["file_url"])
-    sidecar = f"{path or item['file_url']}.md5"
+    # Another library's item knows its own file system.
+    storage, path = _locate(item) if isinstance(item, FileItem) else (None, local_path(item["file_url"]))
+    sidecar = storage.url(f"{path}.md5") if storage else public_name(f"{path or item['file_url']}.md5")
     try:
-        with open(sidecar, "rb", buffering=0) if path else item.fsspec.open(sidecar, "rb") as file:  # noqa: PTH123
-            content = file.read()
+        if storage is not None:
+            content = storage.read(f"{path}.md5")
+        elif path is not None:
+            with open(f"{path}.md5", "rb", buffering=0) as file:  # noqa: PTH123
+                content = file.read()
+        else:
+            content = item.fsspec.cat_file(f"{item['file_url']}.md5")
         # Windows PowerShell redirects output as UTF-16.
         text = content.decode("utf-16" if content[:2] in {b"\xff\xfe", b"\xfe\xff"} else "utf-8-sig")
     except FileNotFoundError:

@@ -1,5 +1,6 @@
 """The first step of a run: which files to load, given what the dataset holds and the write disposition."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -9,13 +10,14 @@ from cdm_jsonl._native import digest
 from cdm_jsonl.dataset.log import History, PublishedFile
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.kinds import without_compression_suffix
-from cdm_jsonl.files.urls import public_name
-from cdm_jsonl.pipeline.discovery import InputFile, discover, map_on_threads
+from cdm_jsonl.files.urls import is_url, public_name
+from cdm_jsonl.pipeline.discovery import Discovery, InputFile, map_on_threads
 from cdm_jsonl.pipeline.fingerprints import fingerprint
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.results.data import SIDE_TABLES
 from cdm_jsonl.schema.evolution import merge_schemas
 
+_BEFORE_HOST = re.compile(r"(?<=://)[^/]*@")
 _REPLACE = "write_disposition=replace to rebuild the dataset"
 _OTHER_CHOICES = f"Use {_REPLACE}, or write_disposition=append to add every file to the rows that it has."
 
@@ -27,14 +29,15 @@ class Selection:
         self._settings = settings = plan.settings
         self._folder = plan.open(settings.input_dir)
         self._history = History() if settings.write_disposition == "replace" else history
-        self.files, self.copies, self.missed = discover(self._folder, plan.entities, settings.file_glob)
+        self._found = Discovery(self._folder, plan.entities, settings.file_glob, settings.package_files)
+        self.files, self.copies, self.missed = self._found.files, self._found.copies, self._found.missed
         self.fingerprints = {table: fingerprint(plan, table) for table in plan.entities}
         self.already_loaded: list[str] = []
         if settings.write_disposition == "incremental" and history.sources:
             self._refuse_changed_rules()
             self._pass_over_loaded(plan.options["threads"])
 
-        entities = {file.table for file in self.files}
+        entities = {file.table for file in self.files if file.error is None}
         # A transform can write to any table.
         tables = entities | set(plan.output_schemas) if entities & set(plan.transforms) else entities
         known = {name: pa.schema(schema) for name, schema in plan.job.schemas.items() if name in tables}
@@ -84,29 +87,43 @@ class Selection:
                 )
 
     def _pass_over_loaded(self, threads: int | None) -> None:
-        by_name = defaultdict(list)
+        by_name, by_size = defaultdict(list), defaultdict(set)
         for source in self._history.sources:
             by_name[without_compression_suffix(source.relative_path)].append(source)
+            by_size[source.table, source.size].add(source.hash)
 
         def is_loaded(file: InputFile) -> bool:
-            namesakes = by_name.get(without_compression_suffix(public_name(file.relative_path)), ())
-            return file.error is None and self._is_among(file, namesakes)
+            name = public_name(file.relative_path)
+            namesakes = by_name.get(without_compression_suffix(name), ())
+            hashes = {old.hash for old in namesakes if old.relative_path == name and file.size in {old.size, None}}
+            if file.is_packaged:
+                hashes |= by_size.get((file.table, file.size or 0), set())
+            return file.error is None and self._is_among(file, hashes, namesakes)
 
         loaded = list(zip(self.files, map_on_threads(is_loaded, self.files, threads), strict=True))
         self.files = [file for file, skip in loaded if not skip]
         self.already_loaded = [public_name(file.relative_path) for file, skip in loaded if skip]
 
-    def _is_among(self, file: InputFile, namesakes: Sequence[PublishedFile]) -> bool:
-        name, url = public_name(file.relative_path), self._folder.url(file.relative_path)
-        hashes = {old.hash for old in namesakes if old.relative_path == name and file.size in {old.size, None}}
+    def _is_among(self, file: InputFile, hashes: set[str], namesakes: Sequence[PublishedFile]) -> bool:
+        name = public_name(file.relative_path)
         try:
-            if hashes and digest(self._folder.source(file.relative_path), "xxh3") in hashes:
+            if hashes and digest(file.source(self._folder), "xxh3") in hashes:
                 return True
         except OSError as error:
             raise PipelineError(f"Cannot read {name} to compare it with the file already loaded: {error}") from None
-        if any(old.url == url for old in namesakes):
+        from_here = [old for old in namesakes if self._was_here(old, file)]
+        if any(old.relative_path == name for old in from_here):
             raise PipelineError(f"{name} has changed since it was loaded. {_OTHER_CHOICES}")
-        for old in namesakes:
-            if without_compression_suffix(old.url) == without_compression_suffix(url):  # as when compressed in place
-                raise PipelineError(f"{name} looks like {old.relative_path}, which is already loaded. {_OTHER_CHOICES}")
+        for old in from_here:  # as when compressed in place
+            raise PipelineError(f"{name} looks like {old.relative_path}, which is already loaded. {_OTHER_CHOICES}")
         return False
+
+    def _was_here(self, old: PublishedFile, file: InputFile) -> bool:
+        """Whether it was loaded from this input folder. The two names differ at most in their compression suffix."""
+        suffix = old.relative_path.removeprefix(without_compression_suffix(old.relative_path))
+        name = without_compression_suffix(file.relative_path) + suffix
+        if old.url == self._folder.url(name):
+            return True
+        # Release 0.1.0 left out Azure's `container@`, and put the name at the end of a chained URL.
+        location = self._folder.location
+        return is_url(location) and old.url == f"{_BEFORE_HOST.sub('', location)}/{name}"

@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cdm_jsonl._native import check_table_name
 from cdm_jsonl.dataset.names import OUTPUT_NAMES
+from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.disk import as_text, user_path
 from cdm_jsonl.files.urls import public_name, require_local, resolve_folder
 from cdm_jsonl.files.user_modules import names_a_path
@@ -22,7 +23,7 @@ NCBI_PRESET = "cdm_jsonl.presets.ncbi_datasets"
 
 def _input_dir(value: object) -> str:
     folder = resolve_folder(value)
-    if isinstance(folder, Path) and not folder.is_dir():
+    if isinstance(folder, Path) and not is_local_folder(folder):
         raise ValueError(f"Path does not point to a directory: {folder}")
     return str(folder)
 
@@ -177,8 +178,8 @@ class JsonlJsonschemaIngestSettings(_Fields):
 
 
 class NcbiDatasetsSettings(JsonlJsonschemaIngestSettings):
-    """Load NCBI Datasets genome reports from <input_dir>/dataset_report/ and <input_dir>/annotation_report/ into
-    <output_dir>/ncbi_datasets/. Bad lines go to the table _rejected.
+    """Load NCBI Datasets genome reports from <input_dir>/dataset_report/, <input_dir>/annotation_report/ and any data
+    packages in <input_dir>, zipped or not, into <output_dir>/ncbi_datasets/. Bad lines go to the table _rejected.
     """
 
     dataset_name: ClassVar[str] = "ncbi_datasets"  # type: ignore[misc]
@@ -190,6 +191,10 @@ class NcbiDatasetsSettings(JsonlJsonschemaIngestSettings):
     if TYPE_CHECKING:
 
         def __init__(self, **settings: Any) -> None: ...
+
+    @property
+    def package_files(self) -> Mapping[str, str]:
+        return {"dataset_report": "assembly_data_report.jsonl"}
 
 
 def plan_for(settings: object) -> Plan:

@@ -69,14 +69,14 @@ def process_files(
             continue
         name, size, content_hash = file.relative_path, read["size"], read["hash"] or ""
         if substituted:  # the next run will compare the file that it finds, not the substitute
-            size, content_hash = file.size or 0, _hash_if_present(folder, name)
+            size, content_hash = file.size or 0, _hash_if_present(folder, file)
         work.sources.append(PublishedFile(file.table, folder.url(name), public_name(name), size, content_hash))
     return work
 
 
-def _hash_if_present(folder: Folder, name: str) -> str:
+def _hash_if_present(folder: Folder, file: InputFile) -> str:
     try:
-        return digest(folder.source(name), "xxh3")
+        return digest(file.source(folder), "xxh3")
     except OSError:  # the pre-processor moved it
         return ""
 
@@ -91,7 +91,7 @@ def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> lis
         if file.error is not None:
             return PreparedFile(file, _failed_source(folder, file, entity, file.error))
         if file.table not in chains:
-            source = folder.source(file.relative_path, entity, file.size)
+            source = file.source(folder, entity)
             if piece := file.slice:
                 source = source.sliced(piece.start, piece.end, piece.first_line, piece.file_size)
             return PreparedFile(file, source)
@@ -112,7 +112,7 @@ def _failed_source(folder: Folder, file: InputFile, entity: int, error: str) -> 
 
 def _preprocess(folder: Folder, file: InputFile, entity: int, chain: Sequence[FilePreprocessFn]) -> PreparedFile | None:
     item: Any = FileItem.describe(folder, file)
-    url = item["file_url"]
+    url, storage = item["file_url"], item.storage
     for preprocess in chain:
         item = preprocess(item)
         if item is None:
@@ -120,8 +120,8 @@ def _preprocess(folder: Folder, file: InputFile, entity: int, chain: Sequence[Fi
         if not isinstance(item, Mapping):
             raise TypeError(f"A pre-processor must return a file item or None, not {type(item).__name__}")
         if not hasattr(item, "open"):
-            item = FileItem(item, folder.fs)
+            item = FileItem(item, storage=storage)
     same_bytes = type(item) is FileItem and item["file_url"] == url and "file_content" not in item
     if same_bytes and item["relative_path"] == file.relative_path:
-        return PreparedFile(file, folder.source(file.relative_path, entity, file.size))
+        return PreparedFile(file, file.source(folder, entity))
     return PreparedFile(file, item_source(item, entity), substituted=not same_bytes)

@@ -16,6 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from cdm_jsonl.errors import PipelineError, needs_extra
+from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.urls import Redactor, is_url
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile
@@ -61,11 +62,12 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
                 threads = plan.options["threads"] or int(spark.conf.get("spark.task.cpus", "1") or 1)
                 plan = plan.with_options({"threads": threads})
                 exchange = until_published.enter_context(Exchange.open(plan, scratch))
-                tasks = _Tasks(plan, share_out(_with_slices(spark, plan, files, count), count), exchange, rename)
+                files = _with_slices(spark, exchange, files, count)
+                tasks = _Tasks(plan, share_out(files, count), exchange, rename)
                 work = join(tasks.run(spark), lambda failed: tasks.process([failed], None))
             except (Py4JError, PySparkException) as error:
-                urls = f"{plan.settings.input_dir} {plan.settings.output_dir}"
-                redactor = Redactor(urls, plan.options["storage_options"])
+                urls = plan.settings.input_dir, str(plan.settings.output_dir)
+                redactor = Redactor(plan.options["storage_options"], *urls)
                 raise PipelineError(f"The Spark job failed: {redactor.describe(error)}") from None
             work.parts = exchange.receive(work.parts, scratch)
             return work
@@ -78,24 +80,26 @@ def _parallelism(spark: SparkSession) -> int:
     return spark.range(2**16).select(sql.spark_partition_id()).distinct().count()
 
 
-def _with_slices(spark: SparkSession, plan: Plan, files: Sequence[InputFile], tasks: int) -> list[InputFile]:
+def _with_slices(spark: SparkSession, exchange: Exchange, files: Sequence[InputFile], tasks: int) -> list[InputFile]:
     """A task counts and hashes each large file first, so that its slices know their line numbers."""
-    large = list(slice_counts(plan, files, tasks).items())
+    large = list(slice_counts(exchange.plan, files, tasks).items())
     if not large:
         return list(files)
     orders = spark.range(len(large), numPartitions=len(large))
-    done = orders.mapInArrow(partial(_cut_files, plan, large), "id long, slices binary").collect()
+    done = orders.mapInArrow(partial(_cut_files, exchange, large), "id long, slices binary").collect()
     slices = {large[row.id][0]: pickle.loads(row.slices) for row in done}
     return [piece for file in files for piece in slices.get(file, [file])]
 
 
 def _cut_files(
-    plan: Plan, large: Sequence[tuple[InputFile, int]], orders: Iterable[pa.RecordBatch]
+    exchange: Exchange, large: Sequence[tuple[InputFile, int]], orders: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
+    _require_folders(exchange)
+    plan = exchange.plan
     folder = plan.open(plan.settings.input_dir)
     for index in (index for batch in orders for index in batch["id"].to_pylist()):
         file, count = large[index]
-        survey = plan.job.survey(folder.source(file.relative_path, size=file.size))
+        survey = plan.job.survey(file.source(folder))
         yield pa.record_batch({"id": [index], "slices": [pickle.dumps(cut(file, count, survey))]})
 
 
@@ -142,7 +146,7 @@ class _Tasks:
 
     def hash_keys(self, orders: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         settings = self.plan.settings
-        self._require_folders()
+        _require_folders(self.exchange)
         folder = self.plan.open(settings.input_dir)
         for share in (share for batch in orders for share in batch["share"].to_pylist()):
             files = [file for file in self.shares[share] if file.table in settings.unique_keys]
@@ -158,7 +162,7 @@ class _Tasks:
                     yield _key_rows(share, entity, keys.slice(start, _KEYS_PER_BATCH).cast(pa.binary()))
 
     def load(self, orders: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        self._require_folders()
+        _require_folders(self.exchange)
         for share, keys in _keys_by_share(orders).items():
             failed = dict(map(pickle.loads, keys[_FAILED_FILE]))
             files = [file._replace(error=failed.get(file, file.error)) for file in self.shares[share]]
@@ -174,8 +178,10 @@ class _Tasks:
             work.parts = self.exchange.send(work.parts, attempt=secrets.token_hex(8))
         return work
 
-    def _require_folders(self) -> None:
-        """Otherwise every file would seem to have failed, or the parts would go where the driver cannot find them."""
-        if not is_url(self.plan.settings.input_dir) and not Path(self.plan.settings.input_dir).is_dir():
-            raise PipelineError(f"An executor cannot see {self.plan.settings.input_dir}. Use a shared disk or a URL.")
-        self.exchange.require_shared()
+
+def _require_folders(exchange: Exchange) -> None:
+    """Otherwise every file would seem to have failed, or the parts would go where the driver cannot find them."""
+    input_dir = exchange.plan.settings.input_dir
+    if not is_url(input_dir) and not is_local_folder(Path(input_dir)):
+        raise PipelineError(f"An executor cannot see {input_dir}. Use a shared disk or a URL.")
+    exchange.require_shared()

@@ -63,7 +63,7 @@ class Exchange:
         return [{**part, "path": name} for name, part in named.items()]
 
     def receive(self, parts: Sequence[Part], scratch: Path) -> list[Part]:
-        """Give each part a local path, or its URL if it need only be copied within the store."""
+        """Give each part a local path, or one in the store if it need only be copied there."""
         folder, settings = self._folder(), self.plan.settings
         declared = set(self.plan.job.schemas)
         received: list[Part] = []
@@ -75,7 +75,7 @@ class Exchange:
             if not isinstance(folder, RemoteFolder):
                 path = folder.path(name)
             elif is_final and settings.use_destination is None:
-                path = folder.url(name)
+                path = folder.copy_source(name)
             else:
                 folder.download(name, path := str(scratch / name))
             received.append({**part, "path": path})

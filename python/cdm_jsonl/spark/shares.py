@@ -26,8 +26,8 @@ Done = tuple[InputFile | None, Work]
 def slice_counts(plan: Plan, files: Sequence[InputFile], tasks: int) -> dict[InputFile, int]:
     """The files that hold work for several tasks, and for how many."""
     share = max(sum(map(_weight, files)) / tasks, _LEAST_SLICE_BYTES)
-    counts = {file: round((file.size or 0) / share) for file in files if _may_slice(plan, file.table)}
-    return {file: count for file, count in counts.items() if count > 1 and file.error is None}
+    counts = {file: round((file.size or 0) / share) for file in files if file.error is None and not file.archive}
+    return {file: count for file, count in counts.items() if count > 1 and _may_slice(plan, file.table)}
 
 
 def _may_slice(plan: Plan, table: str) -> bool:
