@@ -11,7 +11,7 @@ from os import PathLike
 from typing import Any, Literal, Protocol, Self, TypedDict, final, type_check_only
 
 from cdm_jsonl.options import Compression, Options
-from cdm_jsonl.results.counts import Counts, Part
+from cdm_jsonl.results.counts import Counts, MixedColumn, Part
 from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
@@ -65,7 +65,6 @@ class Keys(TypedDict):
 class Staged(TypedDict):
     accepted_sha256: str
     quarantine_sha256: str
-    quarantined_lines: list[int]
 
 _Progress = Callable[[int, int], object]  # stored bytes read, lines rejected; on the calling thread, every 100 ms
 
@@ -85,8 +84,6 @@ class Schema:
         base_uri: str | None = None,  # the `file:` URI of a schema given by path
         read_reference: Callable[[str], str] | None = None,  # a neighbouring `file:` URI to its JSON text
     ) -> Self: ...
-    @property
-    def unknown_formats(self) -> list[str]: ...
     def layout(self, *, json_fallback: bool, prune: Collection[str] = ..., prune_invalid: bool = False) -> ArrowSchema:
         """The table's columns; E4 or E5 if it has none. JSON text columns have `jsonschema_type: json`."""
 
@@ -153,7 +150,7 @@ class Job:
 
     Beside the data tables, a run makes the side tables `_rejected`, `_errors` and `_pruned`.
     A table that is not in `tables` is written as gzipped JSON Lines, records whole, except that
-    one first returned by a batch transform takes that batch's schema.
+    a batch transform's has parts of their own for each schema that its batches have.
     Transforms and checks run on the calling thread, in input order.
     """
 
@@ -161,7 +158,7 @@ class Job:
         cls,
         entities: Sequence[Entity],
         tables: Mapping[str, ArrowSchema],  # a type that cannot be stored is a ValueError
-        options: Options,  # it takes those that it knows, and `chunk_bytes`, for tests
+        options: Options,  # it takes those that it knows, and those of `JobOptions`
         *,
         keep_columns: ArrowSchema | None = None,  # for `batches` sources; they come first in each row
         column_name: Callable[[str], str] | None = None,  # renames top-level Parquet columns; a clash is a ValueError
@@ -202,12 +199,15 @@ class Job:
         source: str | PathLike[str],
         accepted: str | PathLike[str],
         quarantine: str | PathLike[str],
+        accepted_lines: str | PathLike[str],  # their numbers, as the items of a JSON array
         *,
         progress: _Progress | None = None,
     ) -> tuple[Counts, Staged]:
-        """Split a local file's raw lines, strictly, into two new synced files. The verdict is JSON Schema's alone."""
+        """Split a local file's raw lines, strictly, into new files. The verdict is JSON Schema's alone."""
 
-def infer(sources: Sequence[Source], options: Options, *, progress: _Progress | None = None) -> tuple[Counts, str]:
+def infer(
+    sources: Sequence[Source], options: Options, *, progress: _Progress | None = None
+) -> tuple[Counts, str, list[MixedColumn]]:
     """A 2020-12 schema, as JSON text. Lines that are not JSON objects count as rejected, with no causes."""
 
 def guess(sources: Sequence[Source], options: Options) -> tuple[str, str] | None:

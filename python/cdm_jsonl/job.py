@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cdm_jsonl._native import Entity as EngineEntity
 from cdm_jsonl._native import Job, Schema
-from cdm_jsonl.options import Options
+from cdm_jsonl.options import JobOptions, Options
 from cdm_jsonl.schema.documents import ArrowSchema
 
 ColumnName = Callable[[str], str]
@@ -28,7 +28,7 @@ class Entity(NamedTuple):
 def build_job(
     entities: Iterable[Entity],
     tables: Mapping[str, ArrowSchema],
-    options: Options,
+    options: Options | JobOptions,
     *,
     keep_columns: ArrowSchema | None = None,
     column_name: ColumnName | None = None,
@@ -49,7 +49,13 @@ def build_job(
     return Job(compiled, tables, options, keep_columns=keep_columns, column_name=column_name, is_guess=is_guess)
 
 
-def build_copy_job(table: str, columns: ArrowSchema, options: Options, column_name: ColumnName | None = None) -> Job:
+def build_copy_job(
+    table: str,
+    columns: ArrowSchema,
+    options: JobOptions,
+    column_name: ColumnName | None = None,
+    transform: Callable[[Any], object] | None = None,
+) -> Job:
     """Puts any JSON object into `columns`, for lines that this package wrote itself."""
-    any_record = Entity(table, Schema('{"type": "object"}'))
+    any_record = Entity(table, Schema('{"type": "object"}'), transform=transform)
     return build_job([any_record], {table: columns}, options, column_name=column_name)

@@ -20,7 +20,7 @@ REQUIRED: Any = ...
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "none"]
 Disposition = Literal["incremental", "append", "replace"]
-Framing = Literal["lines", "values"]
+Framing = Literal["auto", "lines", "values"]
 MatchKeys = Literal["exact", "loose"]
 Undeclared = Literal["drop", "keep", "reject"]
 RecordCheck = Callable[[dict[str, Any]], object]
@@ -108,7 +108,7 @@ class _LineLimit(TypedDict, total=False):
 @section("input", shapes_rows=True)
 class _Text(_LineLimit, total=False):
     encoding: Annotated[str | None, Option(None, "The text encoding, if not UTF-8, or UTF-16 with a BOM")]
-    framing: Annotated[Framing, Option("lines", "values also reads JSON arrays and pretty-printed objects")]
+    framing: Annotated[Framing, Option("auto", "One record a line, or JSON arrays and pretty-printed objects")]
 
 
 @section("running")
@@ -181,6 +181,17 @@ class StageOptions(_LineLimit, _Formats, _UniqueKey, _Running, total=False):
 
 class Options(ConvertOptions, StageOptions, total=False):
     """All of the above, as `resolve` gives them."""
+
+
+class JobOptions(Options, total=False):
+    """With those that only this package gives the engine."""
+
+    chunk_bytes: int
+    marks_lines: bool
+    """JSON Lines parts mark decimals and bytes, since they will become Parquet."""
+    reads_marks: bool
+    stored_columns: Mapping[str, Any]
+    """By table, the Arrow schema that earlier runs gave it."""
 
 
 class _SharedWithPipeline(_Text, _Records, _Limits, _Parquet, _Running, total=False): ...

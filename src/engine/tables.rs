@@ -68,7 +68,8 @@ impl Tables {
         let extras = self.extras.fields();
         let is_extra = |field: &Field| extras.iter().any(|extra| extra.name() == field.name());
         let own: Fields = schema.fields().iter().filter(|field| !is_extra(field)).map(with_nulls_as_text).collect();
-        Table::new(name, &Schema::new(own), &Fields::empty(), self.extras.clone(), self.rename.as_ref())
+        let own = following_stored(&Schema::new(own), self.stored.get(name), keep_double);
+        Table::new(name, &own, &Fields::empty(), self.extras.clone(), self.rename.as_ref())
     }
 }
 
@@ -79,19 +80,33 @@ fn with_nulls_as_text(field: &FieldRef) -> FieldRef {
 
 /// A union of scalars and a list is a struct, unless the table already has it as JSON text.
 pub(super) fn keeping_json_text(schema: &Schema, stored: Option<&SchemaRef>) -> Schema {
-    fn keep(field: &FieldRef, stored: Option<&FieldRef>) -> FieldRef {
-        match (field.data_type(), stored.map(|stored| stored.data_type())) {
-            (DataType::Struct(own), _)
-                if own.find(ITEMS_FIELD).is_some() && stored.is_some_and(|stored| is_json(stored)) =>
-            {
-                as_text(field, JSON_LABEL)
-            }
-            (_, Some(DataType::Struct(stored))) => map_children(field, |child| keep(child, named(stored, child))),
-            (_, Some(DataType::List(inner) | DataType::Map(inner, _))) => {
-                map_children(field, |child| keep(child, Some(inner)))
+    following_stored(schema, stored, |field, stored| {
+        let is_union = matches!(field.data_type(), DataType::Struct(own) if own.find(ITEMS_FIELD).is_some());
+        (is_union && is_json(stored)).then(|| as_text(field, JSON_LABEL))
+    })
+}
+
+/// Integers join a stored column of doubles now, while the line of one that is too long can still be rejected.
+fn keep_double(field: &FieldRef, stored: &FieldRef) -> Option<FieldRef> {
+    let joins = field.data_type().is_integer() && stored.data_type() == &DataType::Float64;
+    joins.then(|| Arc::new(field.as_ref().clone().with_data_type(DataType::Float64)))
+}
+
+/// What a field becomes, if its stored namesake decides that.
+type Rule = fn(&FieldRef, &FieldRef) -> Option<FieldRef>;
+
+fn following_stored(schema: &Schema, stored: Option<&SchemaRef>, rule: Rule) -> Schema {
+    fn keep(field: &FieldRef, stored: Option<&FieldRef>, rule: Rule) -> FieldRef {
+        let Some(stored) = stored else {
+            return field.clone();
+        };
+        rule(field, stored).unwrap_or_else(|| match stored.data_type() {
+            DataType::Struct(stored) => map_children(field, |child| keep(child, named(stored, child), rule)),
+            DataType::List(inner) | DataType::Map(inner, _) => {
+                map_children(field, |child| keep(child, Some(inner), rule))
             }
             _ => field.clone(),
-        }
+        })
     }
     fn named<'f>(fields: &'f Fields, like: &Field) -> Option<&'f FieldRef> {
         fields.find(like.name()).map(|(_, field)| field)
@@ -99,7 +114,7 @@ pub(super) fn keeping_json_text(schema: &Schema, stored: Option<&SchemaRef>) -> 
     let Some(stored) = stored else {
         return schema.clone();
     };
-    let fields: Fields = schema.fields().iter().map(|field| keep(field, named(stored.fields(), field))).collect();
+    let fields: Fields = schema.fields().iter().map(|field| keep(field, named(stored.fields(), field), rule)).collect();
     Schema::new_with_metadata(fields, schema.metadata.clone())
 }
 

@@ -63,11 +63,6 @@ impl Schema {
         Ok(Self(Arc::new(py.detach(|| schema::Schema::new(document, options))?)))
     }
 
-    #[getter]
-    fn unknown_formats(&self) -> Vec<&String> {
-        self.0.unknown_formats().collect()
-    }
-
     #[pyo3(signature = (*, json_fallback, prune=Names::default(), prune_invalid=false))]
     fn layout(&self, py: Python, json_fallback: bool, prune: Names, prune_invalid: bool) -> PyResult<PySchema> {
         let options = LayoutOptions { json_fallback, prune: PruneNames(prune.0), prune_invalid };

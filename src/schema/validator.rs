@@ -97,9 +97,6 @@ impl Schema {
         self.findings.has_aliases
     }
 
-    pub fn unknown_formats(&self) -> impl Iterator<Item = &String> {
-        self.findings.unknown_formats.iter()
-    }
 
     /// Looks up parts of the prepared documents by URI.
     pub(super) fn resolver(&self) -> Result<Resolver<'_>> {

@@ -16,7 +16,7 @@ from cdm_jsonl.options import resolve
 from cdm_jsonl.results.data import SIDE_TABLES
 from cdm_jsonl.results.gate import has_limits
 from cdm_jsonl.results.result import LINTOL_EXAMPLES, Result
-from cdm_jsonl.results.wording import describe_error, describe_failed_file, plural
+from cdm_jsonl.results.wording import MIXED_TITLE, describe_error, describe_failed_file, describe_mixed_columns, plural
 from cdm_jsonl.table import conversion, staging
 from cdm_jsonl.table.plan import TablePlan, infer_from
 from cdm_jsonl.table.publishing import side_names
@@ -76,7 +76,7 @@ def infer(sources: list[str], output: str | None = None, **options: Any) -> int:
     inputs = Inputs(_with_stdin(sources), resolved)
     if output is not None:
         Output.local(output).refuse_to_overwrite(inputs=inputs.paths())
-    counts, schema = infer_from(inputs, resolved)
+    counts, schema, mixed = infer_from(inputs, resolved)
     text = format_json(json.loads(schema))
     if output is None:
         sys.stdout.buffer.write(f"{text}\n".encode())
@@ -88,6 +88,8 @@ def infer(sources: list[str], output: str | None = None, **options: Any) -> int:
     records, others = (sum(file["loaded"] for file in files), sum(file["rejected"] for file in files))
     passed_over = f"; passed over {plural(others, 'bad line')}, which 'cdm-jsonl check' explains" if others else ""
     print(f"Inferred from {plural(records, 'record')} in {plural(len(files), 'file')}{passed_over}", file=sys.stderr)
+    if mixed:
+        print(MIXED_TITLE, *describe_mixed_columns(mixed), sep="\n  ", file=sys.stderr)
     failures = [describe_failed_file(file) for file in files if file["error"] is not None]
     for failure in failures:
         print(failure, file=sys.stderr)
@@ -115,9 +117,9 @@ def verify(out_dir: str) -> int:
 
 
 def load(**settings: Any) -> int:
-    from cdm_jsonl.pipeline import commands as command
+    from cdm_jsonl.pipeline import commands
 
-    return command.load.execute(settings)
+    return commands.load.execute(settings)
 
 
 def _import_function(reference: str) -> Callable[..., object]:

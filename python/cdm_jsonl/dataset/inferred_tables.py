@@ -1,50 +1,138 @@
-"""Tables that have no schema. The engine leaves them as JSON Lines, and their columns come from all of their rows."""
+"""Tables that have no schema. Their columns come from all of their rows, wherever batches and files were cut.
 
+The engine leaves a record transform's rows as JSON Lines, and a batch transform's as parts with each batch's columns.
+"""
+
+import io
+import json
 import tempfile
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache, reduce
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cdm_jsonl._native import Schema, Source, infer
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.job import ColumnName, build_copy_job
-from cdm_jsonl.options import Options
+from cdm_jsonl.options import JobOptions, Options
 from cdm_jsonl.results.counts import Counts, Part
 from cdm_jsonl.schema.evolution import merge_schemas
+from cdm_jsonl.schema.widening import widen, with_text_at
 
 # The engine wrote these lines itself, and a transform may have made one longer than its input.
-_ANY_LENGTH: Options = {"max_line_bytes": 2**30}
+_OWN_LINES: JobOptions = {"max_line_bytes": 2**30, "framing": "lines", "reads_marks": True}
+_PROVENANCE = ("_source_file", "_line_no")
+_ADVICE = (
+    "Give the table a schema in OUTPUT_SCHEMAS, or infer its columns again from all rows: with "
+    "write_disposition=replace, or under another dataset_name."
+)
 
 
 def convert_to_parquet(
     options: Options,
     parts: Sequence[Part],
+    declared: Collection[str],
     scratch: Path,
     stored_columns: Callable[[str], pa.Schema | None],
     column_name: ColumnName | None = None,
 ) -> list[Part]:
-    """`parts`, with each JSON Lines table rewritten. A column that the dataset already has keeps its type."""
-    converted = [part for part in parts if part["format"] == "parquet"]
-    for table in dict.fromkeys(part["table"] for part in parts if part["format"] != "parquet"):
-        sources = [Source(table, path=part["path"]) for part in parts if part["table"] == table]
-        columns = _columns_for(infer_columns(sources, options["threads"]), stored_columns(table), column_name)
-        job = build_copy_job(table, columns, _ANY_LENGTH | {"threads": options["threads"]}, column_name)
-        counts, written = job.write(sources, tempfile.mkdtemp(dir=scratch), compression=options["compression"])
-        _require_every_row(table, counts)
-        converted += written
+    """`parts`, in Parquet, with one set of columns for each table. One that the dataset already has keeps its type."""
+    by_table = defaultdict(list)
+    for part in parts:
+        by_table[part["table"]].append(part)
+    converted = []
+    for name, own in by_table.items():
+        if name in declared and own[0]["format"] == "parquet":
+            converted += own
+        else:
+            converted += _Table(name, stored_columns(name), options, scratch, column_name).convert(own)
     return converted
 
 
+class _Table:
+    def __init__(
+        self, name: str, stored: pa.Schema | None, options: Options, scratch: Path, column_name: ColumnName | None
+    ) -> None:
+        self._name, self._stored, self._scratch, self._column_name = name, stored, scratch, column_name
+        self._threads, self._compression = options["threads"], options["compression"]
+
+    def convert(self, parts: Sequence[Part]) -> list[Part]:
+        if all(part["format"] != "parquet" for part in parts):
+            return self._from_lines(parts)
+        converted: list[Part] = []
+        for is_parquet, run in groupby(parts, key=lambda part: part["format"] == "parquet"):
+            converted += run if is_parquet else self._from_lines(list(run))
+        return self._with_same_columns(converted)
+
+    def _from_lines(self, parts: Sequence[Part]) -> list[Part]:
+        sources = [Source(self._name, path=part["path"]) for part in parts]
+        columns = _columns_for(infer_columns(sources, self._threads), self._stored, self._column_name)
+        job = build_copy_job(self._name, columns, _OWN_LINES | {"threads": self._threads}, self._column_name)
+        counts, written = job.write(sources, tempfile.mkdtemp(dir=self._scratch), compression=self._compression)
+        _require_every_row(self._name, counts)
+        return written
+
+    def _with_same_columns(self, parts: list[Part]) -> list[Part]:
+        schemas = [pq.read_schema(part["path"]) for part in parts]
+        try:
+            columns = _provenance_last(pa.schema(map(self._as_stored, reduce(widen, schemas))))
+        except TypeError as error:
+            raise PipelineError(f"The rows of {self._name!r} have no common type: {error}. {_ADVICE}") from None
+        first = schemas[0]
+        if all(schema.equals(first, check_metadata=True) for schema in schemas):
+            if not merge_schemas(columns, first)[1]:
+                return parts
+        while True:
+            counts, written = self._rewrite(parts, columns)
+            # Such as a long integer among floats. Among records, too, that makes the column text.
+            wider = with_text_at(columns, [cause["path"] for cause in counts["causes"]])
+            if wider == columns:
+                _require_every_row(self._name, counts)
+                return written
+            columns = wider
+
+    def _as_stored(self, column: pa.Field) -> pa.Field:
+        """If the stored type is the wider. A column that differs otherwise is refused when the run is published."""
+        if self._stored is not None and column.name in self._stored.names:
+            stored = pa.schema([self._stored.field(column.name)])
+            with suppress(TypeError):
+                widened = widen(stored, pa.schema([column]))
+                if not merge_schemas(stored, widened)[1]:
+                    return widened.field(0)
+        return column
+
+    def _rewrite(self, parts: Sequence[Part], columns: pa.Schema) -> tuple[Counts, list[Part]]:
+        """Each row group goes in as a transform's output, so that the engine's own rules convert its values."""
+        open_part = lru_cache(maxsize=1)(lambda index: pq.ParquetFile(parts[index]["path"]))
+        groups = [(index, group) for index in range(len(parts)) for group in range(open_part(index).num_row_groups)]
+        orders = "\n".join(json.dumps({"part": index, "group": group}) for index, group in groups).encode()
+
+        def read_group(order: dict[str, int]) -> dict[str, pa.Table]:
+            return {self._name: open_part(order["part"]).read_row_group(order["group"])}
+
+        job = build_copy_job(self._name, columns, {"threads": 1, "chunk_bytes": 1}, transform=read_group)
+        source = Source(self._name, open=lambda: io.BytesIO(orders))
+        return job.write([source], tempfile.mkdtemp(dir=self._scratch), compression=self._compression)
+
+
 def read_json_lines(table: str, sources: Sequence[Source]) -> pa.Table:
-    counts, tables = build_copy_job(table, infer_columns(sources), _ANY_LENGTH).collect(sources)
+    counts, tables = build_copy_job(table, infer_columns(sources), _OWN_LINES).collect(sources)
     _require_every_row(table, counts)
     return pa.table(tables[table])
 
 
 def infer_columns(sources: Sequence[Source], threads: int | None = None) -> pa.Schema:
-    _, document = infer(sources, _ANY_LENGTH | {"threads": threads})
-    return pa.schema(Schema(document).layout(json_fallback=True))
+    _, document, _ = infer(sources, _OWN_LINES | {"threads": threads})
+    return _provenance_last(pa.schema(Schema(document).layout(json_fallback=True)))
+
+
+def _provenance_last(columns: pa.Schema) -> pa.Schema:
+    return pa.schema(sorted(columns, key=lambda column: column.name in _PROVENANCE), columns.metadata)
 
 
 def _columns_for(inferred: pa.Schema, stored: pa.Schema | None, column_name: ColumnName | None) -> pa.Schema:
@@ -60,8 +148,4 @@ def _require_every_row(table: str, counts: Counts) -> None:
     problems = [cause["message"] for cause in counts["causes"]]
     problems += [f"{pointer} has no column" for pointer in counts["undeclared"].get(table, ())]
     if problems:
-        raise PipelineError(
-            f"Some rows of {table!r} do not fit the columns inferred for it: {problems[0]}. Give the table a schema "
-            "in OUTPUT_SCHEMAS, or infer its columns again from all rows: with write_disposition=replace, "
-            "or under another dataset_name."
-        )
+        raise PipelineError(f"Some rows of {table!r} do not fit the columns inferred for it: {problems[0]}. {_ADVICE}")

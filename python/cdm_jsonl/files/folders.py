@@ -21,7 +21,7 @@ from urllib.parse import quote
 from cdm_jsonl._native import Source
 from cdm_jsonl.files.archive_bytes import ArchiveFile
 from cdm_jsonl.files.archives import Archive, open_storage
-from cdm_jsonl.files.disk import local_version, make_folder, sync_file, sync_folder
+from cdm_jsonl.files.disk import make_folder, sync_file, sync_folder
 from cdm_jsonl.files.kinds import is_hidden
 from cdm_jsonl.files.remote_files import RemoteFile
 from cdm_jsonl.files.storage import Storage
@@ -81,8 +81,10 @@ class Folder(ABC):
         """What a subfolder holds. FileNotFoundError if there is no such folder."""
 
     @abstractmethod
-    def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
-        """For the engine, which calls it `shown`, or else `name`."""
+    def source(
+        self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "", version: Any = None
+    ) -> Source:
+        """For the engine, which calls it `shown`, or else `name`. With a `version`, it reads that one or fails."""
 
     @abstractmethod
     def version(self, name: str) -> object:
@@ -199,11 +201,14 @@ class LocalFolder(Folder):
         with os.scandir(self.path(name)) as found:
             return [Entry(prefix + each.name, _is_folder(each), is_link=each.is_symlink()) for each in found]
 
-    def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
-        return Source(shown or public_name(name), entity, path=self.path(name), size=size)
+    def source(
+        self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "", version: Any = None
+    ) -> Source:
+        source = Source(shown or public_name(name), entity, path=self.path(name), size=size)
+        return source.at_version(version) if version else source
 
     def version(self, name: str) -> object:
-        return local_version(self.path(name))
+        return self.source(name).version()
 
     def _archive_file(self, name: str) -> ArchiveFile:
         return ArchiveFile(None, self.path(name))
@@ -314,8 +319,13 @@ class RemoteFolder(Folder):
                 entries[below] = _remote_entry(f"{name}/{below}" if name else below, info)
         return list(entries.values())
 
-    def source(self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "") -> Source:
-        return RemoteFile(self.storage, self.path(name)).source(shown or public_name(name), entity, size)
+    def source(
+        self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "", version: Any = None
+    ) -> Source:
+        file = RemoteFile(self.storage, self.path(name))
+        if version is not None:
+            file.expect("version", version)
+        return file.source(shown or public_name(name), entity, size)
 
     def version(self, name: str) -> object:
         return self.storage.version(self.path(name))

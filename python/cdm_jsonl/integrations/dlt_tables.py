@@ -83,9 +83,9 @@ class DltTables:
     def prepare(self, parts: Sequence[Part]) -> list[Part]:
         """Parquet parts are ready. JSON Lines parts have yet to get dlt's names."""
         if not self._stores_files:  # a database would guess types from the JSON, and alter values to suit them
-            return convert_to_parquet(
-                self._settings.options, parts, self._scratch, self.stored_columns, self._naming.normalize_path
-            )
+            finished = {part["table"] for part in parts if part["format"] == "parquet"}
+            options, rename = self._settings.options, self._naming.normalize_path
+            return convert_to_parquet(options, parts, finished, self._scratch, self.stored_columns, rename)
         ready = [part for part in parts if part["format"] == "parquet"]
         for table in dict.fromkeys(part["table"] for part in parts if part["format"] != "parquet"):
             own = [part for part in parts if part["table"] == table and part["format"] != "parquet"]

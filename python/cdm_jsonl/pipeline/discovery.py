@@ -38,6 +38,8 @@ class InputFile(NamedTuple):
     """The start of `relative_path` that names an archive, if it lies in one."""
     is_packaged: bool = False
     """It was found in a data package, and so is known by its content, under any name."""
+    version: Any = None
+    """From `pinned`."""
 
     def place(self, input_folder: Folder) -> tuple[Folder, str]:
         """The folder that can open it, and its name there."""
@@ -51,7 +53,15 @@ class InputFile(NamedTuple):
             folder, name = self.place(input_folder)
         except OSError as error:
             return Source(shown, entity, error=str(error))
-        return folder.source(name, entity, self.size, shown=shown)
+        return folder.source(name, entity, self.size, shown=shown, version=self.version)
+
+    def pinned(self, input_folder: Folder) -> "InputFile":
+        """Any process then reads it as it is now, or fails it."""
+        try:
+            folder, name = self.place(input_folder)
+            return self._replace(version=folder.version(name))
+        except OSError:  # reading it will report the reason
+            return self
 
 
 class Discovery:

@@ -11,7 +11,7 @@ from cdm_jsonl._native import Job
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.user_modules import UserModules, source_code
 from cdm_jsonl.job import ColumnName, Entity, build_job
-from cdm_jsonl.options import Options, PipelineSettings
+from cdm_jsonl.options import JobOptions, PipelineSettings
 from cdm_jsonl.pipeline import registries
 from cdm_jsonl.pipeline.transforms import inputs_of
 from cdm_jsonl.schema.documents import LoadedSchema, load_schema
@@ -23,10 +23,10 @@ _Failures = dict[str, errors.JsonlJsonschemaError]
 class Plan:
     """Raises E1 to E5 for the entity schemas; ImportError, TypeError or ValueError for the hooks. It writes nothing."""
 
-    def __init__(self, settings: PipelineSettings, options: Options | None = None) -> None:
+    def __init__(self, settings: PipelineSettings, options: JobOptions | None = None) -> None:
         """`options`, if given, stand in for those of the settings."""
         self.settings = settings
-        self.options = options or settings.options
+        self.options: JobOptions = options or {**settings.options, "marks_lines": settings.use_pyarrow}
         check_ignore_formats(self.options["ignore_formats"])
         modules = UserModules()
         chains = registries.load_preprocessors(modules, settings.preprocessors_module)
@@ -57,12 +57,17 @@ class Plan:
         }
         self.job = self.new_job()
 
-    def with_options(self, options: Options) -> "Plan":
+    def with_options(self, options: JobOptions) -> "Plan":
         """For options that shape no schema or table, so that neither these nor the hooks are loaded again."""
         plan = object.__new__(Plan)  # `copy.copy` would go through `__reduce__`
         vars(plan).update(vars(self), options=self.options | options)
         plan.job = plan.new_job()
         return plan
+
+    def with_stored(self, schemas: Mapping[str, pa.Schema]) -> "Plan":
+        """For a run that adds to these tables. Only JSON text and tables with no schema depend on what is stored."""
+        matters = schemas and (self.options["json_fallback"] or self.transforms)
+        return self.with_options({"stored_columns": schemas}) if matters else self
 
     @property
     def unchecked(self) -> dict[str, Sequence[Unchecked]]:

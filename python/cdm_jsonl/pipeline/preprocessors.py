@@ -139,6 +139,10 @@ def parse_md5_sidecar(content: str, source_file: str) -> str:
 
 def validate_md5_sidecar(item: FileItem) -> FileItem:
     """Fail a file unless its stored bytes have the digest in `<file>.md5`."""
+    return check_md5(item, item_source(item))
+
+
+def check_md5(item: FileItem, content: Source) -> FileItem:
     name = item["relative_path"]
     # Another library's item knows its own file system.
     storage, path = _locate(item) if isinstance(item, FileItem) else (None, local_path(item["file_url"]))
@@ -158,7 +162,7 @@ def validate_md5_sidecar(item: FileItem) -> FileItem:
     except (OSError, UnicodeDecodeError) as error:
         raise FilePreprocessError(f"Failed to read MD5 sidecar file for {name}: {error}") from None
     expected = parse_md5_sidecar(text, name)
-    actual = digest(item_source(item), "md5")
+    actual = digest(content, "md5")
     if actual != expected:
         raise FilePreprocessError(f"MD5 mismatch for {name}: expected {expected}, got {actual}")
     return item

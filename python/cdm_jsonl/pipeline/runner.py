@@ -94,6 +94,8 @@ class Run:
         with ExitStack() as until_reported:
             try:
                 transaction = until_reported.enter_context(self._destination.begin())
+                if self._plan.settings.write_disposition != "replace":
+                    self._plan = self._plan.with_stored(transaction.history.schemas)
                 selection = Selection(self._plan, transaction.history)
                 logger.info("Loading %s into %s", plural(len(selection.files), "file"), self._destination.dataset_name)
                 work = worker(self._plan, selection.files, transaction.scratch, self._destination.column_name)
@@ -116,9 +118,10 @@ class Run:
         settings, options, column_name = self._plan.settings, self._plan.options, self._destination.column_name
         errors = {ERRORS: pinned_loader([errors_file])} if work.counts["row_counts"].get(ERRORS) else {}
         parts = [part for part in work.parts if part["table"] != ERRORS]
-        if settings.use_pyarrow:
-            parts = convert_to_parquet(options, parts, transaction.scratch, transaction.stored_columns, column_name)
         declared = {name: pa.schema(schema) for name, schema in self._plan.job.schemas.items()}
+        if settings.use_pyarrow:
+            stored = transaction.stored_columns
+            parts = convert_to_parquet(options, parts, declared, transaction.scratch, stored, column_name)
         written = _written_schemas(parts, declared if column_name is None else {})
 
         blocked_reasons = self._reasons_to_block(selection, work)
@@ -154,6 +157,7 @@ class Run:
             already_loaded=selection.already_loaded,
             missed_files=selection.missed,
             unmatched_globs=[] if selection.files or selection.already_loaded else globs,
+            unchecked=self._plan.unchecked,
             dataset_name=self._destination.dataset_name,
             loads_ids=publication.load_ids,
             load_errors=load_errors,

@@ -157,6 +157,11 @@ class JsonlJsonschemaIngestSettings(_Fields):
             raise ValueError("dlt writes Iceberg tables, so loader_file_format=iceberg needs use_destination")
         if self.use_destination is not None and self.write_disposition != "append":
             raise ValueError(f"use_destination only appends, so write_disposition cannot be {self.write_disposition}")
+        if self.undeclared_fields == "reject" and self.loader_file_format is FileFormat.jsonl:
+            raise ValueError(
+                "loader_file_format=jsonl stores records whole, so undeclared_fields cannot be reject. "
+                "To reject such records, set additionalProperties to false in the schema."
+            )
         _ = self.plan
         return self
 

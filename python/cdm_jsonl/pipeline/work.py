@@ -15,7 +15,7 @@ from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
 from cdm_jsonl.pipeline.plan import Plan
-from cdm_jsonl.pipeline.preprocessors import FileItem, FilePreprocessFn, item_source, validate_md5_sidecar
+from cdm_jsonl.pipeline.preprocessors import FileItem, FilePreprocessFn, check_md5, item_source, validate_md5_sidecar
 from cdm_jsonl.results.counts import Counts, Part
 
 
@@ -90,7 +90,7 @@ def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> lis
         entity = entities[file.table]
         if file.error is not None:
             return PreparedFile(file, _failed_source(folder, file, entity, file.error))
-        if file.table not in chains:
+        if not chains.get(file.table):
             source = file.source(folder, entity)
             if piece := file.slice:
                 source = source.sliced(piece.start, piece.end, piece.first_line, piece.file_size)
@@ -113,15 +113,21 @@ def _failed_source(folder: Folder, file: InputFile, entity: int, error: str) -> 
 def _preprocess(folder: Folder, file: InputFile, entity: int, chain: Sequence[FilePreprocessFn]) -> PreparedFile | None:
     item: Any = FileItem.describe(folder, file)
     url, storage = item["file_url"], item.storage
+
+    def has_same_bytes() -> bool:
+        return type(item) is FileItem and item["file_url"] == url and "file_content" not in item
+
     for preprocess in chain:
-        item = preprocess(item)
+        # A source holds on to the version that it first read, so the bytes that were checked are those that load.
+        source = file.source(folder, entity)
+        is_check = preprocess is validate_md5_sidecar and has_same_bytes()
+        item = check_md5(item, source) if is_check else preprocess(item)
         if item is None:
             return None
         if not isinstance(item, Mapping):
             raise TypeError(f"A pre-processor must return a file item or None, not {type(item).__name__}")
         if not hasattr(item, "open"):
             item = FileItem(item, storage=storage)
-    same_bytes = type(item) is FileItem and item["file_url"] == url and "file_content" not in item
-    if same_bytes and item["relative_path"] == file.relative_path:
-        return PreparedFile(file, file.source(folder, entity))
-    return PreparedFile(file, item_source(item, entity), substituted=not same_bytes)
+    if has_same_bytes() and item["relative_path"] == file.relative_path:
+        return PreparedFile(file, source)
+    return PreparedFile(file, item_source(item, entity), substituted=not has_same_bytes())

@@ -37,6 +37,20 @@ class CauseCounts(TypedDict):
     line_no: int | None
 
 
+class TypeCount(TypedDict):
+    name: str  # a JSON type, or `long number` for one that a double would round
+    count: int
+    source_file: str  # this and `line_no` are of the first such value
+    line_no: int
+
+
+class MixedColumn(TypedDict):
+    """An inferred column whose values are of several types, so that it became text, JSON text or a union."""
+
+    path: str  # a JSON pointer, with `*` for array indices and map keys
+    types: list[TypeCount]  # most frequent first
+
+
 class Part(TypedDict):
     """A finished, synced file. Within a table, parts are listed in row order."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
-from cdm_jsonl.results.counts import CauseCounts, Counts, FileCounts
+from cdm_jsonl.results.counts import CauseCounts, Counts, FileCounts, MixedColumn
 from cdm_jsonl.schema.documents import ArrowSchema
 from cdm_jsonl.schema.unchecked import Unchecked
 
@@ -41,6 +41,8 @@ class RunData:
     """What a load looked for, if it found nothing at all."""
     unchecked: Mapping[str, Sequence[Unchecked]] = field(default_factory=dict)
     """By entity, the words in its schema that check nothing."""
+    mixed_columns: Sequence[MixedColumn] = field(default_factory=list)
+    """Of a schema that was inferred."""
     may_have_case_twins: bool = True
     """False if no two columns can differ only in case. The summary then need not import pyarrow to look."""
 

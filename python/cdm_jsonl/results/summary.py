@@ -1,7 +1,7 @@
 """What a result says about itself: counts, top causes, undeclared fields and advice. Here as text."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cdm_jsonl._native import PRUNED, fold_key, join_pointer, split_pointer
@@ -12,10 +12,13 @@ from cdm_jsonl.results.case_twins import find_case_twins
 from cdm_jsonl.results.counts import CauseCounts
 from cdm_jsonl.results.data import SIDE_TABLES, RunData
 from cdm_jsonl.results.wording import (
+    MIXED_TITLE,
     describe_cause,
+    describe_mixed_columns,
     describe_unchecked,
     excerpt,
     expected_value,
+    first_few,
     path_excerpt,
     plural,
     printable,
@@ -71,6 +74,7 @@ class Summary:
         ]
         self.more_undeclared = len(fields[TOP:])
         self.undeclared_title = f"Undeclared fields, {'kept in _undeclared' if result.keeps_undeclared else 'left out'}"
+        self.mixed = describe_mixed_columns(result.mixed_columns)
         self.unchecked = _unchecked(result)
         # Staging is strict, and lacks the options that the advice would name.
         self.advice = [] if result.operation == "stage" else list(dict.fromkeys(self._advice(result, flags)))
@@ -122,6 +126,8 @@ class Summary:
             lines.append(f"  {self.table_label(table)}`{path_excerpt(pointer)}`: {plural(count, 'time')}{guess}")
         if self.more_undeclared:
             lines.append(f"  and {plural(self.more_undeclared, 'more field')}")
+        if self.mixed:
+            lines += ["", MIXED_TITLE, *(f"  {line}" for line in self.mixed)]
         if self.unchecked:
             lines += ["", UNCHECKED_TITLE, *(f"  {line}" for line in self.unchecked)]
         if self.advice:
@@ -142,21 +148,21 @@ def _notes(result: RunData) -> Iterator[str]:
     if result.operation == "stage":
         yield f"Staged in {result.location}"
     if result.operation == "load" and result.row_counts:
-        shown = _first_few([f"{excerpt(name)} {rows:,}" for name, rows in result.row_counts.items()], TABLES_SHOWN)
+        shown = first_few([f"{excerpt(name)} {rows:,}" for name, rows in result.row_counts.items()], TABLES_SHOWN)
         yield f"Rows {'set aside in' if result.blocked_reasons else 'written to'} {result.location}: {shown}"
     if result.already_loaded:
         yield f"Skipped {plural(len(result.already_loaded), 'file')} already loaded"
     if result.unmatched_globs:
-        yield f"Nothing in the input folder matches {_first_few(result.unmatched_globs, 3)}"
+        yield f"Nothing in the input folder matches {first_few(result.unmatched_globs, 3)}"
     if result.missed_files:
-        missed = _first_few(list(map(path_excerpt, result.missed_files)), 3)
+        missed = first_few(list(map(path_excerpt, result.missed_files)), 3)
         yield f"Not matched by <table>/<file_glob>, so not read: {missed}"
         if any(path.count("/") > 1 and matches_default_glob(path) for path in result.missed_files):
             yield "The glob **/*.jsonl* includes subfolders"
     if pruned := result.row_counts.get(PRUNED):
         yield f"Pruned {plural(pruned, 'value')}"
     if result.skipped_files:
-        yield f"Not read: {_first_few(list(map(path_excerpt, result.skipped_files)), 3)}"
+        yield f"Not read: {first_few(list(map(path_excerpt, result.skipped_files)), 3)}"
 
 
 def _unchecked(result: RunData) -> list[str]:
@@ -166,7 +172,7 @@ def _unchecked(result: RunData) -> list[str]:
     names_tables = len(result.unchecked) > 1
     lines = [(f"{excerpt(table)}: " if names_tables else "") + describe_unchecked(word) for table, word in words[:TOP]]
     if rest := [f"`{excerpt(word.name)}`" for _, word in words[TOP:]]:
-        lines.append(f"Also {_first_few(rest, 20)}")
+        lines.append(f"Also {first_few(rest, 20)}")
     return lines
 
 
@@ -181,15 +187,10 @@ def _case_advice(result: RunData, flags: bool) -> Iterator[str]:
     if twins:
         loose = _spelled("match_keys", "loose", as_flag=flags)
         yield (
-            f"DuckDB and Spark cannot tell apart columns that differ only in case: {_first_few(twins, 3)}. If they are "
+            f"DuckDB and Spark cannot tell apart columns that differ only in case: {first_few(twins, 3)}. If they are "
             f"one field, give a schema that declares one spelling, and {loose} reads both into it. "
             "If not, rename one before those tools read the table."
         )
-
-
-def _first_few(items: Sequence[str], limit: int) -> str:
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
 
 
 def _spelled(name: str, value: Any, *, as_flag: bool) -> str:

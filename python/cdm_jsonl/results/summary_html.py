@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from html import escape
 
 from cdm_jsonl.results.summary import UNCHECKED_TITLE, Share, Summary, UndeclaredField, percent
-from cdm_jsonl.results.wording import cause_extent, cause_text, path_excerpt, plural, printable
+from cdm_jsonl.results.wording import MIXED_TITLE, cause_extent, cause_text, path_excerpt, plural, printable
 
 _GREEN, _AMBER, _RED, _GREY = "46,160,67", "210,153,34", "229,83,75", "128,128,128"
 _MUTED = "opacity:.75"
@@ -44,6 +44,9 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield from (_undeclared_row(summary, field) for field in summary.undeclared)
     if summary.more_undeclared:
         yield _aside(f"and {plural(summary.more_undeclared, 'more field')}, in .undeclared")
+    if summary.mixed:
+        yield _heading(MIXED_TITLE)
+    yield from (_callout(line, _AMBER) for line in summary.mixed)
     if summary.unchecked:
         yield _heading(UNCHECKED_TITLE)
     yield from (_callout(line, _AMBER) for line in summary.unchecked)

@@ -1,11 +1,15 @@
 """Friendly wording for summaries. `error_detail`, `errors` and schema exceptions keep python-jsonschema's."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cdm_jsonl._native import join_pointer
-from cdm_jsonl.results.counts import CauseCounts, FileCounts
+from cdm_jsonl.results.counts import CauseCounts, FileCounts, MixedColumn
 from cdm_jsonl.schema.unchecked import Unchecked
+
+MIXED_TITLE = "Columns of mixed types, stored as text or as a union"
+_MIXED_SHOWN = 8
 
 _BY_CODE = {
     "invalid_utf8": "The line is not valid Unicode text",
@@ -66,6 +70,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_few(items: Sequence[str], limit: int) -> str:
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot drive a terminal or fake a line."""
     if text.isprintable():
@@ -101,6 +110,21 @@ def describe_unchecked(word: Unchecked) -> str:
     place = f" at {path_excerpt(word.pointer) or 'the root'}{others}"
     guess = f"; did you mean `{near_miss}`?" if (near_miss := word.near_miss) else ""
     return _UNCHECKED[word.kind].format(excerpt(word.name), place) + guess
+
+
+def describe_mixed_columns(columns: Sequence[MixedColumn]) -> list[str]:
+    """Such as: `/n`: 99 numbers; 1 string, at a.jsonl:3."""
+    lines = []
+    for column in columns[:_MIXED_SHOWN]:
+        types = []
+        for each in column["types"]:
+            place = f"{'first at' if each['count'] > 1 else 'at'} {path_excerpt(each['source_file'])}:{each['line_no']}"
+            is_usual = not types and len(column["types"]) > 1
+            types.append(plural(each["count"], each["name"]) + ("" if is_usual else f", {place}"))
+        lines.append(f"`{path_excerpt(column['path'])}`: {'; '.join(types)}")
+    if rest := [f"`{path_excerpt(column['path'])}`" for column in columns[_MIXED_SHOWN:]]:
+        lines.append(f"Also {first_few(rest, 20)}")
+    return lines
 
 
 def expected_value(cause: CauseCounts) -> Any:

@@ -19,7 +19,7 @@ from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.urls import Redactor, is_url
 from cdm_jsonl.job import ColumnName
-from cdm_jsonl.pipeline.discovery import InputFile
+from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import Run
@@ -62,7 +62,7 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
                 threads = plan.options["threads"] or int(spark.conf.get("spark.task.cpus", "1") or 1)
                 plan = plan.with_options({"threads": threads})
                 exchange = until_published.enter_context(Exchange.open(plan, scratch))
-                files = _with_slices(spark, exchange, files, count)
+                files = _with_slices(spark, exchange, _pinned(plan, files, count), count)
                 tasks = _Tasks(plan, share_out(files, count), exchange, rename)
                 work = join(tasks.run(spark), lambda failed: tasks.process([failed], None))
             except (Py4JError, PySparkException) as error:
@@ -78,6 +78,13 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
 def _parallelism(spark: SparkSession) -> int:
     """Asked as a query, because a Spark Connect session has no `sparkContext`."""
     return spark.range(2**16).select(sql.spark_partition_id()).distinct().count()
+
+
+def _pinned(plan: Plan, files: Sequence[InputFile], tasks: int) -> list[InputFile]:
+    """A file that several tasks read must be the same in each. A pre-processor may change its own."""
+    folder, large = plan.open(plan.settings.input_dir), slice_counts(plan, files, tasks)
+    keyed = plan.settings.unique_keys.keys() - plan.preprocessors.keys()
+    return map_on_threads(lambda file: file.pinned(folder) if file in large or file.table in keyed else file, files, 8)
 
 
 def _with_slices(spark: SparkSession, exchange: Exchange, files: Sequence[InputFile], tasks: int) -> list[InputFile]:

@@ -10,9 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from cdm_jsonl._native import ERRORS
 from cdm_jsonl.dataset.names import HIDDEN_FOLDER
 from cdm_jsonl.errors import PipelineError
@@ -79,22 +76,7 @@ class Exchange:
             else:
                 folder.download(name, path := str(scratch / name))
             received.append({**part, "path": path})
-        _refuse_mixed_schemas(
-            [part for part in received if part["format"] == "parquet" and part["table"] not in declared]
-        )
         return received
-
-
-def _refuse_mixed_schemas(parts: Sequence[Part]) -> None:
-    """Such a table takes the schema of its first batch, and each share has a first batch of its own."""
-    schemas: dict[str, pa.Schema] = {}
-    for part in parts:
-        schema = pq.read_schema(part["path"])
-        if not schemas.setdefault(part["table"], schema).equals(schema):
-            raise PipelineError(
-                f"A batch transform gave {part['table']!r} different columns in different tasks. "
-                "Give the table a schema in OUTPUT_SCHEMAS."
-            )
 
 
 def _remove(folder: Folder) -> None:

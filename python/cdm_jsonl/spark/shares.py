@@ -27,13 +27,8 @@ def slice_counts(plan: Plan, files: Sequence[InputFile], tasks: int) -> dict[Inp
     """The files that hold work for several tasks, and for how many."""
     share = max(sum(map(_weight, files)) / tasks, _LEAST_SLICE_BYTES)
     counts = {file: round((file.size or 0) / share) for file in files if file.error is None and not file.archive}
-    return {file: count for file, count in counts.items() if count > 1 and _may_slice(plan, file.table)}
-
-
-def _may_slice(plan: Plan, table: str) -> bool:
-    """A pre-processor needs a whole file, and a batch transform's columns may come from the first batch of a task."""
-    takes_columns_from_batch = plan.entity(table).by_batch and table not in plan.output_schemas
-    return table not in plan.preprocessors and not takes_columns_from_batch
+    # A pre-processor needs a whole file.
+    return {file: count for file, count in counts.items() if count > 1 and file.table not in plan.preprocessors}
 
 
 def cut(file: InputFile, count: int, survey: "Survey") -> list[InputFile]:

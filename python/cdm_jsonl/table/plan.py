@@ -13,7 +13,7 @@ from cdm_jsonl.files.sources import Inputs, SourceLike
 from cdm_jsonl.job import Entity, build_job
 from cdm_jsonl.options import Options, resolve
 from cdm_jsonl.results.case_twins import may_have_case_twins
-from cdm_jsonl.results.counts import Counts
+from cdm_jsonl.results.counts import Counts, MixedColumn
 from cdm_jsonl.results.data import TABLE, Operation
 from cdm_jsonl.results.gate import reasons_to_block
 from cdm_jsonl.results.progress import Progress
@@ -34,10 +34,10 @@ class NoRecordsError(ValueError):
     """The input has no record to infer a schema from."""
 
 
-def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, str]:
+def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, str, list[MixedColumn]]:
     """The schema is JSON text. Raises NoRecordsError."""
     with Progress(inputs.total_bytes, options["progress"], label="inferring") as progress:
-        counts, text = infer(inputs.sources, options, progress=progress)
+        counts, text, mixed = infer(inputs.sources, options, progress=progress)
     files = counts["files"]
     if not any(file["loaded"] for file in files):
         if failed := next((file for file in files if file["error"]), None):
@@ -47,7 +47,7 @@ def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, str]:
         else:
             reason = "the input has no records"
         raise NoRecordsError(f"Cannot infer a schema: {reason}")
-    return counts, text
+    return counts, text, mixed
 
 
 class TablePlan:
@@ -57,6 +57,7 @@ class TablePlan:
         self, operation: Operation, source: SourceLike, schema: SchemaLike | None, given: Mapping[str, Any]
     ) -> None:
         self._operation = operation
+        self._mixed: list[MixedColumn] = []
         self._started = time.monotonic()
         self.options = options = resolve(given)
 
@@ -75,7 +76,8 @@ class TablePlan:
 
     def _infer(self) -> str:
         try:
-            return infer_from(self.inputs, self.options)[1]
+            _, text, self._mixed = infer_from(self.inputs, self.options)
+            return text
         except NoRecordsError as error:
             if self._operation == "check":  # it needs no columns to report each line
                 return _ANY_RECORD
@@ -145,5 +147,6 @@ class TablePlan:
             encoding=self.options["encoding"],
             keeps_undeclared=self.options["undeclared_fields"] == "keep",
             unchecked={TABLE: self._schema.unchecked},
+            mixed_columns=self._mixed,
             may_have_case_twins=bool(self.options["keep_columns"]) or may_have_case_twins(self._schema),
         )

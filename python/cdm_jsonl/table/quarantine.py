@@ -39,5 +39,10 @@ def _rows(entry: dict[str, Any], source_file: str, table: str) -> list[dict[str,
     if table == REJECTED:
         details = json.dumps([reason["detail"] for reason in entry["reasons"]])
         return [{**place, "raw_record": text.strip(), "error_detail": details}]
-    lost_bytes = raw if text.encode() != raw else None
-    return [{**place, **reason, "message": reason["detail"], "raw": lost_bytes} for reason in entry["reasons"]]
+    place["raw"] = raw if text.encode() != raw else None
+    rows = []
+    for reason in entry["reasons"]:
+        rows.append({**place, **reason, "message": reason["detail"]})
+        if closest := reason.get("closest"):
+            rows.append({**place, "code": reason["code"], **closest, "message": closest["detail"]})
+    return rows

@@ -85,7 +85,7 @@ def infer_schema(source: SourceLike, **options: Unpack[InferOptions]) -> dict[st
     Other lines are passed over, for `read` to report; a file that cannot be read gives a warning.
     """
     resolved = resolve(options)
-    counts, schema = infer_from(Inputs(source, resolved), resolved)
+    counts, schema, _ = infer_from(Inputs(source, resolved), resolved)
     for file in counts["files"]:
         if file["error"] is not None:
             warnings.warn(describe_failed_file(file), stacklevel=3)

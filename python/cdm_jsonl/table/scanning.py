@@ -80,6 +80,7 @@ class Scan:
     def _batches(self) -> Generator[pa.RecordBatch, None, None]:
         import pyarrow as pa
 
+        self._plan.inputs.afresh()
         chunks = Chunks(self._plan)
         for chunk in chunks:
             if ERRORS in chunk:

@@ -6,8 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, Unpack
 
@@ -31,6 +30,8 @@ from cdm_jsonl.table.quarantine import read_quarantine
 SOURCE, ACCEPTED, QUARANTINE, MANIFEST = "source.bin", "accepted.jsonl", "quarantine.jsonl", "manifest.json"
 STAGED_FILES = (SOURCE, ACCEPTED, QUARANTINE, MANIFEST)
 
+_LINE_NUMBERS = "accepted_source_lines"
+_LINE_NUMBERS_START = f'\n  "{_LINE_NUMBERS}": ['.encode()
 _BATCH_REASONS = {"empty_batch": "the batch is empty", "invalid_records": "some lines are in quarantine"}
 
 
@@ -39,11 +40,16 @@ class StagedBatch(Result):
     """A staged batch. Its `status` is `ready` or `blocked`, as in its `manifest`."""
 
     folder: Path
-    manifest: dict[str, Any]
+    _manifest_path: Path
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """Read when first asked for, since it lists every accepted line."""
+        return dict(json.loads(self._manifest_path.read_bytes()))
 
     @property
     def training_file(self) -> Path | None:
-        return self.folder / ACCEPTED if self.manifest["training_file"] else None
+        return None if self.blocked_reasons else self.folder / ACCEPTED
 
 
 @takes(StageOptions)
@@ -90,11 +96,12 @@ def stage_batch(
     try:
         _preserve(inputs, folder / SOURCE)
         with Progress((folder / SOURCE).stat().st_size, resolved["progress"], label="staging") as bar:
-            counts, staged = job.stage(folder / SOURCE, folder / ACCEPTED, folder / QUARANTINE, progress=bar)
+            paths = (folder / name for name in (SOURCE, ACCEPTED, QUARANTINE, _LINE_NUMBERS))
+            counts, staged = job.stage(*paths, progress=bar)
         if error := counts["files"][0]["error"]:
             raise OSError(f"Cannot read {folder / SOURCE}: {error}")
         # With nothing in quarantine the two files are the same bytes, which `verify_batch` confirms.
-        source_sha256 = _sha256(folder / SOURCE) if staged["quarantined_lines"] else staged["accepted_sha256"]
+        source_sha256 = _sha256(folder / SOURCE) if counts["files"][0]["rejected"] else staged["accepted_sha256"]
         manifest: dict[str, Any] = versions | _verdict(counts, staged, source_sha256)
         _write_manifest(manifest, folder)
     except BaseException:
@@ -116,7 +123,7 @@ def stage_batch(
         location=public_name(str(folder)),
         unchecked={TABLE: loaded.unchecked},
         folder=folder,
-        manifest=manifest,
+        _manifest_path=folder.absolute() / MANIFEST,
     )
 
 
@@ -126,7 +133,7 @@ def verify_batch(out_dir: str | os.PathLike[str]) -> Path:
     if not folder.is_dir():
         raise BatchNotReadyError(f"{folder} is not a folder")
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = _read_without_line_numbers(folder / MANIFEST)
         hashes = {name: manifest["files"][name] for name in (SOURCE, ACCEPTED, QUARANTINE)}
         altered = [name for name, digest in hashes.items() if _sha256(folder / name) != digest]
         status, reasons = manifest["status"], ", ".join(manifest["batch_reasons"])
@@ -167,17 +174,14 @@ def _preserve(inputs: Inputs, target: Path) -> None:
 
 
 def _verdict(counts: Counts, staged: Mapping[str, Any], source_sha256: str) -> dict[str, Any]:
-    lines, quarantined = counts["files"][0]["lines"], staged["quarantined_lines"]
+    lines, quarantined = counts["files"][0]["lines"], counts["files"][0]["rejected"]
     reasons = ["empty_batch"] if not lines else ["invalid_records"] if quarantined else []
-    accepted_lines: list[int] = []
-    for before, after in pairwise([0, *quarantined, lines + 1]):
-        accepted_lines += range(before + 1, after)
     return {
         "source_sha256": source_sha256,
         "source_lines": lines,
-        "accepted": lines - len(quarantined),
-        "quarantined": len(quarantined),
-        "accepted_source_lines": accepted_lines,
+        "accepted": lines - quarantined,
+        "quarantined": quarantined,
+        _LINE_NUMBERS: [],
         "status": "blocked" if reasons else "ready",
         "training_file": None if reasons else ACCEPTED,
         "batch_reasons": reasons,
@@ -187,9 +191,25 @@ def _verdict(counts: Counts, staged: Mapping[str, Any], source_sha256: str) -> d
 
 
 def _write_manifest(manifest: dict[str, Any], folder: Path) -> None:
-    # One key to a line: `indent` would put each of millions of line numbers on a line of its own.
+    """One key to a line. The line numbers, which may be millions, are copied in from the engine's file."""
     members = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items())
-    LocalFolder(folder).write(MANIFEST, f"{{\n{members}\n}}\n".encode())
+    before, start, after = f"{{\n{members}\n}}\n".encode().partition(_LINE_NUMBERS_START)
+    temporary = folder / f".{MANIFEST}"
+    with temporary.open("wb") as file, (folder / _LINE_NUMBERS).open("rb") as numbers:
+        file.write(before + start)
+        shutil.copyfileobj(numbers, file, BLOCK_BYTES)
+        file.write(after)
+    (folder / _LINE_NUMBERS).unlink()
+    sync_file(temporary)
+    LocalFolder(folder).move_in({MANIFEST: str(temporary)})
+
+
+def _read_without_line_numbers(path: Path) -> Any:
+    with path.open("rb") as file:
+        before, start, block = file.read(BLOCK_BYTES).partition(_LINE_NUMBERS_START)
+        while start and block and b"]" not in block:
+            block = file.read(BLOCK_BYTES)
+        return json.loads(before + start + block[max(block.find(b"]"), 0) :] + file.read())
 
 
 def _sha256(path: Path) -> str:
