@@ -66,7 +66,8 @@ class _Table:
             return self._from_lines(parts)
         converted: list[Part] = []
         for is_parquet, run in groupby(parts, key=lambda part: part["format"] == "parquet"):
-            converted += run if is_parquet else self._from_lines(list(run))
+            neighbours = list(run)
+            converted += neighbours if is_parquet else self._from_lines(neighbours)
         return self._with_same_columns(converted)
 
     def _from_lines(self, parts: Sequence[Part]) -> list[Part]:
@@ -83,10 +84,9 @@ class _Table:
             columns = _provenance_last(pa.schema(map(self._as_stored, reduce(widen, schemas))))
         except TypeError as error:
             raise PipelineError(f"The rows of {self._name!r} have no common type: {error}. {_ADVICE}") from None
-        first = schemas[0]
-        if all(schema.equals(first, check_metadata=True) for schema in schemas):
-            if not merge_schemas(columns, first)[1]:
-                return parts
+        are_alike = all(schema.equals(schemas[0], check_metadata=True) for schema in schemas)
+        if are_alike and not merge_schemas(columns, schemas[0])[1]:
+            return parts
         while True:
             counts, written = self._rewrite(parts, columns)
             # Such as a long integer among floats. Among records, too, that makes the column text.

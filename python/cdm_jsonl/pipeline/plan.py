@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -26,7 +26,7 @@ class Plan:
     def __init__(self, settings: PipelineSettings, options: JobOptions | None = None) -> None:
         """`options`, if given, stand in for those of the settings."""
         self.settings = settings
-        self.options: JobOptions = options or {**settings.options, "marks_lines": settings.use_pyarrow}
+        self.options = options or cast(JobOptions, {**settings.options, "marks_lines": settings.use_pyarrow})
         check_ignore_formats(self.options["ignore_formats"])
         modules = UserModules()
         chains = registries.load_preprocessors(modules, settings.preprocessors_module)

@@ -142,7 +142,7 @@ def validate_md5_sidecar(item: FileItem) -> FileItem:
     return check_md5(item, item_source(item))
 
 
-def check_md5(item: FileItem, content: Source) -> FileItem:
+def check_md5(item: FileItem, source: Source) -> FileItem:
     name = item["relative_path"]
     # Another library's item knows its own file system.
     storage, path = _locate(item) if isinstance(item, FileItem) else (None, local_path(item["file_url"]))
@@ -162,7 +162,7 @@ def check_md5(item: FileItem, content: Source) -> FileItem:
     except (OSError, UnicodeDecodeError) as error:
         raise FilePreprocessError(f"Failed to read MD5 sidecar file for {name}: {error}") from None
     expected = parse_md5_sidecar(text, name)
-    actual = digest(content, "md5")
+    actual = digest(source, "md5")
     if actual != expected:
         raise FilePreprocessError(f"MD5 mismatch for {name}: expected {expected}, got {actual}")
     return item

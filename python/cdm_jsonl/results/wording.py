@@ -116,7 +116,7 @@ def describe_mixed_columns(columns: Sequence[MixedColumn]) -> list[str]:
     """Such as: `/n`: 99 numbers; 1 string, at a.jsonl:3."""
     lines = []
     for column in columns[:_MIXED_SHOWN]:
-        types = []
+        types: list[str] = []
         for each in column["types"]:
             place = f"{'first at' if each['count'] > 1 else 'at'} {path_excerpt(each['source_file'])}:{each['line_no']}"
             is_usual = not types and len(column["types"]) > 1
