@@ -21,7 +21,7 @@ test: build $(VENV)/.test
 	$(BIN)/pytest
 
 # Also needs Java 17 or later, and `minio` on the PATH.
-test-integration: build $(VENV)/.test $(VENV)/.integration
+test-integration: build $(VENV)/.test $(VENV)/.integration $(VENV)/.old-readers
 	$(BIN)/pytest tests/integration
 
 lint: build $(VENV)/.lint $(VENV)/.integration
@@ -53,6 +53,11 @@ fuzz:
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet "pip>=25.1"
+
+# In a folder of their own, since the tests need today's versions too.
+$(VENV)/.old-readers: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --target $(VENV)/old-readers --group old-readers
+	touch $@
 
 # A stamp for each dependency group of pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(BIN)/pip

@@ -167,7 +167,7 @@ impl TableBuilder {
         }
         let mut kept = None;
         if self.extras.undeclared == UndeclaredFields::Keep {
-            kept = kept_text(record, std::mem::take(&mut notes.undeclared), self.json_is_text);
+            kept = kept_text(record, notes.undeclared.clone(), self.json_is_text);
         }
         let too_large =
             || vec![Reason::of_record(Code::DoesNotFit, "The undeclared fields take more than 2 GiB".into())];

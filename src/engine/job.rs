@@ -1,20 +1,18 @@
 //! What to do with records: the options as given, checked and resolved into entities and tables.
 
-use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow_schema::{Fields, SchemaRef};
-use indexmap::IndexMap;
 
 use super::hooks::{RecordCheck, Transform};
+use super::options::{InputOptions, Options};
 use super::tables::{Tables, keeping_json_text};
-use crate::columns::UndeclaredFields;
 use crate::error::{Error, Result};
-use crate::input::{Framing, ReadOptions, Source, encoding_for};
+use crate::input::{Framing, Source};
 use crate::json::pointer::Step;
-use crate::json::{Syntax, repr};
+use crate::json::repr;
 use crate::output::{Rename, Table};
-use crate::record::{DEFAULT_MAX_LINE_BYTES, Rules, UniqueKey};
+use crate::record::{Rules, UniqueKey};
 use crate::schema::{LayoutOptions, PruneNames, Schema};
 
 /// A chunk becomes a row group, and small row groups make a file slow to scan.
@@ -22,69 +20,6 @@ pub(super) const FILE_CHUNK_BYTES: usize = 16 << 20;
 pub(super) const MEMORY_CHUNK_BYTES: usize = 2 << 20;
 /// For an input that makes one row group, or for a sample.
 pub(super) const SMALL_CHUNK_BYTES: usize = 512 << 10;
-/// Offsets in a chunk, and in an Arrow string column, have 32 bits.
-const LARGEST_LINE_LIMIT: usize = 1 << 30;
-const LARGEST_CHUNK: usize = 1 << 28;
-const MOST_THREADS: usize = 1024;
-
-#[derive(Clone)]
-pub struct InputOptions {
-    pub encoding: Option<String>,
-    pub framing: Framing,
-    pub syntax: Syntax,
-    pub max_line_bytes: usize,
-    pub threads: Option<usize>,
-    /// By default it suits the output.
-    pub chunk_bytes: Option<usize>,
-}
-
-impl Default for InputOptions {
-    fn default() -> Self {
-        Self {
-            encoding: None,
-            framing: Framing::Auto,
-            syntax: Syntax::Python,
-            max_line_bytes: DEFAULT_MAX_LINE_BYTES,
-            threads: None,
-            chunk_bytes: None,
-        }
-    }
-}
-
-impl InputOptions {
-    pub(super) fn resolve(&self, default_chunk_bytes: usize) -> Result<ReadOptions> {
-        let within = |name: &str, value: usize, most: usize| match (1..=most).contains(&value) {
-            true => Ok(value),
-            false => Err(Error::Usage(format!("{name} must be between 1 and {most}, not {value}"))),
-        };
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        Ok(ReadOptions {
-            framing: self.framing,
-            syntax: self.syntax,
-            encoding: self.encoding.as_deref().map(encoding_for).transpose()?,
-            max_line_bytes: within("max_line_bytes", self.max_line_bytes, LARGEST_LINE_LIMIT)?,
-            chunk_bytes: within("chunk_bytes", self.chunk_bytes.unwrap_or(default_chunk_bytes), LARGEST_CHUNK)?,
-            hash: false,
-            threads: within("threads", self.threads.unwrap_or_else(cores), MOST_THREADS)?,
-        })
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct Options {
-    pub input: InputOptions,
-    pub loose_keys: bool,
-    pub undeclared_fields: UndeclaredFields,
-    pub prune: Vec<String>,
-    pub prune_invalid: bool,
-    pub provenance: bool,
-    /// The schema is one that confirms a guess, so a record that fails it ends the run.
-    pub is_guess: bool,
-    /// Tables with no schema are to be read back as [`Syntax::Marked`], so they keep their decimals and bytes.
-    pub marks_lines: bool,
-    /// By table, what earlier runs stored.
-    pub stored_columns: IndexMap<String, SchemaRef>,
-}
 
 #[derive(Clone)]
 pub struct EntitySpec {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use indexmap::IndexMap;
 
-use super::job::Options;
+use super::options::Options;
 use crate::columns::{Extras, ITEMS_FIELD, JSON_LABEL, NULL_LABEL, as_text, is_json, map_children};
 use crate::error::{Error, Result};
 use crate::json::repr;

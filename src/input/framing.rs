@@ -35,7 +35,7 @@ fn holds_values(start: &[u8]) -> bool {
     match text.strip_prefix('[').map(str::trim_start) {
         Some(items) if items.starts_with('{') => {
             let is_a_bad_line = matches!(first_value(text, is_cut), First::Whole(array, rest)
-                if !array.contains(LINE_ENDS) && rest.trim_start().starts_with('{'));
+                if !array.contains(LINE_ENDS) && rest.trim_start().starts_with(|next| next != '['));
             !is_a_bad_line && !matches!(first_value(items, is_cut), First::Malformed)
         }
         Some(items) => items.trim_end() == "]",

@@ -8,6 +8,7 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
 };
+use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::parquet::{MAGIC, properties};
 use super::table::Table;
@@ -47,13 +48,21 @@ pub fn write_footer(table: &Table, groups: Vec<RowGroupMetaData>, out: &mut impl
 
 fn placed_column(column: ColumnChunkMetaData, start: i64) -> Result<ColumnChunkMetaData> {
     let (data, dictionary) = (column.data_page_offset(), column.dictionary_page_offset());
-    let has_nan = column.statistics().and_then(|statistics| statistics.nan_count_opt()).is_some_and(|count| count > 0);
+    let with_nan = column.statistics().filter(|found| found.nan_count_opt().is_some_and(|count| count > 0)).cloned();
     let mut column = column.into_builder().set_data_page_offset(start + data);
-    if has_nan {
-        // The type-defined order has no place for NaN, so a reader would skip it by the bounds of the other values.
-        column = column.clear_statistics();
-    }
+    // By the bounds of the other values, a reader would skip a NaN. The format has it ignore bounds that are NaN.
+    // DataFusion 50 would find no row in a column with no bounds at all.
+    column = match with_nan {
+        Some(Statistics::Double(found)) => column.set_statistics(Statistics::Double(up_to(f64::NAN, &found))),
+        Some(Statistics::Float(found)) => column.set_statistics(Statistics::Float(up_to(f32::NAN, &found))),
+        Some(_) => column.clear_statistics(),
+        None => column,
+    };
     Ok(column.set_dictionary_page_offset(dictionary.map(|offset| start + offset)).build()?)
+}
+
+fn up_to<T: Copy>(max: T, found: &ValueStatistics<T>) -> ValueStatistics<T> {
+    ValueStatistics::new(found.min_opt().copied(), Some(max), None, found.null_count_opt(), false)
 }
 
 /// pyarrow 23 cannot read a null into a fixed-size list. In Parquet itself such a list is like any other.

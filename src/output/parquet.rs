@@ -7,7 +7,7 @@ use arrow_array::ArrayRef;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory, compute_leaves,
 };
-use parquet::basic::{Compression, Type};
+use parquet::basic::Compression;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
@@ -66,8 +66,8 @@ impl RowGroup {
             if is_distinct {
                 properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
             }
-            // Readers do not skip row groups by the values inside lists, or by the text of errors.
-            if column.max_rep_level() > 0 || (is_side_table && column.physical_type() == Type::BYTE_ARRAY) {
+            // Readers do not skip row groups by the values inside lists, or in a table of errors.
+            if column.max_rep_level() > 0 || is_side_table {
                 properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
             }
         }

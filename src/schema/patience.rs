@@ -8,13 +8,9 @@ use std::time::{Duration, Instant};
 use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind;
 
-use super::validator::Schema;
+use super::validator::{LEVELS, MAX_STEPS, Schema};
 use crate::json::{Node, TapeJson, within_error_budget};
 
-/// The crate's default gives up on ordinary look-ahead patterns at about a million characters.
-pub(super) const MAX_STEPS: usize = 50_000_000;
-/// Each level allows a quarter of the steps of the one before.
-pub(super) const LEVELS: usize = 12;
 /// Scanning a string of this length from each of its bytes takes a fraction of a second.
 const LONG_BYTES: usize = 1 << 14;
 const QUICK: Duration = Duration::from_millis(125);

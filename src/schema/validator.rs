@@ -11,10 +11,14 @@ use serde_json::{Value, json};
 use super::dialect::Dialect;
 use super::expansion::check_expansion;
 use super::formats::FORMATS;
-use super::patience::{LEVELS, MAX_STEPS};
 use super::prepare::{Findings, Neighbours, ReadReference};
 use crate::error::{Error, Result};
 use crate::json::{Node, TapeJson, repr};
+
+/// The crate's default gives up on ordinary look-ahead patterns at about a million characters.
+pub(super) const MAX_STEPS: usize = 50_000_000;
+/// Each level of patience allows a quarter of the steps of the one before.
+pub(super) const LEVELS: usize = 12;
 
 /// Errors carry their place in the schema only if the schema has a base.
 const DEFAULT_BASE: &str = "cdm-jsonl:///schema";
@@ -96,7 +100,6 @@ impl Schema {
     pub fn has_aliases(&self) -> bool {
         self.findings.has_aliases
     }
-
 
     /// Looks up parts of the prepared documents by URI.
     pub(super) fn resolver(&self) -> Result<Resolver<'_>> {

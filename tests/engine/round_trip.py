@@ -19,13 +19,19 @@ def _compare(value, stored, field, path):
     elif (field.metadata or {}).get(b"jsonschema_type") == b"json":
         assert json.dumps(json.loads(stored)) == json.dumps(value), path
     elif pa.types.is_struct(kind):
-        if not isinstance(value, dict):
-            value = (
-                {f"item_{n}": item for n, item in enumerate(value)} if isinstance(value, list) else {"_value": value}
-            )
+        if isinstance(value, list) and "_items" not in stored:
+            value = {f"item_{n}": item for n, item in enumerate(value)}
             assert value.keys() <= stored.keys(), path
-        below = (_compare(value.get(child.name), stored[child.name], child, f"{path}/{child.name}") for child in kind)
-        return sum(below) + len(value.keys() - stored.keys())
+        elif not isinstance(value, dict):
+            value = {"_items" if isinstance(value, list) else "_value": value}
+            assert value.keys() <= stored.keys(), path
+        elif stored.get("_additional") is not None:
+            others = {key: value[key] for key, _ in stored["_additional"]}
+            value = {key: item for key, item in value.items() if key not in others} | {"_additional": others}
+        # A field that only another branch of a union declares is null, and is counted with those that have no column.
+        held = [child for child in kind if stored[child.name] is not None or value.get(child.name) is None]
+        below = (_compare(value.get(child.name), stored[child.name], child, f"{path}/{child.name}") for child in held)
+        return sum(below) + len(value.keys() - {child.name for child in held})
     elif pa.types.is_map(kind):
         assert [key for key, _ in stored] == list(value), path
         return sum(_compare(value[key], item, kind.item_field, f"{path}/{key}") for key, item in stored)

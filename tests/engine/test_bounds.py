@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdm_jsonl as cj
-from engine.loading import INTEGER, ITEM, STRING, array, column, jsonl, record
+from engine.loading import INTEGER, ITEM, STRING, array, column, jsonl, read, record
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -19,6 +19,7 @@ RUN = """
 import json, re, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (6 << 30, 6 << 30))
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[2]),) * 2)
 import pyarrow as pa
 import cdm_jsonl as cj
 
@@ -47,10 +48,11 @@ def put(folder, schema, records):
     (folder / "t" / "a.jsonl").write_bytes(jsonl(records))
 
 
-def run(folder, expression):
+def run(folder, expression, most_bytes=500e6, cpu_seconds=600):
     """Its value, and the bytes that the process wrote."""
-    value, peak, written = json.loads(subprocess.check_output([sys.executable, "-c", RUN, expression], cwd=folder))
-    assert peak < 500e6
+    command = [sys.executable, "-c", RUN, expression, str(cpu_seconds)]
+    value, peak, written = json.loads(subprocess.check_output(command, cwd=folder))
+    assert peak < most_bytes
     return value, written
 
 
@@ -136,3 +138,69 @@ def test_a_small_input_is_one_row_group_on_any_number_of_threads(folder):
         cj.convert(folder / "t", ITEM, folder / "out.parquet", threads=threads)
         assert pq.read_metadata(folder / "out.parquet").num_row_groups == 1
         assert pq.read_table(folder / "out.parquet").to_pylist() == rows
+
+
+def test_staging_ten_million_lines(folder):
+    put(folder, ITEM, [])
+    (folder / "t" / "a.jsonl").write_bytes(b'{"id":1}\n' * 10_000_000)
+
+    expression = '[cj.stage_batch("t/a.jsonl", "schemas/t.json", "../out").counts, str(cj.verify_batch("../out"))]'
+    (counts, _), _ = run(folder, expression, most_bytes=200e6)
+
+    assert counts["loaded"] == 10_000_000
+
+
+def test_inference_on_nested_keys_that_are_data(folder):
+    chance = random.Random(3)
+
+    def tree(depth):
+        return {f"k{chance.randrange(1500)}": tree(depth - 1) if depth else 1 for _ in range(3)}
+
+    put(folder, ITEM, [{"m": tree(2)} for _ in range(40_000)])
+
+    assert run(folder, 'cj.check("t", threads=2).counts["loaded"]')[0] == 40_000
+
+
+def test_a_slow_pattern_on_a_long_string_is_given_up(folder):
+    put(folder, record(x={"type": "string", "pattern": r"(?=.*\d)[a-z]"}), [{"x": "a" * 300_000}, {"x": "a1"}])
+
+    expression = 'cj.read("t", "schemas/t.json").errors.select(["line_no", "message"]).to_pylist()'
+    (error,), _ = run(folder, expression, cpu_seconds=10)
+
+    assert error["line_no"] == 1
+    assert "does not match" not in error["message"]
+
+
+def test_thousands_of_conditional_rules():
+    rules = [
+        {"if": record(["id"], id={"const": number}), "then": record(["name"], name={"const": f"n{number}"})}
+        for number in range(3000)
+    ]
+    result = read([{"id": 7, "name": "n7"}, {"id": 7, "name": "n8"}], ITEM | {"allOf": rules})
+    assert (column(result.table, "name"), result.counts["rejected"]) == (["n7"], 1)
+
+
+FORK = """
+import os, sys, cdm_jsonl as cj
+batches = iter(cj.scan("t", "schemas/t.json"))
+rows = next(batches).num_rows
+if (child := os.fork()) == 0:
+    if sys.argv[1] == "reads":
+        try:
+            list(batches)
+        except RuntimeError as error:
+            print(error)
+    sys.exit()
+print(os.waitpid(child, 0)[1], rows + sum(batch.num_rows for batch in batches))
+"""
+
+
+@pytest.mark.parametrize("child", ["reads", "exits"])
+def test_a_fork_while_a_scan_is_open(folder, child):
+    put(folder, ITEM, [])
+    (folder / "t" / "a.jsonl").write_bytes(b'{"id":1}\n' * 5_000_000)
+
+    done = subprocess.run([sys.executable, "-c", FORK, child], cwd=folder, capture_output=True, text=True, timeout=60)
+
+    assert (done.stdout.splitlines()[-1], done.stderr) == ("0 5000000", "")
+    assert ("before the process forked" in done.stdout) == (child == "reads")

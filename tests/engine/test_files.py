@@ -60,6 +60,27 @@ def test_every_member_is_read_even_when_a_line_spans_two(compress):
     assert ids(result) == list(range(100))
 
 
+def test_zstd_with_a_long_window():
+    parameters = zstandard.ZstdCompressionParameters(window_log=31)
+    compressor = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
+    content = compressor.compress(items([1, 2])) + compressor.flush()
+    assert zstandard.get_frame_parameters(content).window_size == 2**31
+    assert ids(read(content)) == [1, 2]
+
+
+def test_the_old_lzma_format():
+    assert ids(read(lzma.compress(items([1, 2, 3]), lzma.FORMAT_ALONE))) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("codec", "suffix"), [("LZ4", "lz4"), ("Snappy", "snappy"), ("Brotli", "br")])
+def test_a_codec_that_is_not_read_is_named(tmp_path, codec, suffix):
+    path = tmp_path / f"a.jsonl.{suffix}"
+    path.write_bytes(pa.compress(items([1, 2, 3]), codec.lower(), asbytes=True))
+    result = cj.read(path, ITEM)
+    assert (ids(result), codes(result)) == ([], {None: "file"})
+    assert codec in result.files[0]["error"]
+
+
 def test_bgzip():
     content = items(range(1000))
     blocks = [bgzip_block(content[start : start + 999]) for start in range(0, len(content), 999)]

@@ -22,17 +22,32 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("content", LAYOUTS.values(), ids=LAYOUTS)
-def test_the_default_rejects_them_and_the_summary_gives_the_way_out(content):
-    result = read(content)
+def test_as_lines_they_are_rejected_and_the_summary_gives_the_way_out(content):
+    result = read(content, framing="lines")
     assert result.counts["rejected"]
     assert repr(result).count('framing="values"') == 1
 
 
+@pytest.mark.parametrize(
+    "first", ['[{"id": 0}]', "[1, 2]", '{"id":', '{"id": 0', '{"id": 0}{"id": 0}', '{"name": "cut', "{", "[{"]
+)
+def test_a_bad_first_line_does_not_change_the_framing(first):
+    result = read(f"{first}\n{jsonl(RECORDS).decode()}")
+    assert (result.table.to_pylist(), list(codes(result))) == (RECORDS, [1])
+
+
+def test_an_array_is_known_by_its_start_however_long_its_first_record():
+    records = [{"id": number, "name": "x" * 50_000} for number in range(100)]
+    for text in (json.dumps(records), json.dumps(records, indent=2), json.dumps(records[0], indent=2)):
+        assert read(text).table.to_pylist() == (records if text[0] == "[" else records[:1])
+
+
+@pytest.mark.parametrize("framing", ["auto", "values"])
 @pytest.mark.parametrize("content", [*LAYOUTS.values(), jsonl(RECORDS).decode()], ids=[*LAYOUTS, "lines"])
-def test_values_framing_loads_them(content):
+def test_they_load(content, framing):
     windows = "\ufeff" + content.replace("\n", "\r\n")
     for stored in (content, gzip.compress(content.encode()), windows, windows.encode("utf-16-le")):
-        result = read(stored, framing="values")
+        result = read(stored, framing=framing)
         assert result.ok
         assert result.table.to_pylist() == RECORDS
 

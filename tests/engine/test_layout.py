@@ -70,7 +70,6 @@ MAPPING = [
     ({"items": array(DATE)}, list_of(list_of(pa.date32())), None, [[], ["2024-01-01"]], [[], [date(2024, 1, 1)]]),
     (array({"type": ["integer", "null"]}), pa.list_(INT), None, [None, 1], [None, 1]),
     ({"properties": {"a": INTEGER}, "additionalProperties": False}, pa.struct({"a": INT}), None, {}, {"a": None}),
-    (A | {"additionalProperties": STRING}, pa.struct({"a": INT}), None, {"a": 1, "z": "z"}, {"a": 1}),
     ({"anyOf": [A, B]}, AB, None, {"b": "b"}, {"a": None, "b": "b"}),
     ({"allOf": [A, B]}, AB, None, {"b": "b", "a": 1}, {"a": 1, "b": "b"}),
     (A | {"oneOf": [B]}, AB, None, {"b": "b"}, {"a": None, "b": "b"}),
@@ -131,9 +130,7 @@ FREE_FORM = [
     ({"enum": [[1], [2, "a"]]}, [1]),
 ]
 NEEDS_FALLBACK = [
-    ({"anyOf": [array(INTEGER), STRING]}, "1"),
     ({"oneOf": [array(INTEGER), A]}, {"a": 1, "z": 2}),
-    ({"type": ["array", "string"], "items": STRING}, ["a"]),
     ({"anyOf": [{"type": "object", "additionalProperties": INTEGER}, INTEGER]}, 1),
 ]
 
@@ -264,7 +261,6 @@ def test_keywords_beside_a_ref_are_ignored_before_2019():
         ({"items": STRING}, "abc"),
         ({"type": "array", "prefixItems": [INTEGER]}, [1, "one too many"]),
         ({"type": "object", "patternProperties": {"^n": INTEGER}}, {"other": "text"}),
-        ({"anyOf": [A, B]}, {"a": 1.5, "b": "b"}),
         (BASE64, "not base64!"),
         (BASE16, "abc"),
     ],

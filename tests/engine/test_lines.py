@@ -180,9 +180,12 @@ def test_a_fraction_that_a_double_cannot_see_is_not_dropped(text):
     assert ids(read(f'{{"id": {text}}}')) == []
 
 
-@pytest.mark.parametrize(
-    "text", ["3", str(2**53 + 1), str(2**64 + 1), "1" + "0" * 300, "1e-400", "0.10000000000000001"]
-)
+@pytest.mark.parametrize("text", [str(2**53 + 1), "9007199254740993.0", str(2**64 + 1), "1e-400"])
+def test_a_number_that_a_double_would_change_is_rejected(text):
+    assert codes(read(f'{{"x": {text}}}', record(x=NUMBER))) == {1: "does_not_fit"}
+
+
+@pytest.mark.parametrize("text", ["3", str(2**64), "1" + "0" * 300, "1e23", "0.10000000000000001", "0e-400"])
 def test_a_number_is_stored_as_the_nearest_double(text):
     assert column(read(f'{{"x": {text}}}', record(x=NUMBER)).table, "x") == [float(text)]
 

@@ -22,7 +22,7 @@ def python_details(values, schema):
 
 
 def schema_details(values, schema):
-    result = check(values, schema)
+    result = check(values, schema, framing="lines")
     found = codes(result)
     return {line: detail for line, detail in details(result).items() if found[line] == "schema"}
 

@@ -281,7 +281,7 @@ def test_validators_run_at_any_depth(inner, name):
     model = create_model("Outer", **{name: (list[inner | None], ...)})
     result = read(model, *({name: [{"id": value}]} for value in (2, 3, "x")))
     assert result.table.to_pylist() == [{name: [{"id": 2}]}]
-    assert result.errors["code"].to_pylist() == ["record_check", "schema"]
+    assert result.errors["code"].to_pylist() == ["record_check", "schema", "schema"]  # the union, and its branch
     assert re.fullmatch(rf"{name}\.0(\.id)?: Value error, it is odd", result.errors["message"][0].as_py())
 
 

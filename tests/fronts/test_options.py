@@ -152,7 +152,7 @@ def test_a_switch_may_stand_before_a_file():
     [
         ("check", "the following arguments are required: FILE"),
         ("check a.jsonl --threads many", "--threads must be a whole number"),
-        ("check a.jsonl --framing array", "framing must be one of 'lines', 'values'"),
+        ("check a.jsonl --framing array", "framing must be one of 'auto', 'lines', 'values'"),
         ("check a.jsonl --storage-options hunter2", "--storage-options must be key=value, or JSON"),
         ("load --storage-options hunter2", "--storage-options must be key=value, or JSON"),
     ],

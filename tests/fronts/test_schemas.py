@@ -43,7 +43,7 @@ def test_an_openapi_pointer(api):
     bad = [{**good, "id": 0}, {**good, "nullable": None}, {**good, "site": {"depth": 1001}}, {**good, "country": "DK"}]
     result = cj.read(write("a.jsonl", good, nulls, *bad), "specs/api.yaml#/components/schemas/Sample")
     assert result.table.to_pylist() == [good, nulls]
-    assert result.errors["pointer"].to_pylist() == ["/id", "/nullable", "/site", "/country"]
+    assert result.errors["pointer"].to_pylist() == ["/id", "/nullable", "/site", "/site/depth", "/country"]
 
 
 @pytest.mark.parametrize(

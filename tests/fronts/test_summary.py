@@ -76,7 +76,7 @@ def test_the_closest_branch_is_the_one_whose_shape_fits_even_if_it_has_more_erro
 )
 def test_other_framing_is_named_once_and_the_advice_works(text):
     Path("a.json").write_text(text)
-    assert repr(cj.read("a.json", SCHEMA)).count('framing="values"') == 1
+    assert repr(cj.read("a.json", SCHEMA, framing="lines")).count('framing="values"') == 1
     assert cj.read("a.json", SCHEMA, framing="values").ok
 
 

@@ -3,7 +3,9 @@
 use std::io::{Cursor, Read};
 use std::sync::Arc;
 
-use cdm_jsonl::input::{Chunk, Content, Extent, Fetch, Framing, LocalFile, ReadOptions, Reader, Signals, Slice, Source};
+use cdm_jsonl::input::{
+    Chunk, Content, Extent, Fetch, Framing, LocalFile, ReadOptions, Reader, Signals, Slice, Source,
+};
 use cdm_jsonl::json::Syntax;
 use fastrand::Rng;
 
@@ -11,7 +13,15 @@ use fastrand::Rng;
 type Record = (u64, u64, Vec<u8>);
 
 fn options(framing: Framing, chunk_bytes: usize) -> ReadOptions {
-    ReadOptions { framing, syntax: Syntax::Python, encoding: None, max_line_bytes: 300, chunk_bytes, hash: true, threads: 2 }
+    ReadOptions {
+        framing,
+        syntax: Syntax::Python,
+        encoding: None,
+        max_line_bytes: 300,
+        chunk_bytes,
+        hash: true,
+        threads: 2,
+    }
 }
 
 /// The records, and the file's hash or its error.
@@ -81,7 +91,10 @@ fn ranges_give_the_lines_numbers_and_hash_of_one_pass() {
         let expected = records(stream(&bytes, usize::MAX), options(Framing::Lines, 1 << 20));
         let options = options(Framing::Lines, (bytes.len() / random.usize(1..80)).max(1));
         std::fs::write(&file, &bytes).unwrap();
-        assert_eq!(records(Source::new("a".into(), 0, Content::Path(LocalFile::new(file.path().into(), None))), options), expected);
+        assert_eq!(
+            records(Source::new("a".into(), 0, Content::Path(LocalFile::new(file.path().into(), None))), options),
+            expected
+        );
         assert_eq!(records(in_store(&bytes, bytes.len()), options), expected);
 
         let (size, cut) = (bytes.len() as u64, random.u64(..=bytes.len() as u64));
