@@ -7,7 +7,6 @@ import http.server
 import os
 import random
 import tarfile
-import threading
 import uuid
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import fsspec
 import pytest
 
 import cdm_jsonl as cj
+from fronts.servers import web_server
 from fronts.support import SCHEMA, ids, write
 
 NAMES = [
@@ -80,7 +80,9 @@ def test_a_glob_gives_the_same_files_everywhere(pattern, place):
 def test_a_name_that_exists_is_not_a_glob(place):
     write("in/run1.jsonl", {"id": 1})
     write("in/run[1].jsonl", {"id": 2})
-    assert ids(cj.read(f"{place()}/run[1].jsonl", SCHEMA)) == [2]
+    write("in/[2024] soil/a.jsonl", {"id": 3})
+    location = place()
+    assert ids(cj.read([f"{location}/run[1].jsonl", f"{location}/[2024] soil"], SCHEMA)) == [2, 3]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +98,25 @@ def test_a_source_that_matches_a_folder_reads_it(pattern, names, place):
     result = cj.read(f"{place()}/t/{pattern}", SCHEMA)
     assert ids(result) == list(map(NAMES.index, names))
     assert [name.rpartition("/t/")[2] for name in result.skipped_files] == ["x/y/d.jsonl.bak"]
+
+
+def test_a_folder_as_spark_writes_it(place):
+    for name in ("_SUCCESS", "_temporary/0/day=1/part-0.json", "day=1/_committed_1", "day=1/.part-0.json.gz.crc"):
+        write(f"in/{name}", {"id": 99})
+    Path("in/day=1/part-0.json.gz").write_bytes(gzip.compress(b'{"id": 1}'))
+    write("in/day=2/part-0.json", {"id": 2})
+    location = place()
+    result = cj.read(location, SCHEMA)
+    assert (ids(result), result.skipped_files) == ([1, 2], [f"{location}/_temporary"])
+
+
+def test_a_folder_with_no_data_suggests_no_marker_file():
+    write("in/_SUCCESS")
+    with pytest.raises(FileNotFoundError, match=r"^No file matches in$"):
+        cj.read("in", SCHEMA)
+    write("in/part-0.txt")
+    with pytest.raises(FileNotFoundError, match=r"such as in/part-0\.txt"):
+        cj.read("in", SCHEMA)
 
 
 def test_a_file_beside_its_compressed_copy_is_refused_under_any_glob(place):
@@ -134,12 +155,12 @@ def test_an_archive_made_from_the_working_folder():
     write_tree()
     with tarfile.open("t.tar", "w") as archive:
         archive.add("in/t", ".")
-    assert ids(cj.read("tar://**/*.jsonl::t.tar", SCHEMA, threads=1)) == list(map(NAMES.index, GLOBS["**/*.jsonl"]))
+    assert ids(cj.read("tar://**/*.jsonl::t.tar", SCHEMA)) == list(map(NAMES.index, GLOBS["**/*.jsonl"]))
 
 
 def test_a_folder_behind_a_driver_that_drops_the_last_slash(tmp_path):
     write("in/a.jsonl", {"id": 1})
-    assert cj.read(f"local://{tmp_path}/in", SCHEMA).files[0]["path"] == f"file://{tmp_path}/in/a.jsonl"
+    assert cj.read(f"local://{tmp_path}/in", SCHEMA).files[0]["path"] == f"local://{tmp_path}/in/a.jsonl"
 
 
 class HomePageForAnyPath(http.server.SimpleHTTPRequestHandler):
@@ -152,15 +173,9 @@ class HomePageForAnyPath(http.server.SimpleHTTPRequestHandler):
 @pytest.mark.parametrize("server_kind", [http.server.SimpleHTTPRequestHandler, HomePageForAnyPath])
 def test_a_glob_over_http(server_kind):
     write_tree()
-    handler = functools.partial(server_kind, directory="in")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            for pattern, names in GLOBS.items():
-                result = cj.read(f"http://127.0.0.1:{server.server_port}/t/{pattern}", SCHEMA)
-                assert ids(result) == list(map(NAMES.index, names)), pattern
-        finally:
-            server.shutdown()
+    with web_server(functools.partial(server_kind, directory="in")) as url:
+        for pattern, names in GLOBS.items():
+            assert ids(cj.read(f"{url}/t/{pattern}", SCHEMA)) == list(map(NAMES.index, names)), pattern
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -2,6 +2,8 @@ import functools
 import gzip
 import io
 import os
+import subprocess
+import sys
 import threading
 import traceback
 import zipfile
@@ -56,6 +58,12 @@ def test_paths_globs_and_lists(folder, source, expected):
 def test_a_name_that_looks_like_a_glob_is_taken_literally():
     write("run1.jsonl", {"id": 1})
     assert ids(cj.read(write("run[1].jsonl", {"id": 2}), SCHEMA)) == [2]
+
+
+@pytest.mark.parametrize("name", ["a b.jsonl", "é #%41?.jsonl", "run[1].jsonl"])
+def test_a_file_url_is_unescaped(name, tmp_path):
+    write("my data/run1.jsonl", {"id": 1})
+    assert ids(cj.read((tmp_path / write(f"my data/{name}", {"id": 2})).as_uri(), SCHEMA)) == [2]
 
 
 def test_a_name_that_is_not_utf8():
@@ -164,6 +172,9 @@ def test_credentials_stay_out_of_errors(folder):
         ("s3://key:se/cr+et@bucket/a?.jsonl", "s3://bucket/a?.jsonl"),
         ("zip://a.jsonl::ftp://me:secret@127.0.0.1/a.zip", "zip://a.jsonl::ftp://127.0.0.1/a.zip"),
         ("http://127.0.0.1:8000/me@home.jsonl", "http://127.0.0.1:8000/me@home.jsonl"),
+        ("https://127.0.0.1/a.jsonl?d=UTF-8''f g&sig=a::b://c", "https://127.0.0.1/a.jsonl"),
+        ("http://me:secret@[::1]:8000/a.jsonl?sig=abc", "http://[::1]:8000/a.jsonl"),
+        ("abfss://container@account.example/a.jsonl?sv=1&sig=abc", "abfss://container@account.example/a.jsonl"),
     ],
 )
 def test_a_name_has_no_password_or_signed_query(url, name):
@@ -180,9 +191,11 @@ COLUMNS = {"key": [10, 20, 30, 40], "json": ['{"id": 1}', None, '{"id": "x"}', '
         pl.DataFrame,
         lambda columns: pa.table(columns).to_reader(2),
         lambda columns: pa.table({**columns, "json": pa.array(columns["json"]).dictionary_encode()}),
+        lambda columns: pl.DataFrame(columns, schema_overrides={"json": pl.Categorical}),
+        lambda columns: pa.table({**columns, "json": pa.array(columns["json"], pa.json_())}),
         lambda columns: pq.write_table(pa.table(columns), "in.parquet", row_group_size=3) or "in.parquet",
     ],
-    ids=["table", "polars", "reader", "dictionary", "parquet"],
+    ids=["table", "polars", "reader", "dictionary", "categorical", "extension", "parquet"],
 )
 @pytest.mark.parametrize("unique_key", [[], ["id"]])
 def test_a_column_of_json(make, unique_key):
@@ -190,6 +203,39 @@ def test_a_column_of_json(make, unique_key):
     assert result.table.select(["key", "id"]).to_pydict() == {"key": [10, 40], "id": [1, 4]}
     assert result.rejected["line_no"].to_pylist() == [3]
     assert result.counts["blank"] == 1
+
+
+def test_a_column_of_nothing_but_nulls():
+    assert cj.read(pa.table({"json": [None, None]}), SCHEMA, column="json").counts["blank"] == 2
+
+
+LARGE_DOCUMENTS = """
+import sys
+import polars as pl, pyarrow as pa, pyarrow.parquet as pq
+import cdm_jsonl as cj
+
+kind, small, large = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+documents = ['{"id": 0}', '{"id": 1, "text": "%s"}' % ("x" * 300_000)]
+source = pa.table({"json": pa.DictionaryArray.from_arrays([0] * small + [1] * large, documents)})
+if kind == "views":
+    source = pl.DataFrame({"json": documents})[[0] * small + [1] * large]
+source = pa.table(source).append_column("row", [range(small + large)])
+if kind == "parquet":
+    pq.write_table(source, "in.parquet", store_schema=False)
+    source = "in.parquet"
+table = cj.read(source, {"properties": {"id": {"type": "integer"}}}, column="json", keep_columns=["row"]).table
+assert table.to_pydict() == {"id": [0] * small + [1] * large, "row": list(range(small + large))}
+print(pa.default_memory_pool().max_memory())
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "small", "large", "most_megabytes"),
+    [("parquet", 0, 1000, 100), ("parquet", 20_000, 4000, 900), ("dictionary", 9, 1000, 100), ("views", 9, 1000, 100)],
+)
+def test_large_documents_are_batched_by_their_bytes(kind, small, large, most_megabytes):
+    peak = subprocess.check_output([sys.executable, "-c", LARGE_DOCUMENTS, kind, str(small), str(large)])
+    assert int(peak) < most_megabytes * 10**6
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,16 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
+import botocore.session
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
 
 import cdm_jsonl as cj
+from fronts.packing import pack
 from fronts.test_finder import GLOBS, NAMES
 from integration.store import Proxy
 
@@ -183,6 +186,60 @@ def test_a_missing_source_is_named(project, bucket):
         cj.read(f"{bucket.url}/nothing.jsonl", project.schemas["events"], storage_options=bucket.options())
     with pytest.raises(cj.PipelineError, match=f"{bucket.name}/nothing"):
         project.run(input_dir=f"{bucket.url}/nothing", storage_options=bucket.options())
+
+
+def test_a_mistyped_bucket_fails_before_any_work_and_is_not_created(project, bucket):
+    project.put("events/a.jsonl", 1)
+    project.hooks("FILE_PREPROCESSORS = [lambda item: open(item.local_file_path + '.seen', 'w').close()]")
+    with pytest.raises(cj.PipelineError, match=f"There is no bucket '{bucket.name}x'"):
+        project.run(output_dir=f"{bucket.url}x/out", storage_options=bucket.options())
+    assert not (project.input / "events" / "a.jsonl.seen").exists()
+    assert not bucket.fs.exists(f"{bucket.name}x")
+
+
+def test_credentials_for_one_prefix_are_enough(project, bucket):
+    arn, own = f"arn:aws:s3:::{bucket.name}", {"StringLike": {"s3:prefix": "team/*"}}
+    rules = [
+        {"Effect": "Allow", "Action": "s3:ListBucket", "Resource": arn, "Condition": own},
+        {"Effect": "Allow", "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], "Resource": f"{arn}/team/*"},
+    ]
+    options = bucket.options()
+    sts = botocore.session.Session().create_client(
+        "sts",
+        "us-east-1",
+        endpoint_url=options["endpoint_url"],
+        aws_access_key_id=bucket.key,
+        aws_secret_access_key=bucket.secret,
+    )
+    policy = json.dumps({"Version": "2012-10-17", "Statement": rules})
+    user = sts.assume_role(RoleArn="arn:minio:iam:::role/team", RoleSessionName="team", Policy=policy)["Credentials"]
+    sts.close()
+    options |= {"key": user["AccessKeyId"], "secret": user["SecretAccessKey"], "token": user["SessionToken"]}
+    bucket.put("team/events/a.jsonl", project.lines(1))
+    url = f"{bucket.url}/team"
+
+    assert cj.read(url, storage_options=options).table["id"].to_pylist() == [1]
+    for disposition in ("incremental", "replace"):
+        project.run(input_dir=url, output_dir=f"{url}/out", storage_options=options, write_disposition=disposition)
+    assert cj.open_dataset(f"{url}/out/lab", options)["events"]["id"].to_pylist() == [1]
+    assert len(bucket.names("team/out/lab/events")) == 1
+
+
+def test_an_object_with_a_content_encoding(project, bucket):
+    bucket.fs.pipe_file(f"{bucket.name}/a.jsonl", gzip.compress(noise(1000)), ContentEncoding="gzip")
+    result = cj.read(f"{bucket.url}/a.jsonl", project.schemas["events"], storage_options=bucket.options())
+    assert result.table["id"].to_pylist() == list(range(1000))
+
+
+def test_only_the_wanted_members_of_a_zip_file_are_fetched(project, bucket, proxy):
+    archive = Path(pack(project.root / "p.zip", {"genome.fna": noise(5000), "a.jsonl": project.lines(1)}))
+    bucket.put("p.zip", archive.read_bytes())
+
+    result = cj.read(f"{bucket.url}/p.zip", project.schemas["events"], storage_options=bucket.options(proxy.port))
+
+    assert (result.table["id"].to_pylist(), result.files[0]["path"]) == ([1], f"{bucket.url}/p.zip/a.jsonl")
+    ranges = re.findall(r"range: bytes=(\d+)-(\d+)", "".join(proxy.requests).lower())
+    assert 0 < sum(int(last) - int(first) + 1 for first, last in ranges) < 1_000_000
 
 
 def test_rows_arrive_before_the_end_of_the_object_is_fetched(project, bucket, proxy):

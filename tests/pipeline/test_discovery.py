@@ -1,9 +1,11 @@
 import gzip
+import hashlib
 import os
 
 import pytest
 
 import cdm_jsonl as cj
+from fronts.packing import pack
 
 
 def test_what_is_read_and_what_is_reported(project):
@@ -119,3 +121,61 @@ def test_a_damaged_archive_costs_only_that_file_and_is_tried_again(project):
     project.put_bytes("events/b.jsonl.gz", whole)
     assert project.run().status == "completed"
     assert project.ids() == list(range(1, 50_000))
+
+
+def test_the_default_glob_enters_partitions_and_no_other_folder(project):
+    for number, name in enumerate(["a.jsonl", "date=2026-01-01/a.jsonl", "date=2026-01-02/hour=3/a.jsonl"]):
+        project.put(f"events/{name}", number)
+    others = ["events/_temporary/date=1/a.jsonl", "events/date=2026-01-01/old/a.jsonl", "events/old/date=1/a.jsonl"]
+    for name in others:
+        project.put(name, 99)
+    project.run()
+    assert (project.ids(), project.report()["missed_files"]) == ([0, 1, 2], others)
+
+
+@pytest.mark.parametrize(
+    ("name", "file_glob"),
+    [("a.ndjson", "*.ndjson"), ("2026.01.json.gz", "*.json.gz"), ("x/a.jsonl", "**/*.jsonl"), ("a.tar.gz", "*.tar.gz")],
+)
+def test_an_entity_whose_data_is_all_missed_is_a_load_error_with_advice_that_works(project, name, file_glob):
+    project.put("events/b.jsonl.bak", 99)
+    path = project.put(f"events/{name}", 1)
+    if ".tar" in name:
+        pack(path, {"a.jsonl": project.lines(1)})
+    result = project.run()
+
+    assert (result.status, result.exit_code) == ("completed with errors", 3)
+    assert f"events/{name} looks like data. To read it, set file_glob to {file_glob}," in result.load_errors[0]
+    assert (project.run(file_glob=file_glob).status, project.ids()) == ("completed", [1])
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "events.json.gz", "events.zip", "Events/a.jsonl"])
+def test_an_entitys_data_outside_its_folder_is_a_load_error(project, name):
+    project.put(name, 1)
+    assert "put it in a folder named events" in project.run().load_errors[0]
+
+
+@pytest.mark.parametrize("name", ["events/README.md", "events/_SUCCESS", "events/_temporary/a.jsonl", "events.json"])
+def test_an_entity_with_no_data_is_no_error(project, name):
+    project.put(name, 1)
+    assert project.run().status == "completed"
+
+
+@pytest.mark.parametrize("input_dir", ["{}/p.zip/in", "{}/p.tgz/in", "zip://in::file://{}/p.zip", "{}/in"])
+def test_archives_load_once_with_their_sidecars(project, input_dir):
+    members = {"a.jsonl": project.lines(1), "a.jsonl.md5": hashlib.md5(project.lines(1)).hexdigest().encode()}
+    for name in ("p.zip", "p.tgz"):
+        pack(project.root / name, {f"in/events/{member}": content for member, content in members.items()})
+    pack(project.input / "events" / "a.jsonl.zip", members)
+    project.options["input_dir"] = input_dir.format(project.root)
+    first = project.run(preprocessors_module="cdm_jsonl.pipeline.preprocessors")
+
+    assert (first.status, project.run().already_loaded, project.ids()) == ("completed", first.ingested_files, [1])
+
+
+def test_a_member_that_has_changed_since_it_was_loaded_is_refused(project):
+    pack(project.input / "events" / "p.zip", {"a.jsonl": project.lines(1)})
+    project.run(file_glob="*.zip")
+    pack(project.input / "events" / "p.zip", {"a.jsonl": project.lines(1, 2)})
+    with pytest.raises(cj.PipelineError, match=r"events/p\.zip/a\.jsonl has changed"):
+        project.run(file_glob="*.zip")

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 import cdm_jsonl as cj
 from cdm_jsonl.presets import ncbi_datasets as preset
 from common import REPO
+from fronts.packing import pack
 
 PAGES = [{"total_count": 0}, {"reports": []}, {"reports": [{"row_id": "1"}]}]
 
@@ -122,3 +123,50 @@ def test_locked_settings(project, monkeypatch):
 def test_large_integers_stay_text():
     length = preset.DATASET_REPORT_SCHEMA.field("assembly_stats").type.field("total_sequence_length")
     assert (length.type, length.metadata) == (pa.string(), {b"jsonschema_type": b"string (integer)"})
+
+
+REPORT = "ncbi_dataset/data/assembly_data_report.jsonl"
+
+
+def package(project, name, accession):
+    """Zipped if its name says so."""
+    members = {
+        REPORT: project.lines({"accession": accession}),
+        "ncbi_dataset/data/dataset_catalog.json": b"{}",
+        f"ncbi_dataset/data/{accession}/sequence_report.jsonl": project.lines({"chrName": "1"}),
+    }
+    if name.endswith(".zip"):
+        return pack(project.input / name, members)
+    for member, content in members.items():
+        project.put_bytes(f"{name}/{member}", content)
+    return project.input / name
+
+
+def accessions(project):
+    return cj.open_dataset(project.output / "ncbi_datasets")["dataset_report"]["accession"].to_pylist()
+
+
+@pytest.mark.parametrize("name", ["p", "p.zip"])
+@pytest.mark.parametrize("within", ["", "dataset_report/", "the input folder"])
+def test_a_data_package_is_found(project, name, within):
+    path = package(project, name if within == "the input folder" else within + name, "A")
+    if within == "the input folder":
+        project.input = path
+    assert (run(project).status, accessions(project)) == ("completed", ["A"])
+
+
+def test_each_package_loads_once_however_often_it_is_unpacked(project):
+    for name, accession in {"a.zip": "A", "a": "A", "b.zip": "B"}.items():
+        package(project, name, accession)
+    run(project)
+    assert project.report()["skipped_copies"] == [f"a.zip/{REPORT}"]
+    package(project, "b", "B")
+    package(project, "c.zip", "C")
+    assert (run(project).status, accessions(project)) == ("completed", ["A", "B", "C"])
+
+
+def test_a_cut_package_is_a_failed_file(project):
+    package(project, "a.zip", "A")
+    project.put_bytes("b.zip", (project.input / "a.zip").read_bytes()[:-30])
+    assert [error.partition(":")[0] for error in run(project).load_errors] == ["Failed to read b.zip"]
+    assert accessions(project) == ["A"]

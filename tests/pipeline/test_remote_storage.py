@@ -2,6 +2,8 @@
 
 import gzip
 import hashlib
+import re
+import sys
 import traceback
 import uuid
 
@@ -11,6 +13,7 @@ import yaml
 from fsspec.implementations.memory import MemoryFileSystem
 
 import cdm_jsonl as cj
+from cdm_jsonl.files.folders import RemoteFolder
 
 SECRET = "hunter2-hunter2"
 
@@ -117,6 +120,50 @@ def test_md5_sidecars(project, bucket):
     )
 
 
+class AzureLike(MemoryFileSystem):
+    """As in adlfs, `container@account` puts the container at the start of the path."""
+
+    protocol = "abfss"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(re.sub(r"^abfss://([^@/]*)@[^/]*", r"/\1", path))
+
+
+@pytest.mark.parametrize("form", ["abfss://{}@account.example/", "simplecache::memory://{}/"])
+def test_urls_that_are_more_than_a_bucket_and_a_path(project, bucket, form, monkeypatch):
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "abfss", AzureLike)
+    url = form.format(bucket.root[1:])
+    bucket.put("in/events/a.jsonl.md5", hashlib.md5(project.lines(1, "{")).hexdigest().encode())
+    project.hooks("""
+        from cdm_jsonl.pipeline.preprocessors import validate_md5_sidecar
+        FILE_PREPROCESSORS = [dict, validate_md5_sidecar]
+    """)
+    project.options |= {"input_dir": f"{url}in", "storage_options": {}}
+    if "abfss" in url:
+        project.options["output_dir"] = f"{url}out"
+
+    assert (project.run().load_errors, project.run().already_loaded, bucket.ids()) == ([], ["events/a.jsonl"], [1])
+    assert bucket.dataset().load_info["sources"][0][0]["url"].as_py() == f"{url}in/events/a.jsonl"
+    [part] = cj.open_dataset(f"{url}out/lab").paths("events")
+    assert part.startswith(f"{url}out/lab/events/")
+    bucket.put("in/events/a.jsonl", project.lines(2))
+    with pytest.raises(cj.PipelineError, match="has changed"):
+        project.run()
+
+
+def test_a_changed_file_is_noticed_under_the_url_that_the_first_release_stored(project, bucket, monkeypatch):
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "abfss", AzureLike)
+    project.options["input_dir"] = f"abfss://{bucket.root[1:]}@account.example/in"
+    with monkeypatch.context() as then:
+        then.setattr(RemoteFolder, "url", lambda folder, name: f"abfss://account.example/in/{name}")
+        project.run()
+    assert project.run().already_loaded == ["events/a.jsonl"]
+    bucket.put("in/events/a.jsonl", project.lines(2))
+    with pytest.raises(cj.PipelineError, match="has changed"):
+        project.run()
+
+
 def test_a_missing_input_folder_is_an_error(project, bucket):
     with pytest.raises(cj.PipelineError, match="typo"):
         project.run(input_dir=f"{bucket.url}/typo")
@@ -127,7 +174,7 @@ def test_the_loser_of_a_race_removes_its_own_parts_and_no_others(project, bucket
     during = []
 
     def rival():
-        project.run(write_disposition=disposition)
+        project.run(write_disposition=disposition, storage_options={"client": "its own"})
         during.extend(bucket.parts())
 
     bucket.once("before", "create", "_load_info", rival)

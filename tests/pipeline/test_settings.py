@@ -62,6 +62,22 @@ def test_environment_is_read_but_not_argv(project, monkeypatch):
     assert settings.unique_keys == {"events": ["id"]}
 
 
+def test_a_keyword_replaces_a_variables_mapping_whole(project, monkeypatch):
+    monkeypatch.setenv("CDL_STORAGE_OPTIONS", '{"token": "old", "client_kwargs": {"region_name": "old"}}')
+    monkeypatch.setenv("CDL_UNIQUE_KEYS", "events=id")
+    settings = project.settings(storage_options={"client_kwargs": {"verify": False}}, unique_keys={})
+    assert (settings.storage_options, settings.unique_keys) == ({"client_kwargs": {"verify": False}}, {})
+
+
+def test_true_false_and_null_are_values_in_storage_options_but_names_in_keys(project, monkeypatch):
+    project.schemas = {"events": project.schema(true="integer")}
+    monkeypatch.setenv("CDL_STORAGE_OPTIONS", 'anon=false,use_ssl=True,token=null,key=007,secret="false"')
+    monkeypatch.setenv("CDL_UNIQUE_KEYS", "events=true")
+    settings = project.settings()
+    assert settings.storage_options == {"anon": False, "use_ssl": True, "token": None, "key": "007", "secret": "false"}
+    assert settings.unique_keys == {"events": ["true"]}
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [
@@ -159,7 +175,7 @@ def test_conversion_errors_are_gathered_and_e5_wins(project):
 
 def test_what_makes_conversion_unnecessary(project):
     project.schemas = {"events": project.schema(x=UNION)}
-    assert project.settings(json_fallback=True).schema_map.registry["events"].types == [pa.string()]
+    assert project.settings(json_fallback=True).schema_map.registry["events"].types[0].names == ["_value", "_items"]
     assert project.settings(loader_file_format="jsonl").schema_map is None
     project.hooks("TABLE_TRANSFORMS = {'events': dict}")
     assert project.settings().schema_map is None

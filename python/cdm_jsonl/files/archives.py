@@ -1,4 +1,4 @@
-"""A zip or tar file as a storage, and the storage that a path or URL leads into."""
+"""A zip or tar file as a storage."""
 
 from __future__ import annotations
 
@@ -7,16 +7,15 @@ import posixpath
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 from weakref import WeakValueDictionary
 
 from cdm_jsonl.files.archive_bytes import ArchiveFile
-from cdm_jsonl.files.disk import absolute_path
-from cdm_jsonl.files.kinds import is_archive, may_hold_archive
+from cdm_jsonl.files.kinds import is_archive
 from cdm_jsonl.files.storage import Storage, Version
-from cdm_jsonl.files.urls import ARCHIVE_PROTOCOLS, Redactor, is_url, local_path, parse_url, public_name
+from cdm_jsonl.files.urls import Redactor, is_url, parse_url, public_name
 
 _TAR_BLOCK = 512
 _ZIP_ENTRY = b"PK\x01\x02"
@@ -72,9 +71,10 @@ class Archive(Storage):
             raise ArchiveError(f"Cannot read {name} as a {protocol} archive: {self.redact(str(error))}") from None
 
     def _add(self, member: Any, info: dict[str, Any]) -> None:
-        self._members[info["name"]] = member
         if info["type"] == "directory":
             self._folders.setdefault(info["name"], {})
+        elif self._members.setdefault(info["name"], member) is not member:
+            raise ValueError(f"it holds {info['name']} twice. Unpack it, and give each copy a name of its own")
         while info["name"]:
             parent = posixpath.dirname(info["name"])
             self._folders[parent][info["name"]] = info
@@ -127,14 +127,10 @@ def _zip_members(archive: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
     """Each member has a checksum, but the index has none, and zipfile takes the last index that it can find."""
     if min((member.header_offset for member in archive.infolist()), default=archive.start_dir) != 0:
         raise ValueError("its index does not cover all of it")
-    names = set()
     for member in archive.infolist():
         name = _tidy(member.filename)
         if _ZIP_ENTRY in member.orig_filename.encode() + member.extra + member.comment:
             raise ValueError("its index is damaged")
-        if name in names and not member.is_dir():
-            raise ValueError(f"it holds {name} twice. Unpack it, and give each copy a name of its own")
-        names.add(name)
         info = {"name": name, "type": "directory" if member.is_dir() else "file", "size": member.file_size}
         yield member, info | {"mtime": time.mktime((*member.date_time, 0, 0, -1))}
 
@@ -148,59 +144,14 @@ def _tar_members(archive: Any, content: IO[bytes]) -> Iterator[tuple[Any, dict[s
         raise ValueError("it is truncated or damaged, or other data follows its end")
     for member in members:
         name = _tidy(member.name)
+        if member.islnk() and _tidy(member.linkname) == name:  # how tar stores a file that it was given twice
+            continue
         info = {"name": name, "type": "directory" if member.isdir() else "file", "mtime": member.mtime}
         if member.issym():
             info["link_target"] = _tidy(posixpath.join(posixpath.dirname(name), member.linkname))
         yield member, info | {"size": None if member.issym() or member.islnk() else member.size}
 
 
-def open_storage(location: str, storage_options: Mapping[str, Any] | None) -> tuple[Storage | None, str]:
-    """The storage of a path, URL or glob, or None for the local disk, and its path there. It enters an archive."""
-    storage, path = _open_chain(location, storage_options or {})
-    if not may_hold_archive(path):
-        return storage, path
-    is_http = storage is not None and storage.is_http
-    steps = (path.partition("?")[0] if is_http else path).split("/")
-    # Over HTTP only the whole URL counts, since a server may answer for any part of it.
-    for count in range(len(steps) if is_http else 1, len(steps) + 1):
-        outer, inner = path if is_http else "/".join(steps[:count]), "/".join(steps[count:])
-        if is_archive(steps[count - 1]) and _is_file(storage, outer):
-            file = ArchiveFile(storage, outer if storage else absolute_path(outer))
-            name = storage.url(outer) if storage else Path(file.path).as_uri() if is_url(location) else outer
-            return Archive.named(file, public_name(name)), inner
-    return storage, path
-
-
 def is_local_folder(path: Path) -> bool:
     """Or an archive, or a path into one."""
     return path.is_dir() or any(is_archive(each.name) and each.is_file() for each in (path, *path.parents))
-
-
-def _is_file(storage: Storage | None, path: str) -> bool:
-    if storage is None:
-        return os.path.isfile(path)  # noqa: PTH113 (never raises)
-    if storage.is_http and "*" in path.partition("?")[0]:
-        return False
-    try:
-        return bool(storage.info(path)["type"] == "file")
-    except OSError:  # looking the whole path up will report the reason
-        return False
-
-
-def _open_chain(location: str, options: Mapping[str, Any]) -> tuple[Storage | None, str]:
-    """Takes fsspec's `zip://member::archive` apart, so that it is checked and read as any other archive is."""
-    if (path := local_path(location)) is not None:
-        return None, os.path.expanduser(path).replace(os.sep, "/")  # noqa: PTH111
-    first, *others = parse_url(location)
-    own = {**options.get(first.protocol, {}), **options} if first.protocol in ARCHIVE_PROTOCOLS else {}
-    outer = "::".join(map(str, others)) or own.get("fo")
-    if first.protocol not in ARCHIVE_PROTOCOLS or not isinstance(outer, str):
-        storage = Storage(location, options)
-        return storage, storage.root
-    if own.get("target_protocol") and not is_url(outer):
-        outer = f"{own['target_protocol']}://{outer}"
-    outer_options = {link.protocol: options[link.protocol] for link in others if link.protocol in options}
-    outer_storage, path = _open_chain(outer, outer_options | (own.get("target_options") or {}))
-    file = ArchiveFile(outer_storage, path if outer_storage else absolute_path(path))
-    archive = Archive.of(file, first.protocol, f"{first.protocol}://", f"::{public_name(outer)}")
-    return archive, first.path.lstrip("/") if first.scheme else ""

@@ -20,9 +20,10 @@ from urllib.parse import quote
 
 from cdm_jsonl._native import Source
 from cdm_jsonl.files.archive_bytes import ArchiveFile
-from cdm_jsonl.files.archives import Archive, open_storage
+from cdm_jsonl.files.archives import Archive
 from cdm_jsonl.files.disk import make_folder, sync_file, sync_folder
 from cdm_jsonl.files.kinds import is_hidden
+from cdm_jsonl.files.opening import open_storage
 from cdm_jsonl.files.remote_files import RemoteFile
 from cdm_jsonl.files.storage import Storage
 from cdm_jsonl.files.urls import is_url, join_url, public_name

@@ -11,7 +11,8 @@ from cdm_jsonl.files.finder import File
 from cdm_jsonl.files.remote_files import CHANGED
 from cdm_jsonl.files.streams import FileObject
 
-BATCH_ROWS = 8192
+# Few, since documents may turn large from one batch to the next.
+BATCH_ROWS = 1024
 BATCH_BYTES = 2**24
 
 
@@ -29,7 +30,7 @@ class JsonColumn:
         self._check(table.schema, "The table")
         return Source(
             "<table>",
-            batches=lambda: self._select(table.to_batches(BATCH_ROWS) if isinstance(table, pa.Table) else table),
+            batches=lambda: self._select(table.to_batches() if isinstance(table, pa.Table) else table),
         )
 
     def from_parquet(self, file: File | FileObject) -> Source:
@@ -75,11 +76,29 @@ class JsonColumn:
             raise ValueError(f"The keep_columns of {owner} have other types than those of the first file")
 
     def _select(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """The engine reads every kind of string in place, so only a dictionary's are copied."""
         for batch in batches:
             text, *kept = (batch[name] for name in self._names)
-            if pa.types.is_dictionary(text.type):  # pyarrow cannot decode one of string views, as Polars gives
-                text = text.dictionary.cast(pa.large_string()).take(text.indices)
-            yield pa.record_batch([text.cast(pa.large_string()), *kept], names=self._names)
+            start = 0
+            for piece in _decoded(text) if pa.types.is_dictionary(text.type) else [getattr(text, "storage", text)]:
+                strings = piece.cast(pa.string()) if pa.types.is_null(piece.type) else piece
+                yield pa.record_batch([strings, *(column.slice(start, len(piece)) for column in kept)], self._names)
+                start += len(piece)
+
+
+def _decoded(text: pa.DictionaryArray) -> Iterator[pa.Array]:
+    """In pieces of bounded size."""
+    import pyarrow.compute as pc
+
+    documents = text.dictionary.cast(pa.large_string())  # pyarrow cannot take from string views, as Polars gives
+    sizes = pc.binary_length(documents)
+    pending = [text.indices]
+    while pending:
+        indices = pending.pop()
+        if (half := len(indices) // 2) and pc.sum(sizes.take(indices), min_count=0).as_py() > BATCH_BYTES:
+            pending += [indices[half:], indices[:half]]
+        else:
+            yield documents.take(indices)
 
 
 def _bounded_batches(parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:

@@ -25,8 +25,9 @@ def is_json_lines(file_name: str) -> bool:
 
 
 def is_json(file_name: str) -> bool:
-    """Spark and many exporters give JSON Lines such a name."""
-    return ".json" in file_name.lower() and not is_parquet(file_name)
+    """Also plain `.json`, as Spark and many exporters name JSON Lines."""
+    name = file_name.lower()
+    return (".json" in name or ".ndjson" in name) and not is_parquet(name)
 
 
 def is_archive(file_name: str) -> bool:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from cdm_jsonl.files.archives import ArchiveError, open_storage
+from cdm_jsonl.files.archives import ArchiveError
 from cdm_jsonl.files.disk import absolute_path
-from cdm_jsonl.files.finder import WILDCARD, File, Glob, find
+from cdm_jsonl.files.finder import File, find
 from cdm_jsonl.files.folders import Entry, Folder, LocalFolder, RemoteFolder
+from cdm_jsonl.files.globs import WILDCARD, Glob
 from cdm_jsonl.files.kinds import is_bookkeeping, is_parquet
+from cdm_jsonl.files.opening import open_storage
 from cdm_jsonl.files.storage import Storage
 from cdm_jsonl.files.urls import is_url, public_name
 

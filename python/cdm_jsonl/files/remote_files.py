@@ -30,7 +30,13 @@ class RemoteFile:
 
     def open(self) -> Reader:
         """It can seek, where the store can."""
-        return Reader(self, self.storage.open(self.path))
+        file = self.storage.open(self.path)
+        with self.storage.in_use():
+            if self.storage.has_buckets and _is_encoded(file):
+                file.close()
+                # gcsfs's own cache fetches in the background, out of sight of `_refusing_excess`.
+                file = self.storage.open(self.path, cache_type="readahead")
+        return Reader(self, file)
 
     def open_stream(self) -> Reader:
         """Over HTTP, in one request: many servers cannot send a range."""
@@ -45,8 +51,7 @@ class RemoteFile:
             return None
         file = self.storage.open(self.path)
         with self.storage.in_use():
-            # A store that decodes an object as it sends it ignores ranges.
-            if not isinstance(file, AbstractBufferedFile) or {"ContentEncoding", "contentEncoding"} & set(file.details):
+            if not isinstance(file, AbstractBufferedFile) or _is_encoded(file):
                 file.close()
                 return None
         return Ranges(self, file)
@@ -57,6 +62,11 @@ class RemoteFile:
 
     def expect_same_version(self) -> None:
         self.expect("version", self.storage.version(self.path))
+
+
+def _is_encoded(file: Any) -> bool:
+    """A store may decode such an object as it sends it, and then ignores ranges."""
+    return not {"ContentEncoding", "contentEncoding"}.isdisjoint(getattr(file, "details", ()))
 
 
 class Reader(io.RawIOBase):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from cdm_jsonl._native import Source, digest
 from cdm_jsonl.files import kinds
-from cdm_jsonl.files.finder import File, Glob, find
+from cdm_jsonl.files.finder import File, find
 from cdm_jsonl.files.folders import Folder
+from cdm_jsonl.files.globs import Glob
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.options import DEFAULT_GLOB
 
@@ -90,7 +91,7 @@ class Discovery:
                 files += self._search_packages(table, package_files[table], files)
             own_missed = sorted(file.name for file in found.missed)
             missed.update(own_missed)
-            if not files and not found.copies:
+            if not files:
                 files = _failure_if_data_is_missed(table, file_glob, own_missed, strays)
             self.files += files
         if package_files:
@@ -134,9 +135,15 @@ class Discovery:
 
 
 def _is_stray(name: str, tables: Collection[str]) -> bool:
-    misspells_a_table = name not in tables and name.lower() in map(str.lower, tables)
-    is_data = kinds.matches_default_glob(name) or ".ndjson" in name.lower()
-    return misspells_a_table or (is_data and not kinds.is_sidecar(name))
+    if name in tables or kinds.is_sidecar(name):
+        return False
+    # `<table>.json` is more likely its schema.
+    is_packed = kinds.is_archive(name) or (kinds.is_json(name) and not name.lower().endswith(".json"))
+    return kinds.is_json_lines(name) or _is_named_for(name.partition(".")[0] if is_packed else name, tables)
+
+
+def _is_named_for(name: str, tables: Collection[str]) -> bool:
+    return name.lower() in map(str.lower, tables)
 
 
 def _failure_if_data_is_missed(
@@ -145,9 +152,9 @@ def _failure_if_data_is_missed(
     """For an entity with no file to read. Otherwise a run that loads none of its data would pass for a success."""
     if example := next(filter(_looks_like_data, missed), None):
         within = example.removeprefix(f"{table}/")
-        suffixes = within.rpartition("/")[2].partition(".")[2]
-        advice = f"To read it, set file_glob to {'**/' if '/' in within else ''}*.{suffixes}"
-    elif example := next((name for name in strays if name.partition(".")[0].lower() == table.lower()), None):
+        suffixes = within[within.rfind(".", 0, len(kinds.without_compression_suffix(within))) :]
+        advice = f"To read it, set file_glob to {'**/' if '/' in within else ''}*{suffixes}"
+    elif example := next((name for name in strays if _is_named_for(name.partition(".")[0], [table])), None):
         advice = f"To read it, put it in a folder named {table}"
     else:
         return []
@@ -159,7 +166,7 @@ def _looks_like_data(path: str) -> bool:
     steps = path.split("/")[1:]
     if any(kinds.is_hidden(step) or kinds.is_bookkeeping(step) for step in steps) or kinds.is_copy(steps[-1]):
         return False
-    return kinds.is_json_lines(steps[-1]) or kinds.is_json(steps[-1]) or kinds.is_archive(steps[-1])
+    return kinds.is_json(steps[-1]) or kinds.is_archive(steps[-1])
 
 
 def map_on_threads(function: Callable[[InputFile], T], files: Sequence[InputFile], threads: int | None) -> list[T]:

@@ -15,8 +15,8 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from cdm_jsonl._native import Source, digest
-from cdm_jsonl.files.archives import open_storage
 from cdm_jsonl.files.folders import Folder, RemoteFolder
+from cdm_jsonl.files.opening import open_storage
 from cdm_jsonl.files.remote_files import RemoteFile
 from cdm_jsonl.files.storage import Storage
 from cdm_jsonl.files.urls import local_path, public_name
