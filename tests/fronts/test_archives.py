@@ -4,6 +4,7 @@ import functools
 import gc
 import gzip
 import http.server
+import io
 import tarfile
 import tempfile
 from pathlib import Path
@@ -140,6 +141,18 @@ def test_a_scan_reads_its_archive_afresh(name):
     assert pa.table(scan)["id"].to_pylist() == [1]
     pack(name, {"a.jsonl": lines(2, 2)})
     assert pa.table(scan)["id"].to_pylist() == [2, 3]
+
+
+@pytest.mark.parametrize("name", ["p.zip", "p.tar"])
+def test_an_archive_that_is_replaced_after_it_was_listed_fails(name):
+    class Replacer(io.BytesIO):
+        def read(self, size):
+            pack(name, {"a.jsonl": lines(2, 9000)})
+            return b""
+
+    result = cj.read([Replacer(), pack(name, {"a.jsonl": lines(1, 8000)})], SCHEMA, unique_key="id")
+    assert ids(result) == []
+    assert "it changed while" in result.files[1]["error"]
 
 
 def test_an_output_does_not_replace_the_archive_that_it_reads():

@@ -178,6 +178,12 @@ def test_a_glob_over_http(server_kind):
             assert ids(cj.read(f"{url}/t/{pattern}", SCHEMA)) == list(map(NAMES.index, names)), pattern
 
 
+def test_the_pipeline_enters_partitions_over_http():
+    write("in/t/day=1/a.jsonl", {"id": 1})
+    with web_server(functools.partial(http.server.SimpleHTTPRequestHandler, directory="in")) as url:
+        assert load(url, "*.jsonl*") == [1]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_random_globs_match_what_pythons_glob_does(seed):
     chance = random.Random(seed)

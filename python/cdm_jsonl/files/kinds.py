@@ -62,8 +62,8 @@ def is_bookkeeping(name: str) -> bool:
 
 
 def is_partition(folder_name: str) -> bool:
-    """Such as `date=2026-01-01`."""
-    return folder_name.find("=") > 0 and not is_bookkeeping(folder_name)
+    """Such as `date=2026-01-01`. A web server's index escapes the `=`."""
+    return folder_name.replace("%3D", "=").find("=") > 0 and not is_bookkeeping(folder_name)
 
 
 def is_sidecar(file_name: str) -> bool:
