@@ -266,7 +266,7 @@ def test_a_second_run_skips_what_the_first_loaded(project, run_on_spark):
     assert project.ids() == [1, 2]
 
 
-def test_tasks_must_agree_on_the_columns_of_a_batch_transform(project, run_on_spark):
+def test_tasks_may_differ_in_the_columns_of_a_batch_transform(project, run_on_spark):
     project.hooks("""
         rename = cj.batch_transform(lambda batch: {"made": pa.record_batch({f"c{batch['id'][0]}": batch["id"]})})
         TABLE_TRANSFORMS = {"events": rename}
@@ -274,8 +274,9 @@ def test_tasks_must_agree_on_the_columns_of_a_batch_transform(project, run_on_sp
     project.put("events/a.jsonl", 1)
     project.put("events/b.jsonl", 2)
 
-    with pytest.raises(cj.PipelineError, match="different columns in different tasks"):
-        run_on_spark()
+    run_on_spark()
+
+    assert project.rows("made") == [{"c1": 1, "c2": None}, {"c1": None, "c2": 2}]
 
 
 def test_on_object_storage_parts_do_not_pass_through_the_driver(messy, run_on_spark, bucket, proxy):
