@@ -120,7 +120,7 @@ fn eight_threads_fetch_eight_ranges_of_one_file_at_once() {
     let bytes: Vec<u8> = (0..40_000).flat_map(|id| format!("{{\"id\":{id}}}\n").into_bytes()).collect();
     let (size, begun) = (bytes.len() as u64, Counter::default());
     let fetch: Fetch = Arc::new(move |start, length| {
-        let is_range = length > 1000;
+        let is_range = length > 16 << 10; // and not the look at its start
         if is_range {
             begun.add();
             begun.wait_for(8)?;

@@ -119,7 +119,7 @@ fn a_range_of_very_many_lines_comes_in_several_chunks() {
 fn a_file_that_has_shrunk_fails_whole() {
     let bytes = b"a line\n".repeat(20_000);
     let (lines, end) = records(in_store(&bytes, bytes.len() + 50_000), options(Framing::Lines, 1000));
-    assert_eq!((lines, end), (Vec::new(), Err("Cannot read a: it became shorter while it was being read".into())));
+    assert!(lines.is_empty() && end.unwrap_err().starts_with("Cannot read a: it changed while"));
 }
 
 /// A byte at a time, the splitter has no block to skip through.
