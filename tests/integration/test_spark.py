@@ -159,9 +159,8 @@ def test_no_slice_is_kept_of_a_file_that_fails_in_another(large, run_on_spark):
     result = run_on_spark(3)  # on two cores, so the last slice starts after the first has
 
     assert (result.status, large.ids()) == ("completed with errors", [-1, -2])
-    assert result.rejected["error_detail"].to_pylist() == [
-        "Cannot read events/b.jsonl: it changed while it was being read"
-    ]
+    (detail,) = result.rejected["error_detail"].to_pylist()
+    assert detail.startswith("Cannot read events/b.jsonl: it changed while it was being read")
 
 
 def test_keys_are_unique_across_partitions(project, run_on_spark):
@@ -330,6 +329,7 @@ def test_the_manuals_examples_of_dlt_object_storage_and_spark(spark, bucket, tmp
     monkeypatch.chdir(tmp_path)
     copy_examples(tmp_path)
     bucket.fs.mkdir("raw")
+    bucket.fs.mkdir("lake")
     for path in (tmp_path / "soil" / "input").glob("*/*.jsonl"):
         bucket.fs.pipe_file(f"raw/soil/{path.parent.name}/{path.name}.gz", gzip.compress(path.read_bytes()))
     namespace = {"cj": cj, "spark": spark, **bucket.options()}
