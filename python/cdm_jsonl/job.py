@@ -28,7 +28,7 @@ class Entity(NamedTuple):
 def build_job(
     entities: Iterable[Entity],
     tables: Mapping[str, ArrowSchema],
-    options: Options | JobOptions,
+    options: Options,
     *,
     keep_columns: ArrowSchema | None = None,
     column_name: ColumnName | None = None,

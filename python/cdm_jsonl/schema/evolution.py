@@ -1,5 +1,7 @@
 """How a table's columns may change from one load to the next: they may come and go, but keep their type."""
 
+from collections.abc import Callable, Iterable
+
 import pyarrow as pa
 
 
@@ -14,15 +16,20 @@ def merge_schemas(stored: pa.Schema, incoming: pa.Schema) -> tuple[pa.Schema, li
     return pa.schema(_merge_fields(list(stored), list(incoming), "", conflicts), stored.metadata), conflicts
 
 
-def _merge_fields(stored: list[pa.Field], incoming: list[pa.Field], path: str, conflicts: list[str]) -> list[pa.Field]:
-    unmatched = {field.name: field for field in incoming}
-    merged = [
-        _merge_field(field, unmatched.pop(field.name), f"{path}/{field.name}", conflicts)
-        if field.name in unmatched
-        else field.with_nullable(True)
-        for field in stored
+def join_fields(
+    first: Iterable[pa.Field], second: Iterable[pa.Field], join: Callable[[pa.Field, pa.Field], pa.Field]
+) -> list[pa.Field]:
+    """The fields of both, in order. Namesakes are joined, and any other becomes nullable."""
+    unmatched = {field.name: field for field in second}
+    joined = [
+        join(field, unmatched.pop(field.name)) if field.name in unmatched else field.with_nullable(True)
+        for field in first
     ]
-    return merged + [field.with_nullable(True) for field in unmatched.values()]
+    return joined + [field.with_nullable(True) for field in unmatched.values()]
+
+
+def _merge_fields(stored: list[pa.Field], incoming: list[pa.Field], path: str, conflicts: list[str]) -> list[pa.Field]:
+    return join_fields(stored, incoming, lambda old, new: _merge_field(old, new, f"{path}/{old.name}", conflicts))
 
 
 def _merge_field(stored: pa.Field, incoming: pa.Field, path: str, conflicts: list[str]) -> pa.Field:

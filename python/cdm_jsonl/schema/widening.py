@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 import pyarrow as pa
 
 from cdm_jsonl._native import join_pointer
+from cdm_jsonl.schema.evolution import join_fields
 
 _NO_TYPE_YET = {b"jsonschema_type": b"null"}
 
@@ -15,14 +16,7 @@ def widen(first: pa.Schema, second: pa.Schema) -> pa.Schema:
 
 
 def _widen_fields(first: Iterable[pa.Field], second: Iterable[pa.Field], path: str) -> list[pa.Field]:
-    others = {field.name: field for field in second}
-    fields = [
-        _widen_field(field, others.pop(field.name), join_pointer(path, field.name))
-        if field.name in others
-        else field.with_nullable(True)
-        for field in first
-    ]
-    return fields + [field.with_nullable(True) for field in others.values()]
+    return join_fields(first, second, lambda one, other: _widen_field(one, other, join_pointer(path, one.name)))
 
 
 def _widen_field(first: pa.Field, second: pa.Field, path: str) -> pa.Field:

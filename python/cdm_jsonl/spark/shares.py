@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
 from cdm_jsonl._native import merge_counts
+from cdm_jsonl.files.remote_files import CHANGED
 from cdm_jsonl.pipeline.discovery import InputFile, Slice
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.work import Work
@@ -84,7 +85,7 @@ def _join_slices(file: InputFile, done: Sequence[Done], load: Callable[[InputFil
     for piece, work in zip(slices, works, strict=True):
         (read,) = work.counts["files"]
         if read["error"] is not None or read["lines"] != piece.lines:
-            changed = f"Cannot read {read['path']}: it changed while it was being read"
+            changed = f"Cannot read {read['path']}: {CHANGED}"
             return load(file._replace(error=read["error"] or changed))
     counts = merge_counts([work.counts for work in works], of_one_file=True)
     counts["files"][0]["hash"] = slices[0].file_hash
