@@ -147,7 +147,13 @@ def test_free_form_values_need_no_fallback(schema, value):
     assert label(field_for(schema, json_fallback=False)) == "json"
 
 
-@pytest.mark.parametrize(("schema", "value"), NEEDS_FALLBACK, ids=case_id)
+SCALARS_OR_A_LIST = [
+    ({"anyOf": [array(INTEGER), STRING]}, "1"),
+    ({"type": ["array", "string"], "items": STRING}, ["a"]),
+]
+
+
+@pytest.mark.parametrize(("schema", "value"), NEEDS_FALLBACK + SCALARS_OR_A_LIST, ids=case_id)
 def test_without_the_fallback_a_mixed_union_is_refused_with_its_path_and_the_way_out(schema, value):
     with pytest.raises(cj.UnsupportedJsonlArrowSchemaError, match=r"(?s)outer.*inner.*json_fallback"):
         cj.convert_schema_to_pyarrow(record(outer=record(inner=schema)), json_fallback=False)
