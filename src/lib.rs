@@ -21,5 +21,6 @@ mod python;
 pub mod record;
 pub mod reject;
 pub mod schema;
+pub mod stored;
 
 pub use error::{Error, Result};

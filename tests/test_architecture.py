@@ -7,7 +7,7 @@ import pytest
 
 from common import REPO
 
-FOLDERS = ["json", "input", "reject", "columns", "schema", "record", "direct", "output", "engine", "python"]
+FOLDERS = ["json", "input", "reject", "columns", "schema", "record", "direct", "output", "stored", "engine", "python"]
 # A struct column holds columns, so these two are one recursive type.
 RECURSIVE = {"columns": ("record", "column")}
 

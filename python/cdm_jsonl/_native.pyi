@@ -15,9 +15,10 @@ from cdm_jsonl.results.counts import Counts, MixedColumn, Part
 from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
-    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "LOAD_INFO", "PRUNED", "REJECTED",
-    "Entity", "Job", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
-    "check_table_name", "digest", "fold_key", "guess", "infer", "join_pointer", "merge_counts",
+    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "HEAD_BYTES", "KEYS_PREFIX", "LOAD_INFO",
+    "OWN_ROW", "PRUNED", "REJECTED", "TEXT_START_BYTES",
+    "Entity", "Job", "Merge", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
+    "check_table_name", "digest", "fold_key", "guess", "hash_keys", "infer", "join_pointer", "merge_counts",
     "side_table_schema", "split_pointer",
 ]  # fmt: skip
 __version__: str
@@ -25,7 +26,11 @@ REJECTED: str
 ERRORS: str
 PRUNED: str
 LOAD_INFO: str
+KEYS_PREFIX: str  # with an entity's name after it, the table of its unique keys
+OWN_ROW: str  # the keyword of a `_rejected` row from a transform that is not simply its line
 DEFAULT_MAX_LINE_BYTES: int
+HEAD_BYTES: int  # as much of a text as decides its framing
+TEXT_START_BYTES: int
 COMPRESSION_SUFFIXES: tuple[str, ...]
 FORMATS: tuple[str, ...]
 
@@ -51,10 +56,21 @@ class Ranges(Protocol):
 
     def close(self) -> None: ...
 
+# Its length, hash and start; an offset, a line and `holds_values` for `Source.resumed`; the `Source.marked` prefixes.
+# The hashes are empty for a source that was resumed.
+_Text = tuple[int, str, str, tuple[int, int, bool], list[tuple[int, str]]]
+
+@type_check_only
+class Loaded(TypedDict):
+    counts: Counts
+    parts: list[Part]
+    texts: list[_Text | None]  # for each source; None if it failed, is a slice or holds lines
+    runs: dict[str, list[tuple[int, int, int]]]  # by table: a source's index, its first line, and a number of rows
+
 @type_check_only
 class Survey(TypedDict):
     cuts: list[tuple[int, int]]  # offsets up to the file's size, each with the number of lines that start before it
-    hash: str | None
+    text: _Text | None
 
 @type_check_only
 class Keys(TypedDict):
@@ -121,12 +137,19 @@ class Source:
         batches: Callable[[], Iterable[Any]] | None = None,
         error: str | None = None,  # a file that has already failed; it gets its `_rejected` row in order
         size: int | None = None,  # stored bytes, if known; used only to share out work
+        holds_lines: bool = False,  # `batches` are of rejected lines: their bytes, and their numbers
     ) -> Self: ...
     def version(self) -> tuple[int, int, int] | None:
         """A local file as this source first opened it. Every pass reads that length, and fails unless it only grew."""
 
     def at_version(self, version: tuple[int, int, int] | None) -> Source:
         """The same file, held to what another source or process saw."""
+
+    def resumed(self, offset: int, line: int, holds_values: bool) -> Source:
+        """Only what its text has from there on."""
+
+    def marked(self, prefixes: Sequence[int], end: int | None = None) -> Source:
+        """For `Job.read_texts`: the lengths at which to note the hash of its text, and where to stop."""
 
     def sliced(self, start: int, end: int, first_line: int, size: int) -> Source:
         """The lines that start between two cuts of `Job.survey`, when the file had this size. It is not hashed."""
@@ -184,10 +207,27 @@ class Job:
         compression: Compression = "snappy",
         single_part: bool = False,  # otherwise a part ends at 128 MiB
         always: Collection[str] = ...,  # tables that get a part even with no rows
-        hash_sources: bool = False,
-        duplicates: Sequence[bytes] | None = None,  # per entity, the shared `keys`, in place of finding them here
         progress: _Progress | None = None,
     ) -> tuple[Counts, list[Part]]: ...
+    def load(
+        self,
+        sources: Sequence[Source],
+        directory: str | PathLike[str],
+        *,
+        compression: Compression,
+        run_breaks: Literal["files", "rejections", "lines"],
+        shared_keys: Sequence[bytes],  # per entity, those of `keys` that other processes have too
+        # An entity's index, the source that may have these keys again if any, and a batch of a table of keys.
+        stored_keys: Iterable[tuple[int, int | None, Any]],
+        progress: _Progress | None = None,
+    ) -> Loaded:
+        """As `write`, for a dataset. The keys of the records that gave rows make a table too."""
+
+    def read_texts(
+        self, sources: Sequence[Source], *, in_blocks: bool = True, decodes: bool = True
+    ) -> list[tuple[_Text | None, str | None]]:
+        """Each one's text, or its error. Format 1 did not hash `in_blocks`, and took the stored bytes for the text."""
+
     def keys(self, sources: Sequence[Source]) -> Keys:
         """The first pass of `unique_key`, for a caller that compares keys across machines."""
 
@@ -205,6 +245,24 @@ class Job:
     ) -> tuple[Counts, Staged]:
         """Split a local file's raw lines, strictly, into new files. The verdict is JSON Schema's alone."""
 
+@final
+class Merge:
+    """Chooses one row for each key. Keys and orders are strings, 64-bit numbers, or for an order, decimals."""
+
+    def __new__(cls) -> Self: ...
+    def contest(self, keys: Any) -> None:
+        """Has the rows with the keys in this record batch compared. Call it before any part begins."""
+
+    def begin_part(self, runs: Sequence[tuple[tuple[int, int] | None, int]], is_displaced: bool) -> None:
+        """Each run is a file and a line, or None for rows that go, with a number of rows. A later row wins a tie."""
+
+    def add(self, keys: Any, order: Any | None) -> None: ...
+    def finish(self) -> list[Any | None]:
+        """For each part, a mask of the rows that change sides, if any do."""
+
+def hash_keys(columns: Any) -> Any:
+    """A batch of a table of keys, for those rows of a record batch that have no null."""
+
 def infer(
     sources: Sequence[Source], options: Options, *, progress: _Progress | None = None
 ) -> tuple[Counts, str, list[MixedColumn]]:
@@ -220,7 +278,7 @@ def merge_counts(shares: Sequence[Counts], *, of_one_file: bool = False) -> Coun
     """The counts of runs over consecutive files or slices, as if one run had read them all."""
 
 def side_table_schema(name: str) -> ArrowSchema:
-    """Of `_rejected` or `_errors`."""
+    """Of `_rejected`, `_errors`, or for `KEYS_PREFIX`, a table of keys."""
 
 def join_pointer(pointer: str, key: str) -> str: ...
 def split_pointer(pointer: str) -> list[str]: ...

@@ -22,6 +22,7 @@ class Parser(argparse.ArgumentParser):
         """A switch may have a value, and `null` means None. In a command that takes files, either could name one."""
         self.usage = f"{self.prog} -i FOLDER -o FOLDER [options]"
         self.epilog = "Each flag is also a variable, such as CDL_INPUT_DIR. Each switch also has a --no- form."
+        self.add_argument("--json", action="store_true", help="Print the report as JSON, and the summary on stderr")
         self.add_options(options, as_settings=True)
 
     def add_options(self, options: Iterable[Option], *, as_settings: bool = False) -> None:

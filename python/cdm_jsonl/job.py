@@ -50,12 +50,11 @@ def build_job(
 
 
 def build_copy_job(
-    table: str,
-    columns: ArrowSchema,
+    tables: Mapping[str, ArrowSchema],
     options: JobOptions,
     column_name: ColumnName | None = None,
     transform: Callable[[Any], object] | None = None,
 ) -> Job:
-    """Puts any JSON object into `columns`, for lines that this package wrote itself."""
-    any_record = Entity(table, Schema('{"type": "object"}'), transform=transform)
-    return build_job([any_record], {table: columns}, options, column_name=column_name)
+    """Puts any JSON object into the first of `tables`, for lines that this package wrote itself."""
+    any_record = Entity(next(iter(tables)), Schema('{"type": "object"}'), transform=transform)
+    return build_job([any_record], tables, options, column_name=column_name)

@@ -20,8 +20,10 @@ REQUIRED: Any = ...
 
 Compression = Literal["snappy", "zstd", "gzip", "lz4", "none"]
 Disposition = Literal["incremental", "append", "replace"]
+Duplicates = Literal["skip", "load"]
 Framing = Literal["auto", "lines", "values"]
 MatchKeys = Literal["exact", "loose"]
+OnChange = Literal["hold", "replace", "append"]
 Undeclared = Literal["drop", "keep", "reject"]
 RecordCheck = Callable[[dict[str, Any]], object]
 _Any = TypeVar("_Any")
@@ -212,7 +214,17 @@ class PipelineSettings:
     transforms_module: Annotated[str | None, Option(None, "A module or .py file with TABLE_TRANSFORMS")]
     output_schemas_module: Annotated[str | None, Option(None, "A module or .py file with OUTPUT_SCHEMAS")]
     unique_keys: Annotated[dict[str, list[str]], Option({}, 'By entity: a=id, or {"a": ["site", "id"]}', "table=field")]
-    write_disposition: Annotated[Disposition, Option("incremental", "Add only new files, add every file, or rebuild")]
+    write_disposition: Annotated[Disposition, Option("incremental", "Add only new lines, add every file, or rebuild")]
+    on_changed_file: Annotated[OnChange, Option("hold", "Hold a rewritten file back, swap its rows, or add to them")]
+    duplicate_files: Annotated[Duplicates, Option("skip", "For a file that has a loaded text under a new name")]
+    retry_rejected: Annotated[bool, Option(False, "Judge the stored rejected lines again")]
+    reload: Annotated[
+        str | None, Option(None, "Swap the rows of these files: outdated, or a glob in input_dir", "GLOB")
+    ]
+    merge_keys: Annotated[dict[str, list[str]], Option({}, "By table: keep one row for each key", "table=column")]
+    merge_order_by: Annotated[dict[str, str], Option({}, "By table: the greatest value wins a merge", "table=column")]
+    allow_empty_tables: Annotated[bool, Option(False, "Let replace leave a table with no rows")]
+    keep_retired_days: Annotated[float, Option(7, "How long to keep the parts that undo needs", "DAYS", ge=0)]
     loader_file_format: Annotated[FileFormat, Option("parquet", "jsonl stores valid records whole", short="-f")]
     use_destination: Annotated[str | None, Option(None, "A dlt destination, which then takes the tables", short="-d")]
     lintol: Annotated[Path | None, Option(None, "A local file for a Lintol report", "FILE")]

@@ -24,7 +24,7 @@ pub use table::{
     Extras, LINE_NO, MAX_UNDECLARED_NAMES, Provenance, SOURCE_FILE, TableBuilder, Undeclared, UndeclaredFields,
     not_a_row,
 };
-pub use temporal::{date_of, parse_date};
+pub use temporal::{date_of, parse_date, parse_instant};
 
 /// The field metadata that names the JSON Schema type behind a column.
 pub const LABEL_KEY: &str = "jsonschema_type";

@@ -68,12 +68,16 @@ pub fn parse_time(text: &str, unit: TimeUnit) -> Option<i64> {
     in_unit(clock(text.strip_suffix(['Z', 'z']).or(text.strip_suffix("+00:00")).unwrap_or(text))?, unit)
 }
 
-/// The instant in UTC. A value with no offset is taken as UTC, and a date as its midnight.
 pub fn parse_timestamp(text: &str, unit: TimeUnit) -> Option<i64> {
+    in_unit(parse_instant(text)?, unit)
+}
+
+/// Nanoseconds since 1970 in UTC. A value with no offset is taken as UTC, and a date as its midnight.
+pub fn parse_instant(text: &str) -> Option<i128> {
     let (date, rest) = text.split_at_checked(10)?;
     let midnight = i128::from(parse_date(date)?) * 86_400 * NANOS;
     if rest.is_empty() {
-        return in_unit(midnight, unit);
+        return Some(midnight);
     }
     let rest = rest.strip_prefix(['T', 't', ' '])?;
     let (time, zone) = rest.split_at(rest.find(['Z', 'z', '+', '-']).unwrap_or(rest.len()));
@@ -90,7 +94,7 @@ pub fn parse_timestamp(text: &str, unit: TimeUnit) -> Option<i64> {
         }
         _ => return None,
     };
-    in_unit(midnight + clock(time)? - offset * NANOS, unit)
+    Some(midnight + clock(time)? - offset * NANOS)
 }
 
 #[cfg(test)]

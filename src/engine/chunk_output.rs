@@ -4,19 +4,21 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, UInt32Array};
+use bumpalo::Bump;
 
 use super::counts::{Counts, add_counts};
 use super::drive::WorkerContext;
 use super::job::Job;
+use super::runs::{ChunkRuns, Line, RunBreaks};
 use super::transform::{Input, PendingBatch, Transformer};
 use super::transform_output::TransformOutput;
-use super::verdicts::{Line, Verdicts};
+use super::verdicts::Verdicts;
 use crate::columns::not_a_row;
 use crate::error::Result;
 use crate::input::{Chunk, Source};
 use crate::json::{HeldRecords, Kind, Node, is_rounded};
 use crate::output::{Batch, Codec, Encoders, Encoding, Rows, Table, TableChunk, bytes_in_memory};
-use crate::record::{KeySet, shown_text};
+use crate::record::{Checker, Duplicates, Workspace, shown_text};
 use crate::reject::{ERRORS, PRUNED, REJECTED, Reason, RejectedRow, RejectedTables};
 
 /// Error text can be far longer than the lines it is about.
@@ -32,15 +34,15 @@ const MAX_PENDING_BYTES: usize = 64 << 20;
 pub(super) enum Destination<'j> {
     /// Without `keep_rows`, rows are built for their verdicts alone.
     Memory { keep_rows: bool, keeps_all: bool },
-    /// With no codec, the sink does the encoding.
-    Files { directory: &'j Path, codec: Option<Codec> },
+    /// With no codec, the sink does the encoding. Only a dataset wants runs.
+    Files { directory: &'j Path, codec: Option<Codec>, run_breaks: Option<RunBreaks> },
 }
 
 /// What the workers of one load share.
 pub(super) struct Load<'j> {
     pub job: &'j Job,
     pub sources: &'j [Source],
-    pub duplicates: &'j [KeySet],
+    pub duplicates: &'j [Duplicates],
     pub destination: Destination<'j>,
     /// Only ever locked by the calling thread.
     pub transform_output: Mutex<TransformOutput<'j>>,
@@ -54,6 +56,7 @@ pub(super) struct ChunkOutput<'c, 'e, 'j> {
     pub verdicts: Verdicts,
     /// The lines of the rows in the current batch, if they are wanted.
     lines: Vec<Line>,
+    wants_lines: bool,
     is_transformed: bool,
     /// The current batch, for a transform of records.
     records: HeldRecords,
@@ -66,16 +69,22 @@ pub(super) struct ChunkOutput<'c, 'e, 'j> {
 
 impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
     pub fn new(load: &'e Load<'j>, chunk: &'c Chunk) -> Self {
-        let encoding = match load.destination {
-            Destination::Memory { .. } => Encoding::Arrow,
-            Destination::Files { codec, .. } => Encoding::Files(codec),
+        let (encoding, run_breaks) = match load.destination {
+            Destination::Memory { .. } => (Encoding::Arrow, None),
+            Destination::Files { codec, run_breaks, .. } => (Encoding::Files(codec), run_breaks),
         };
+        let entity = &load.job.entities[chunk.entity];
+        let mut verdicts = Verdicts::new(chunk);
+        verdicts.runs = run_breaks.map(ChunkRuns::new);
+        verdicts.unloaded = (run_breaks.is_some() && entity.rules.unique_key.is_some()).then(Vec::new);
+        let breaks_within_files = run_breaks.is_some_and(|breaks| breaks != RunBreaks::Files);
         Self {
             load,
             chunk,
-            verdicts: Verdicts::new(chunk),
+            verdicts,
             lines: Vec::new(),
-            is_transformed: load.job.entities[chunk.entity].is_transformed(),
+            wants_lines: entity.is_transformed() || chunk.kept.is_some() || breaks_within_files,
+            is_transformed: entity.is_transformed(),
             records: HeldRecords::default(),
             rounded: Vec::new(),
             pending: Vec::new(),
@@ -88,7 +97,7 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
     #[inline]
     pub fn keep(&mut self, line: Line) {
         self.verdicts.file_counts(line.file).loaded += u64::from(!self.is_transformed);
-        if self.is_transformed || self.chunk.kept.is_some() {
+        if self.wants_lines {
             self.lines.push(line);
         }
     }
@@ -166,11 +175,39 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
         Ok(())
     }
 
-    pub fn finish(mut self, context: &mut Context<'_, '_, 'e>) -> Result<Counts> {
+    pub fn finish(mut self, checker: &mut Checker, context: &mut Context<'_, '_, 'e>) -> Result<Counts> {
         self.transform(true, context)?;
         self.write_side_tables(u32::MAX)?;
         self.emit(context)?;
+        self.finish_runs();
+        self.find_unloaded_keys(checker);
         Ok(self.verdicts.counts)
+    }
+
+    fn finish_runs(&mut self) {
+        let Some(mut runs) = self.verdicts.runs.take() else {
+            return;
+        };
+        if !self.wants_lines {
+            // Each line that loaded is one row, so the counts say it all.
+            let spans = &self.chunk.spans;
+            let loaded = self.verdicts.counts.files.iter().filter(|file| file.loaded > 0).map(|file| {
+                let first = spans.partition_point(|span| (span.file as usize) < file.end.file);
+                (Line::of(first, &spans[first]), file.loaded)
+            });
+            runs.add(&self.load.job.entities[self.chunk.entity].name, loaded);
+        }
+        self.verdicts.counts.runs = runs.finish();
+    }
+
+    fn find_unloaded_keys(&mut self, checker: &mut Checker) {
+        let arena = Bump::new();
+        let mut space = Workspace::new(&arena, self.load.job.input.syntax);
+        for line in self.verdicts.unloaded.take().unwrap_or_default() {
+            let span = &self.chunk.spans[line.span as usize];
+            let key = checker.key(&mut space, self.chunk.bytes(span), span);
+            self.verdicts.counts.unloaded_keys.extend(key.map(|key| (line.file as usize, key)));
+        }
     }
 
     fn emit(&mut self, context: &Context) -> Result<()> {
@@ -190,6 +227,9 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
     }
 
     fn write_rows(&mut self, rows: &mut Rows, lines: &[Line]) -> Result<()> {
+        if let Some(runs) = &mut self.verdicts.runs {
+            runs.add(&rows.table.name, lines.iter().map(|line| (*line, 1)));
+        }
         match rows.take()? {
             Some(Batch::Columns(columns)) => {
                 self.write_columns(&rows.table, [self.kept_columns(lines.iter())?, columns].concat())
@@ -243,7 +283,7 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
         let entity = job.entities[chunk.entity].name.as_str();
         let mut rejections = self.verdicts.take_rejections(last_file).into_iter().peekable();
         while rejections.peek().is_some() {
-            let mut tables = RejectedTables::default();
+            let (mut tables, mut error_counts) = (RejectedTables::default(), Vec::new());
             while let Some(mut rejection) = rejections.next_if(|_| tables.size() < MAX_WAITING_ERROR_BYTES) {
                 let span = chunk.spans.get(rejection.line.span as usize).filter(|_| rejection.is_line);
                 let (text, raw) = span.map(|span| shown_text(chunk.bytes(span), span, &rejection.reasons)).unzip();
@@ -255,8 +295,12 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
                     raw_record: given.raw_record.as_deref().or(text.as_deref()),
                     raw: raw.flatten(),
                 };
-                tables.push(row, &rejection.reasons);
+                error_counts.push((rejection.line, tables.push(row, &rejection.reasons)));
                 self.verdicts.count_causes(chunk.entity, rejection, row.raw_record);
+            }
+            if let Some(runs) = &mut self.verdicts.runs {
+                runs.add_to_side_table(REJECTED, error_counts.iter().map(|(line, _)| (*line, 1)));
+                runs.add_to_side_table(ERRORS, error_counts);
             }
             let is_for_parquet = matches!(self.load.destination, Destination::Files { .. });
             for (name, columns) in [REJECTED, ERRORS].into_iter().zip(tables.finish(is_for_parquet)?) {
@@ -268,6 +312,9 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
             return Ok(());
         }
         let lines = || removals.iter().map(|(line, _)| line);
+        if let Some(runs) = &mut self.verdicts.runs {
+            runs.add_to_side_table(PRUNED, lines().map(|line| (*line, 1)));
+        }
         let mut columns: Vec<ArrayRef> = vec![
             Arc::new(StringArray::from_iter_values(lines().map(|_| entity))),
             Arc::new(StringArray::from_iter_values(lines().map(|line| &sources[line.file as usize].name))),

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::runs::Runs;
 use crate::input::FileEnd;
 use crate::output::Merge;
 use crate::reject::{Causes, Label};
@@ -31,6 +32,10 @@ pub struct Counts {
     /// Lines for each code.
     pub reason_counts: IndexMap<Label, u64, RandomState>,
     pub transform_failures: u64,
+    /// Only for a dataset.
+    pub runs: Runs,
+    /// For a dataset: the source and the unique key of each record that gave no row.
+    pub unloaded_keys: Vec<(usize, u128)>,
 }
 
 pub fn add_counts<K: Hash + Eq>(
@@ -62,5 +67,9 @@ impl Merge for Counts {
         add_counts(&mut self.undeclared, later.undeclared);
         add_counts(&mut self.reason_counts, later.reason_counts);
         self.transform_failures += later.transform_failures;
+        for (table, runs) in later.runs {
+            self.runs.entry(table).or_default().extend(runs);
+        }
+        self.unloaded_keys.extend(later.unloaded_keys);
     }
 }

@@ -1,21 +1,55 @@
-//! The pass that finds the unique keys shared by several records.
+//! Unique keys: the pass that finds those to reject, and the table of those that loaded.
+
+use std::sync::Arc;
 
 use bumpalo::Bump;
+use foldhash::HashSet;
 
 use super::drive::{OnProgress, Progress, WorkerContext, drive};
 use super::job::{Job, MEMORY_CHUNK_BYTES};
 use super::verdicts::Verdicts;
 use crate::error::Result;
 use crate::input::{Chunk, Content, ReadOptions, Source};
-use crate::output::Gathered;
-use crate::record::{Checker, KeySet, Workspace, shared_keys};
+use crate::output::{Gathered, Table};
+use crate::record::{Checker, Duplicates, KeySet, Workspace, shared_keys};
+use crate::stored::key_schema;
+
+/// With an entity's name after it, the table of its keys. No user's table can have a `/` in its name.
+pub const KEYS_PREFIX: &str = "keys/";
+
+/// The sorted hashes of the keys in a stretch of one source.
+pub struct FileKeys {
+    pub file: usize,
+    pub hashes: Vec<u128>,
+}
 
 pub struct Keys {
-    /// For each entity, the hashes of its records' keys, in sorted runs.
-    pub hashes: Vec<Vec<Vec<u128>>>,
+    /// For each entity, in the order of the sources.
+    pub found: Vec<Vec<FileKeys>>,
     /// The sources that failed, by index. They must not be loaded even if they can be read next
     /// time, since their keys have not been compared with the others.
     pub failures: Vec<(usize, String)>,
+}
+
+/// Some keys that a dataset already has.
+pub struct StoredKeys {
+    pub entity: usize,
+    /// The source that takes the place of their file, and so may have them again.
+    pub heir: Option<usize>,
+    pub hashes: Vec<u128>,
+}
+
+/// The keys that are taken by records outside a run's own sources.
+pub struct OtherKeys<'a> {
+    /// For each entity, those that other processes have too.
+    pub shared: Vec<KeySet>,
+    pub stored: Box<dyn Iterator<Item = Result<StoredKeys>> + Send + 'a>,
+}
+
+impl Default for OtherKeys<'_> {
+    fn default() -> Self {
+        Self { shared: Vec::new(), stored: Box::new(std::iter::empty()) }
+    }
 }
 
 impl Job {
@@ -32,25 +66,31 @@ impl Job {
             let arena = Bump::new();
             let mut checker = Checker::new(&self.entities[chunk.entity].rules, None);
             let mut space = Workspace::new(&arena, reading.syntax);
-            let mut hashes = Vec::with_capacity(chunk.spans.len());
-            hashes.extend(chunk.spans.iter().filter_map(|span| checker.key(&mut space, chunk.bytes(span), span)));
-            hashes.sort_unstable();
-            context.emit(vec![(chunk.entity, hashes)], 0)?;
+            let mut found = Vec::new();
+            for spans in chunk.spans.chunk_by(|a, b| a.file == b.file) {
+                let mut hashes = Vec::with_capacity(spans.len());
+                hashes.extend(spans.iter().filter_map(|span| checker.key(&mut space, chunk.bytes(span), span)));
+                hashes.sort_unstable();
+                found.push(FileKeys { file: indices[spans[0].file as usize], hashes });
+            }
+            context.emit(found, 0)?;
             Ok(Verdicts::new(chunk).counts)
         };
-        let mut runs = Gathered::<Vec<(usize, Vec<u128>)>>::default();
+        let mut gathered = Gathered::<Vec<FileKeys>>::default();
+        // Progress is of the load, which has not begun.
+        let mut waiting = |_| on_progress(Progress::default());
         let files = if keyed.is_empty() {
             Vec::new()
         } else {
-            drive(&keyed, reading, on_progress, || worker, &mut runs)?.files
+            drive(&keyed, reading, &mut waiting, || worker, &mut gathered)?.files
         };
-        let mut hashes = vec![Vec::new(); self.entities.len()];
-        for (entity, run) in runs.finish() {
-            hashes[entity].push(run);
+        let mut found: Vec<_> = self.entities.iter().map(|_| Vec::new()).collect();
+        for keys in gathered.finish() {
+            found[sources[keys.file].entity].push(keys);
         }
         let failures =
             files.into_iter().filter_map(|counts| Some((indices[counts.end.file], counts.end.error?))).collect();
-        Ok(Keys { hashes, failures })
+        Ok(Keys { found, failures })
     }
 
     /// The sources to load and, for each entity, the keys to reject.
@@ -59,15 +99,56 @@ impl Job {
         sources: &[Source],
         reading: ReadOptions,
         on_progress: OnProgress,
-    ) -> Result<(Vec<Source>, Vec<KeySet>)> {
-        // Progress is of the load, which has not begun.
-        let mut waiting = |_| on_progress(Progress::default());
-        let Keys { hashes, failures } = self.hash_keys(sources, reading, &mut waiting)?;
-        let mut sources = sources.to_vec();
-        for (index, error) in failures {
-            sources[index].content = Content::Failed(error);
-        }
-        let duplicates = hashes.into_iter().map(|runs| shared_keys(runs, || waiting(Progress::default())));
-        Ok((sources, duplicates.collect::<Result<_>>()?))
+    ) -> Result<(Vec<Source>, Vec<Duplicates>)> {
+        let keys = self.hash_keys(sources, reading, on_progress)?;
+        Ok((keys.without_failures(sources), keys.duplicates(OtherKeys::default(), on_progress)?))
     }
+
+    pub(super) fn key_table(&self, entity: usize) -> Result<Arc<Table>> {
+        Table::plain(&format!("{KEYS_PREFIX}{}", self.entities[entity].name), &key_schema())
+    }
+}
+
+impl Keys {
+    pub(super) fn without_failures(&self, sources: &[Source]) -> Vec<Source> {
+        let mut sources = sources.to_vec();
+        for (index, error) in &self.failures {
+            sources[*index].content = Content::Failed(error.clone());
+        }
+        sources
+    }
+
+    pub(super) fn duplicates(&self, others: OtherKeys, on_progress: OnProgress) -> Result<Vec<Duplicates>> {
+        let mut poll = || on_progress(Progress::default());
+        let mut all = Vec::new();
+        for found in &self.found {
+            let keys = shared_keys(found.iter().map(|keys| keys.hashes.as_slice()).collect(), &mut poll)?;
+            all.push(Duplicates { keys, ..Duplicates::default() });
+        }
+        all.iter_mut().zip(others.shared).for_each(|(duplicates, shared)| duplicates.keys.extend(shared));
+
+        // The stored keys pass by a batch at a time, so memory follows the size of the run, not of the dataset.
+        let mut own: Vec<Option<HashSet<u128>>> = vec![None; self.found.len()];
+        for stored in others.stored {
+            poll()?;
+            let StoredKeys { entity, heir, hashes } = stored?;
+            let (found, duplicates) = (&self.found[entity], &mut all[entity]);
+            let Some(heir) = heir else {
+                let own =
+                    own[entity].get_or_insert_with(|| found.iter().flat_map(|keys| keys.hashes.clone()).collect());
+                duplicates.keys.extend(hashes.into_iter().filter(|hash| own.contains(hash)));
+                continue;
+            };
+            let contested = hashes.into_iter().filter(|hash| duplicates.keys.contains(hash));
+            let kept = contested.filter(|hash| occurrences(found, heir, *hash) == 1);
+            duplicates.holders.extend(kept.map(|hash| (hash, heir as u32)));
+        }
+        Ok(all)
+    }
+}
+
+fn occurrences(found: &[FileKeys], file: usize, hash: u128) -> usize {
+    let of_file = found[found.partition_point(|keys| keys.file < file)..].iter().take_while(|keys| keys.file == file);
+    let count = |hashes: &[u128]| hashes.partition_point(|h| *h <= hash) - hashes.partition_point(|h| *h < hash);
+    of_file.map(|keys| count(&keys.hashes)).sum()
 }

@@ -9,7 +9,7 @@ use super::check::{FailedChecks, failed_checks};
 use super::chunk_output::{ChunkOutput, Context, Destination, Load};
 use super::counts::Counts;
 use super::hooks::Transform;
-use super::verdicts::Line;
+use super::runs::Line;
 use crate::columns::{Provenance, Purpose};
 use crate::direct::{self, DirectReader};
 use crate::error::{Error, Result};
@@ -74,7 +74,7 @@ impl<'e> Loader<'e, '_> {
         if let Some(rows) = &mut current.rows {
             out.verdicts.count_undeclared(rows);
         }
-        out.finish(context)
+        out.finish(&mut current.checker, context)
     }
 }
 
@@ -89,7 +89,7 @@ impl<'j> EntityLoader<'j> {
             _ => Some(Rows::new(entity.table.clone(), purpose)),
         };
         // A key to look up among the duplicates, and a number's text, are taken from the tape.
-        let duplicates = load.duplicates.get(index).filter(|keys| !keys.is_empty());
+        let duplicates = load.duplicates.get(index).filter(|duplicates| !duplicates.keys.is_empty());
         let builder = rows
             .as_mut()
             .and_then(Rows::builder)
@@ -147,6 +147,7 @@ impl<'j> EntityLoader<'j> {
                 (Verdict::Valid(record), None) => out.keep_record(line, record),
                 (Verdict::Filtered, _) => {
                     out.verdicts.file_counts(span.file).filtered += 1;
+                    out.verdicts.note_unloaded(line);
                     Ok(())
                 }
                 (Verdict::Rejected(reasons), _) => Err(reasons),

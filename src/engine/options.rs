@@ -53,7 +53,7 @@ impl InputOptions {
             encoding: self.encoding.as_deref().map(encoding_for).transpose()?,
             max_line_bytes: within("max_line_bytes", self.max_line_bytes, LARGEST_LINE_LIMIT)?,
             chunk_bytes: within("chunk_bytes", self.chunk_bytes.unwrap_or(default_chunk_bytes), LARGEST_CHUNK)?,
-            hash: false,
+            hashing: None,
             threads: within("threads", self.threads.unwrap_or_else(cores), MOST_THREADS)?,
         })
     }

@@ -3,16 +3,24 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use foldhash::HashSet;
+
 use super::batches::{BYTES_PER_COLUMN, MAX_BATCH_BYTES};
 use super::chunk_output::{Destination, Load};
 use super::counts::Counts;
 use super::drive::{OnProgress, drive};
 use super::job::{FILE_CHUNK_BYTES, Job, MEMORY_CHUNK_BYTES, SMALL_CHUNK_BYTES};
+use super::keys::{FileKeys, OtherKeys};
+use super::runs::{Run, RunBreaks, join_by_file};
 use super::transform_output::TransformOutput;
 use crate::error::Result;
-use crate::input::{ReadOptions, Source};
-use crate::output::{Codec, Part, PartWriter, Sink, TableChunk};
-use crate::record::KeySet;
+use crate::input::{Hashing, ReadOptions, Source};
+use crate::output::{Batch, Codec, Encoders, Encoding, Part, PartWriter, Sink, TableChunk};
+use crate::record::Duplicates;
+use crate::reject::SIDE_TABLES;
+use crate::stored::key_columns;
+
+const KEYS_IN_A_ROW_GROUP: usize = 1 << 19;
 
 pub struct WriteOptions<'a> {
     pub directory: &'a Path,
@@ -20,9 +28,13 @@ pub struct WriteOptions<'a> {
     pub max_part_bytes: u64,
     /// Tables that get a part even if they have no rows.
     pub always: &'a [String],
-    pub hash_sources: bool,
-    /// For each entity, the keys that are shared, if they have been found already.
-    pub duplicates: Option<Vec<KeySet>>,
+    pub dataset: Option<ForDataset<'a>>,
+}
+
+/// With this, a load also gives each source's text, each table's runs, and a table of each entity's unique keys.
+pub struct ForDataset<'a> {
+    pub run_breaks: RunBreaks,
+    pub other_keys: OtherKeys<'a>,
 }
 
 impl Job {
@@ -49,27 +61,65 @@ impl Job {
         options: WriteOptions,
         on_progress: OnProgress,
     ) -> Result<(Counts, Vec<Part>)> {
-        let (sources, duplicates) = match options.duplicates {
-            Some(duplicates) => (sources.to_vec(), duplicates),
-            None => self.find_duplicates(sources, self.input.resolve(MEMORY_CHUNK_BYTES)?, on_progress)?,
-        };
+        let (run_breaks, other_keys) = options.dataset.map(|wanted| (wanted.run_breaks, wanted.other_keys)).unzip();
+        let mut keys = self.keys(sources, on_progress)?;
+        let sources = keys.without_failures(sources);
+        let duplicates = keys.duplicates(other_keys.unwrap_or_default(), on_progress)?;
+        if run_breaks.is_none() {
+            keys.found.clear();
+        }
         // A small input is shared among the threads in small chunks, which then make one row group.
         let size = sources.iter().try_fold(0, |size, source| Some(size + source.expected_text_size()?));
         let is_small = self.input.chunk_bytes.is_none() && size.is_some_and(|size| size < FILE_CHUNK_BYTES as u64);
         let reading = self.input.resolve(if is_small { SMALL_CHUNK_BYTES } else { FILE_CHUNK_BYTES })?;
-        let reading = ReadOptions { hash: options.hash_sources, ..reading };
-        let destination =
-            Destination::Files { directory: options.directory, codec: (!is_small).then_some(options.codec) };
+        let reading = ReadOptions { hashing: run_breaks.map(|_| Hashing::Blocks), ..reading };
+        let destination = Destination::Files {
+            directory: options.directory,
+            codec: (!is_small).then_some(options.codec),
+            run_breaks,
+        };
         let mut parts = PartWriter::new(options.directory, options.codec, options.max_part_bytes, reading.threads);
-        let counts = self.load(&sources, reading, &duplicates, destination, on_progress, &mut parts)?;
+        let mut counts = self.load(&sources, reading, &duplicates, destination, on_progress, &mut parts)?;
+        for (table, runs) in &mut counts.runs {
+            if run_breaks == Some(RunBreaks::Files) || SIDE_TABLES.contains(&table.as_str()) {
+                join_by_file(runs);
+            }
+        }
+        self.write_keys(keys.found, &mut counts, &mut parts)?;
         Ok((counts, parts.finish(self.tables().filter(|table| options.always.contains(&table.name)))?))
+    }
+
+    /// The keys of the records that loaded, for later runs to compare theirs with.
+    fn write_keys(&self, found: Vec<Vec<FileKeys>>, counts: &mut Counts, parts: &mut PartWriter) -> Result<()> {
+        let unloaded: HashSet<_> = std::mem::take(&mut counts.unloaded_keys).into_iter().collect();
+        for (entity, found) in found.into_iter().enumerate().filter(|(_, found)| !found.is_empty()) {
+            let (table, mut runs) = (self.key_table(entity)?, Vec::new());
+            let (mut encoders, mut waiting) = (Encoders::new(Encoding::Files(Some("none".parse()?))), 0);
+            for FileKeys { file, mut hashes } in found {
+                hashes.retain(|hash| !unloaded.contains(&(file, *hash)));
+                if hashes.is_empty() || counts.files[file].end.error.is_some() {
+                    continue;
+                }
+                runs.push(Run { file: file as u32, line: 0, rows: hashes.len() as u64 });
+                encoders.write(&table, Batch::Columns(key_columns(&hashes)))?;
+                waiting += hashes.len();
+                if waiting >= KEYS_IN_A_ROW_GROUP {
+                    parts.write(encoders.finish()?)?;
+                    waiting = 0;
+                }
+            }
+            parts.write(encoders.finish()?)?;
+            join_by_file(&mut runs);
+            counts.runs.insert(table.name.clone(), runs);
+        }
+        Ok(())
     }
 
     fn load(
         &self,
         sources: &[Source],
         reading: ReadOptions,
-        duplicates: &[KeySet],
+        duplicates: &[Duplicates],
         destination: Destination,
         on_progress: OnProgress,
         sink: &mut dyn Sink<Vec<TableChunk>>,

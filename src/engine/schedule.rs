@@ -9,7 +9,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::order::ChunkId;
 use crate::error::Result;
-use crate::input::{Content, ReadOptions, Reader, Signals, Source};
+use crate::input::{ReadOptions, Reader, Signals, Source};
 
 /// For each thread.
 const WAITING_BYTES: usize = 16 << 20;
@@ -146,7 +146,7 @@ fn plan_groups(sources: &[Source], chunk_bytes: usize) -> Vec<Range<usize>> {
     let mut groups: Vec<Range<usize>> = Vec::new();
     let mut room = 0;
     for (index, source) in sources.iter().enumerate() {
-        let stands_alone = matches!(source.content, Content::Rows(_)) || source.slice.is_some();
+        let stands_alone = source.is_table() || source.slice.is_some();
         let size = source.expected_text_size().filter(|_| !stands_alone).map_or(usize::MAX, |size| size as usize);
         match groups.last_mut() {
             Some(files) if size < chunk_bytes && room > 0 && sources[files.start].entity == source.entity => {

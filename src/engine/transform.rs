@@ -7,14 +7,15 @@ use arrow_array::{ArrayRef, RecordBatch};
 
 use super::hooks::{BatchTransform, RecordTransform, Transform};
 use super::job::Entity;
+use super::runs::Line;
 use super::transform_output::{CallOutput, TransformError, TransformOutput};
-use super::verdicts::{Line, Rejection, Verdicts};
+use super::verdicts::{Rejection, Verdicts};
 use crate::columns::Provenance;
 use crate::error::{Error, Result};
 use crate::input::Source;
 use crate::json::HeldRecords;
 use crate::output::{Batch, Table};
-use crate::reject::{Code, Reason};
+use crate::reject::{Code, OWN_ROW, Reason, WHOLE_LINE};
 
 /// Valid records from one batch of lines, waiting for the calling thread.
 pub(super) struct PendingBatch {
@@ -98,7 +99,8 @@ impl Transformer<'_, '_> {
 
     /// Counts the lines of one call, which all come from one file.
     fn commit(&mut self, lines: &[Line]) -> Result<()> {
-        let CallOutput { rows, rejected } = self.output.commit(&self.entity.name)?;
+        let CallOutput { rows, gave_rows, rejected } =
+            self.output.commit(&self.entity.name, lines[0], self.verdicts.runs.as_mut())?;
         // Rows do not say which line they came from, so the rejections count first.
         let set_aside = rejected.len().min(lines.len());
         let loaded = rows.min(lines.len() - set_aside);
@@ -107,7 +109,13 @@ impl Transformer<'_, '_> {
         counts.rejected += set_aside as u64;
         counts.filtered += (lines.len() - loaded - set_aside) as u64;
         let is_line = matches!(self.entity.transform, Some(Transform::Records(_)));
-        for (given, reason) in rejected {
+        if is_line && !gave_rows {
+            self.verdicts.note_unloaded(lines[0]);
+        }
+        let is_all_of_line = is_line && !gave_rows && rejected.len() == 1;
+        for (given, mut reason) in rejected {
+            let is_as_it_came = given.line_no.is_none() && given.raw_record.is_none() && given.source_file.is_none();
+            reason.keyword = Some(if is_all_of_line && is_as_it_came { WHOLE_LINE } else { OWN_ROW });
             self.verdicts.set_aside(Rejection {
                 line: lines[0],
                 is_line,

@@ -6,6 +6,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::SchemaRef;
 use foldhash::{HashMap, HashSet};
 
+use super::runs::{ChunkRuns, Line};
 use super::tables::{Tables, check_table_name};
 use super::untyped::UntypedRows;
 use super::verdicts::{GivenRow, Verdicts};
@@ -72,6 +73,8 @@ impl TableOutput {
 pub(super) struct CallOutput {
     /// The rows for the entity's own table if it was named, or else the most that one table got.
     pub rows: usize,
+    /// Whether any table got a row.
+    pub gave_rows: bool,
     pub rejected: Vec<(GivenRow, Reason)>,
 }
 
@@ -220,8 +223,8 @@ impl<'j> TransformOutput<'j> {
         self.rounded = rounded.map(|double| double.abs().to_bits()).collect();
     }
 
-    /// Keeps what the current call gave.
-    pub(super) fn commit(&mut self, entity: &str) -> Result<CallOutput> {
+    /// Keeps what the current call gave. `line` is the first that it was given.
+    pub(super) fn commit(&mut self, entity: &str, line: Line, mut runs: Option<&mut ChunkRuns>) -> Result<CallOutput> {
         let named_own_table = self.given_nothing.iter().any(|table| table == entity);
         self.given_nothing.clear();
         let mut own_rows = if named_own_table { Some(0) } else { None };
@@ -229,12 +232,16 @@ impl<'j> TransformOutput<'j> {
         for index in self.touched.drain(..) {
             let output = &mut self.outputs[index];
             let rows = output.commit(&mut self.finished)?;
+            if let Some(runs) = &mut runs {
+                runs.add(&output.table.name, [(line, rows as u64)]);
+            }
             most_rows = most_rows.max(rows);
             if own_rows.is_none() && output.table.name == entity {
                 own_rows = Some(rows);
             }
         }
-        Ok(CallOutput { rows: own_rows.unwrap_or(most_rows), rejected: std::mem::take(&mut self.rejected) })
+        let rejected = std::mem::take(&mut self.rejected);
+        Ok(CallOutput { rows: own_rows.unwrap_or(most_rows), gave_rows: most_rows > 0, rejected })
     }
 
     /// Takes back what the current call gave.

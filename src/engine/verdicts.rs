@@ -1,25 +1,11 @@
 //! What became of each line of one chunk.
 
 use super::counts::{Counts, FileCounts, add_counts};
-use crate::input::{Chunk, FileEnd, Span};
+use super::runs::{ChunkRuns, Line};
+use crate::input::{Chunk, FileEnd};
 use crate::output::Rows;
 use crate::record::Removal;
 use crate::reject::{Code, Reason, cap_reasons};
-
-/// A line's place: its span's index in the chunk, its source and its number.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Line {
-    pub file: u32,
-    pub span: u32,
-    pub number: u64,
-}
-
-impl Line {
-    #[inline]
-    pub fn of(index: usize, span: &Span) -> Self {
-        Self { file: span.file, span: index as u32, number: span.line }
-    }
-}
 
 /// The columns that a transform gave for a `_rejected` row of its own.
 #[derive(Default)]
@@ -47,6 +33,10 @@ pub struct Verdicts {
     /// The size of the waiting rejections' messages.
     pub waiting_bytes: usize,
     pub removals: Vec<(Line, Removal)>,
+    /// Only for a dataset.
+    pub runs: Option<ChunkRuns>,
+    /// The lines that gave no row, if their keys are wanted.
+    pub unloaded: Option<Vec<Line>>,
 }
 
 impl Verdicts {
@@ -83,12 +73,20 @@ impl Verdicts {
     pub fn reject(&mut self, line: Line, reasons: Vec<Reason>) {
         self.file_counts(line.file).rejected += 1;
         self.set_aside(Rejection { line, is_line: true, reasons, given: None });
+        self.note_unloaded(line);
+    }
+
+    pub fn note_unloaded(&mut self, line: Line) {
+        self.unloaded.iter_mut().for_each(|lines| lines.push(line));
     }
 
     /// Adds a `_rejected` row without counting a line.
     pub fn set_aside(&mut self, mut rejection: Rejection) {
         cap_reasons(&mut rejection.reasons);
         self.waiting_bytes += rejection.reasons.iter().map(|reason| reason.message.len()).sum::<usize>();
+        if let Some(runs) = self.runs.as_mut().filter(|_| rejection.is_line) {
+            runs.note_rejection(rejection.line);
+        }
         self.rejections.push(rejection);
     }
 

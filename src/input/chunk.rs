@@ -9,6 +9,7 @@ use arrow_array::RecordBatch;
 use encoding_rs::Encoding;
 
 use super::split::{Framing, Span};
+use super::text::{Hashing, Text};
 use crate::json::Syntax;
 
 /// Small enough to stay in cache between the read, the hash and the split.
@@ -27,7 +28,8 @@ pub struct ReadOptions {
     pub encoding: Option<&'static Encoding>,
     pub max_line_bytes: usize,
     pub chunk_bytes: usize,
-    pub hash: bool,
+    /// How to hash the text of each file, if it is to be known again.
+    pub hashing: Option<Hashing>,
     pub threads: usize,
 }
 
@@ -46,7 +48,7 @@ pub enum Extent {
 pub struct FileEnd {
     pub file: usize,
     pub size: u64,
-    pub hash: Option<String>,
+    pub text: Option<Box<Text>>,
     pub error: Option<String>,
 }
 

@@ -8,7 +8,7 @@ use super::split::Framing;
 use crate::json::{EXTRA_DATA, Fault, FaultKind, Parser};
 
 /// How much of a file's text is looked at.
-pub(super) const START_BYTES: usize = 16 << 10;
+pub const START_BYTES: usize = 16 << 10;
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
 
 impl Framing {

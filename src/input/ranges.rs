@@ -1,7 +1,7 @@
 //! Cuts a plain file of lines into ranges of bytes, which workers read for themselves.
 //!
-//! A line belongs to the range in which it starts. Each worker reads and splits its range, and then takes a
-//! short turn, in order, to learn its first line's number and to add its bytes to the file's hash.
+//! A line belongs to the range in which it starts. Each worker reads, splits and hashes its range, and then
+//! takes a short turn, in order, to learn its first line's number and to link its hashes to the file's.
 
 use std::io;
 use std::ops::Range;
@@ -9,12 +9,12 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::chunk::{BLOCK_BYTES, Chunk, Extent, FileEnd, MAX_SPANS, ReadOptions};
 use super::decode::{has_compression_suffix, is_plain_text};
-use super::framing::START_BYTES;
 use super::local::changed;
 use super::seekable::Seekable;
 use super::signals::{Signals, WAIT};
-use super::source::{Algorithm, Hasher, Source};
+use super::source::Source;
 use super::split::{Framing, Span, Splitter};
+use super::text::{Resume, Text, TextHasher};
 use crate::error::Result;
 
 /// A store answers each request after a delay, so its ranges are larger than the chunks of a local file.
@@ -40,7 +40,9 @@ pub struct RangedFile<'s> {
 struct Progress {
     ranges: usize,
     next_line: u64,
-    hasher: Option<Hasher>,
+    hasher: Option<TextHasher>,
+    /// Known once a line has run to the end of the file.
+    resume: Option<Resume>,
     error: Option<String>,
 }
 
@@ -61,13 +63,13 @@ impl<'s> RangedFile<'s> {
     ) -> io::Result<Option<Arc<Self>>> {
         let is_large = source.expected_size().is_some_and(|size| size >= options.chunk_bytes as u64);
         let may_hold_lines = matches!(options.framing, Framing::Auto | Framing::Lines);
-        let may_be_cut = is_large && may_hold_lines && !has_compression_suffix(&source.name);
+        let is_whole = source.resume.is_none() && source.end.is_none();
+        let may_be_cut = is_large && is_whole && may_hold_lines && !has_compression_suffix(&source.name);
         if !may_be_cut && source.slice.is_none() {
             return Ok(None);
         }
         let opened = source.open_seekable(signals)?;
-        let mut head = vec![0; opened.as_ref().map_or(0, |(_, size)| (*size).min(START_BYTES as u64) as usize)];
-        opened.iter().try_for_each(|(file, _)| file.read(0, &mut head, 1, signals))?;
+        let head = opened.as_ref().map(|(file, size)| file.head(*size, signals)).transpose()?.unwrap_or_default();
         let holds_lines = options.framing.for_start(&head) == Framing::Lines;
         let opened = opened.filter(|_| holds_lines && is_plain_text(&source.name, &head, options.encoding));
         let (file, size, bytes, next_line) = match (opened, &source.slice) {
@@ -86,15 +88,20 @@ impl<'s> RangedFile<'s> {
         // depend on the number of threads, since a batch transform can see the cuts.
         let length = bytes.end - bytes.start;
         let ranges = 2 * (length / wanted as u64 / 2).max(1);
-        let options = ReadOptions { chunk_bytes: length.div_ceil(ranges) as usize, ..options };
-        let hasher = (options.hash && source.slice.is_none()).then(|| Hasher::new(Algorithm::Xxh3));
-        let progress = Mutex::new(Progress { ranges: 0, next_line, hasher, error: None });
+        let hashing = options.hashing.filter(|_| source.slice.is_none());
+        let options = ReadOptions { chunk_bytes: length.div_ceil(ranges) as usize, hashing, ..options };
+        let hasher = options.hashing.map(|hashing| TextHasher::new(hashing, &source.prefixes));
+        let progress = Mutex::new(Progress { ranges: 0, next_line, hasher, resume: None, error: None });
         let (ranges, turn_ended) = (ranges as usize, Condvar::new());
         Ok(Some(Arc::new(Self { source, index, file, size, bytes, ranges, options, signals, progress, turn_ended })))
     }
 
     fn start_of(&self, range: usize) -> u64 {
         (self.bytes.start + range as u64 * self.options.chunk_bytes as u64).min(self.bytes.end)
+    }
+
+    fn end_at(&self, line: u64) -> Resume {
+        Resume { offset: self.size, line, holds_values: false }
     }
 
     /// Reads a range into an empty chunk. Every range must be read, each after those before it have begun.
@@ -104,6 +111,12 @@ impl<'s> RangedFile<'s> {
         let bytes = self.start_of(range)..if has_failed { self.start_of(range) } else { self.start_of(range + 1) };
         let outcome = self.split(range, bytes.clone(), chunk);
         chunk.range_end = Some(bytes.end);
+        let blocks = match (&outcome, self.options.hashing) {
+            (Ok((own, ..)), Some(hashing)) => {
+                TextHasher::whole_blocks(hashing, bytes.start, &chunk.buffer[own.clone()])
+            }
+            _ => Vec::new(),
+        };
 
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         while progress.ranges < range {
@@ -114,7 +127,13 @@ impl<'s> RangedFile<'s> {
         let mut rest = RestOfRange::default();
         match outcome {
             Ok((own, lines, split)) if progress.error.is_none() => {
-                progress.hasher.iter_mut().for_each(|hasher| hasher.update(&chunk.buffer[own.clone()]));
+                progress.hasher.iter_mut().for_each(|hasher| hasher.update(&chunk.buffer[own.clone()], &blocks));
+                let offset = bytes.start - own.start as u64;
+                let ends_file = |span: &Span| offset + u64::from(span.start) + span.length() == self.size;
+                if let Some(span) = split.last.filter(|span| progress.hasher.is_some() && ends_file(span)) {
+                    let span = Span { line: span.line + progress.next_line - 1, ..span };
+                    progress.resume = Some(self.end_at(span.line).at_last_record(&span, chunk.bytes(&span)));
+                }
                 rest =
                     RestOfRange { lines_before: progress.next_line - 1, limit: self.options.max_line_bytes, ..split };
                 progress.next_line += lines;
@@ -134,8 +153,10 @@ impl<'s> RangedFile<'s> {
                 Extent::FileFailed
             }
             None => {
-                let hash = progress.hasher.take().map(Hasher::finish);
-                rest.end = Some(FileEnd { file: self.index, size: self.size, hash, error: None });
+                let resume = progress.resume.unwrap_or(self.end_at(progress.next_line));
+                let hashes = progress.hasher.take().map(TextHasher::finish);
+                let text = hashes.is_some().then(|| Box::new(Text { length: self.size, hashes, resume }));
+                rest.end = Some(FileEnd { file: self.index, size: self.size, text, error: None });
                 Extent::FileEnd
             }
         };

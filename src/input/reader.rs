@@ -1,20 +1,20 @@
 //! Reads a run of files into chunks.
 
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{BLOCK_BYTES, Chunk, Extent, FileEnd, Position, ReadOptions};
-use super::decode::{Bytes, decoded};
 use super::ranges::RangedFile;
 use super::rows::RowReader;
 use super::signals::Signals;
-use super::source::{Algorithm, Content, SharedDigest, Source};
-use super::split::{Framing, Span, Splitter};
+use super::source::{Content, Source};
+use super::split::Span;
+use super::stream::TextStream;
 use crate::error::Result;
 
 enum Open<'s> {
-    Text { text: Bytes<'s>, digest: SharedDigest, splitter: Splitter },
+    Text(Box<TextStream<'s>>),
     Rows(RowReader),
 }
 
@@ -123,7 +123,8 @@ impl<'s> Reader<'s> {
             chunk.extent = if self.is_continued { Extent::FileMiddle } else { Extent::FileStart };
             self.is_continued = true;
         }
-        if let Some(Open::Text { splitter, .. }) = &mut self.open {
+        if let Some(Open::Text(text)) = &mut self.open {
+            let splitter = &mut text.splitter;
             let cut = if is_alone { Position { bytes: splitter.start, spans: chunk.spans.len() } } else { from };
             splitter.shift(cut.bytes);
             let shifted =
@@ -140,20 +141,19 @@ impl<'s> Reader<'s> {
             Some(open) => open,
             unopened => unopened.insert(open_source(&self.sources[file], file, chunk.filled, options, self.signals)?),
         };
-        let (text, digest, splitter) = match open {
+        let text = match open {
             Open::Rows(rows) => {
                 return Ok(rows.read(chunk, options, self.signals)?.then(|| FileEnd { file, ..FileEnd::default() }));
             }
-            Open::Text { text, digest, splitter } => (text, digest, splitter),
+            Open::Text(text) => text,
         };
         while !chunk.is_full(from, options) {
             self.signals.check().map_err(io::Error::other)?;
             let length = text.read(chunk.room(BLOCK_BYTES.min(options.chunk_bytes), options)?)?;
             if length == 0 {
-                splitter.finish(&mut chunk.spans)?;
-                let (size, hash) = digest.finish();
-                return Ok(Some(FileEnd { file, size, hash, error: None }));
+                return text.finish(&self.sources[file], file, chunk, options).map(Some);
             }
+            let splitter = &mut text.splitter;
             chunk.filled = splitter.scan(&chunk.buffer[..chunk.filled + length], &mut chunk.spans);
             if chunk.spans.len() == from.spans && splitter.start == chunk.filled {
                 // Only separators so far, which may go on without end.
@@ -172,14 +172,9 @@ fn open_source<'s>(
     options: &ReadOptions,
     signals: &'s Signals,
 ) -> io::Result<Open<'s>> {
-    if let Content::Rows(open) = &source.content {
-        return Ok(Open::Rows(RowReader::new(open()?, file)));
-    }
-    let (stored, digest) = source.open(options.hash.then_some(Algorithm::Xxh3), signals)?;
-    let (start_of_text, text): (_, Bytes) = match options.framing {
-        Framing::Raw => (Vec::new(), Box::new(stored)),
-        _ => decoded(&source.name, Box::new(stored), options.encoding)?,
-    };
-    let framing = options.framing.for_start(&start_of_text);
-    Ok(Open::Text { text, digest, splitter: Splitter::new(framing, options.max_line_bytes, file, start) })
+    Ok(match &source.content {
+        Content::Rows(open) => Open::Rows(RowReader::new(open()?, file, false)),
+        Content::Lines(open) => Open::Rows(RowReader::new(open()?, file, true)),
+        _ => Open::Text(Box::new(TextStream::open(source, file, start, options, signals)?)),
+    })
 }

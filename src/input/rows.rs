@@ -1,10 +1,13 @@
 //! Reads records from a string column, one to a row.
 
+use std::borrow::Cow;
 use std::io;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
+use encoding_rs::Encoding;
 
 use super::chunk::{Chunk, Position, ReadOptions};
 use super::signals::Signals;
@@ -17,11 +20,13 @@ pub struct RowReader {
     rest: Option<RecordBatch>,
     file: usize,
     line: u64,
+    /// Whether the rows are lines that were rejected, with their numbers in the second column.
+    holds_lines: bool,
 }
 
 impl RowReader {
-    pub fn new(batches: Batches, file: usize) -> Self {
-        Self { batches, rest: None, file, line: 0 }
+    pub fn new(batches: Batches, file: usize, holds_lines: bool) -> Self {
+        Self { batches, rest: None, file, line: 0, holds_lines }
     }
 
     /// Fills an empty chunk. Returns whether the source has ended.
@@ -34,10 +39,12 @@ impl RowReader {
                 break;
             };
             let column = batch.columns().first().ok_or_else(|| io::Error::other("it has no columns"))?;
+            let numbers = batch.columns().get(1).and_then(|numbers| numbers.as_primitive_opt::<Int64Type>());
+            let numbers = numbers.filter(|_| self.holds_lines);
             let mut taken = 0;
             while taken < batch.num_rows() && !chunk.is_full(Position::default(), options) {
-                let text = cell(column, taken)?;
-                self.line += 1;
+                let text = decoded(cell(column, taken)?, options.encoding.filter(|_| self.holds_lines));
+                self.line = numbers.map_or(self.line + 1, |numbers| numbers.value(taken) as u64);
                 let span = Span::new(0, text.len() as u64, options.max_line_bytes, self.file, self.line);
                 let start = chunk.push(&text[..span.end as usize], options)? as u32;
                 chunk.spans.push(Span { start, end: start + span.end, ..span });
@@ -45,7 +52,7 @@ impl RowReader {
                 taken += 1;
             }
             self.rest = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
-            let others: Vec<_> = (1..batch.num_columns()).collect();
+            let others: Vec<_> = (1 + usize::from(self.holds_lines)..batch.num_columns()).collect();
             kept.push(batch.slice(0, taken).project(&others).map_err(io::Error::other)?);
         }
         if let Some(first) = kept.first() {
@@ -53,6 +60,14 @@ impl RowReader {
         }
         Ok(ended)
     }
+}
+
+/// A line that is not UTF-8 gets the encoding that is named now. One with 0xFF may have been through a decoder.
+fn decoded<'l>(line: &'l [u8], encoding: Option<&'static Encoding>) -> Cow<'l, [u8]> {
+    let encoding = encoding.filter(|encoding| encoding.is_ascii_compatible());
+    let encoding = encoding.filter(|_| str::from_utf8(line).is_err() && !line.contains(&0xff));
+    let text = encoding.and_then(|encoding| encoding.decode_without_bom_handling_and_without_replacement(line));
+    text.map_or(line.into(), |text| text.into_owned().into_bytes().into())
 }
 
 fn cell(column: &dyn Array, row: usize) -> io::Result<&[u8]> {

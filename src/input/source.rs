@@ -14,6 +14,7 @@ use super::decode::has_compression_suffix;
 use super::local::LocalFile;
 use super::seekable::{Fetch, Seekable};
 use super::signals::Signals;
+use super::text::Resume;
 
 const PREFETCH_BYTES: usize = 4 << 20;
 const USUAL_COMPRESSION: u64 = 5;
@@ -21,6 +22,7 @@ const USUAL_COMPRESSION: u64 = 5;
 pub type Opener = Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>;
 /// Gives the way to fetch a file's ranges, and its size, if its store has one.
 pub type RangeOpener = Arc<dyn Fn() -> io::Result<Option<(Fetch, u64)>> + Send + Sync>;
+pub type BatchOpener = Arc<dyn Fn() -> io::Result<Batches> + Send + Sync>;
 pub type Batches = Box<dyn Iterator<Item = io::Result<RecordBatch>> + Send>;
 
 #[derive(Clone)]
@@ -28,7 +30,9 @@ pub enum Content {
     Path(LocalFile),
     Stream(Opener, Option<RangeOpener>),
     /// A string column of JSON, followed by columns to keep.
-    Rows(Arc<dyn Fn() -> io::Result<Batches> + Send + Sync>),
+    Rows(BatchOpener),
+    /// Lines that were rejected earlier: a column of their bytes, and one of their numbers.
+    Lines(BatchOpener),
     /// It failed before the run, for this reason.
     Failed(String),
 }
@@ -40,6 +44,12 @@ pub struct Source {
     pub content: Content,
     pub size: Option<u64>,
     pub slice: Option<Slice>,
+    /// Where to start, in a text of which the rest has been loaded.
+    pub resume: Option<Resume>,
+    /// Where in the text to stop.
+    pub end: Option<u64>,
+    /// The lengths at which to note the hash of the text.
+    pub prefixes: Vec<u64>,
 }
 
 /// The lines of a plain file that start within some of its bytes.
@@ -53,7 +63,7 @@ pub struct Slice {
 
 impl Source {
     pub fn new(name: String, entity: usize, content: Content) -> Self {
-        Self { name, entity, content, size: None, slice: None }
+        Self { name, entity, content, size: None, slice: None, resume: None, end: None, prefixes: Vec::new() }
     }
 
     pub fn expected_size(&self) -> Option<u64> {
@@ -71,7 +81,13 @@ impl Source {
         if let Some(slice) = &self.slice {
             return Some(slice.bytes.end - slice.bytes.start);
         }
-        Some(self.expected_size()? * if has_compression_suffix(&self.name) { USUAL_COMPRESSION } else { 1 })
+        let is_compressed = has_compression_suffix(&self.name) && !self.is_table();
+        let whole = self.expected_size()? * if is_compressed { USUAL_COMPRESSION } else { 1 };
+        Some(whole.min(self.end.unwrap_or(u64::MAX)).saturating_sub(self.resume.map_or(0, |resume| resume.offset)))
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.content, Content::Rows(_) | Content::Lines(_))
     }
 
     /// Why it counts as a failed file.
@@ -113,7 +129,7 @@ impl Source {
                 (None, pipe) => Box::new(Prefetched::new(Arc::new(move || Ok(Box::new(File::open(&pipe)?))), signals)?),
             },
             Content::Stream(open, _) => Box::new(Prefetched::new(open.clone(), signals)?),
-            Content::Rows(_) => return Err(io::Error::other("a table has no stored bytes")),
+            Content::Rows(_) | Content::Lines(_) => return Err(io::Error::other("a table has no stored bytes")),
             Content::Failed(reason) => return Err(io::Error::other(reason.clone())),
         };
         let digest = SharedDigest(Arc::new(Mutex::new((0, hash.map(Hasher::new)))));
@@ -127,27 +143,27 @@ pub enum Algorithm {
     Xxh3,
 }
 
-pub(super) enum Hasher {
+enum Hasher {
     Md5(Md5),
     Xxh3(Box<Xxh3>),
 }
 
 impl Hasher {
-    pub fn new(algorithm: Algorithm) -> Self {
+    fn new(algorithm: Algorithm) -> Self {
         match algorithm {
             Algorithm::Md5 => Self::Md5(Md5::new()),
             Algorithm::Xxh3 => Self::Xxh3(Box::default()),
         }
     }
 
-    pub fn update(&mut self, bytes: &[u8]) {
+    fn update(&mut self, bytes: &[u8]) {
         match self {
             Self::Md5(md5) => md5.update(bytes),
             Self::Xxh3(xxh3) => xxh3.update(bytes),
         }
     }
 
-    pub fn finish(self) -> String {
+    fn finish(self) -> String {
         let digest = match self {
             Self::Md5(md5) => u128::from_be_bytes(md5.finalize().into()),
             Self::Xxh3(xxh3) => xxh3.digest128(),

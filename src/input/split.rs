@@ -92,6 +92,14 @@ impl Splitter {
         Self { line: u64::from(!within_line), ..Self::new(Framing::Lines, usize::MAX, file, 0) }
     }
 
+    pub fn at_line(self, line: u64) -> Self {
+        Self { line, ..self }
+    }
+
+    pub fn is_inside_value(&self) -> bool {
+        self.values.depth > 0 || self.values.in_string || self.values.in_array
+    }
+
     /// The number of the unfinished line.
     pub fn line(&self) -> u64 {
         self.line
@@ -134,15 +142,19 @@ impl Splitter {
         self.scanned
     }
 
-    /// Adds the last record, if the file does not end with a terminator.
-    pub fn finish(&mut self, spans: &mut Vec<Span>) -> io::Result<()> {
+    /// Call it at the end of a file.
+    pub fn refuse_open_array(&self) -> io::Result<()> {
         if self.values.in_array {
             return Err(io::Error::other("it ends inside a JSON array, so it is cut short"));
         }
+        Ok(())
+    }
+
+    /// Adds the last record, if the file does not end with a terminator.
+    pub fn finish(&mut self, spans: &mut Vec<Span>) {
         if self.start < self.scanned {
             self.emit(self.scanned, self.values.open_since.unwrap_or(self.line), spans);
         }
-        Ok(())
     }
 
     #[inline]

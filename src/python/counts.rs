@@ -35,7 +35,6 @@ struct FileDict {
     blank: u64,
     error: Option<String>,
     size: u64,
-    hash: Option<String>,
 }
 
 #[derive(FromPyObject, IntoPyObject)]
@@ -139,8 +138,8 @@ impl CountsDict {
             ..Counts::default()
         };
         let mut indices = IndexMap::new();
-        for FileDict { path, table_name, lines, loaded, rejected, filtered, blank, error, size, hash } in self.files {
-            let end = FileEnd { file: names.files.len(), size, hash, error };
+        for FileDict { path, table_name, lines, loaded, rejected, filtered, blank, error, size } in self.files {
+            let end = FileEnd { file: names.files.len(), size, text: None, error };
             indices.entry(path.clone()).or_insert(end.file);
             names.files.push((path, names.entities.insert_full(table_name).0));
             counts.files.push(FileCounts { lines, loaded, rejected, filtered, blank, end });
@@ -161,9 +160,9 @@ impl CountsDict {
 impl FileDict {
     fn new(file: &FileCounts, names: &Names) -> Self {
         let FileCounts { lines, loaded, rejected, filtered, blank, end } = file.clone();
-        let FileEnd { file, size, hash, error } = end;
+        let FileEnd { file, size, error, .. } = end;
         let (path, entity) = names.files[file].clone();
-        Self { path, table_name: names.entity(entity), lines, loaded, rejected, filtered, blank, error, size, hash }
+        Self { path, table_name: names.entity(entity), lines, loaded, rejected, filtered, blank, error, size }
     }
 }
 

@@ -8,15 +8,16 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping};
 use pyo3_arrow::PySchema;
 
-use super::arguments::{self, Names, poll};
+use super::arguments::{self, Names, choice, poll};
 use super::arrow_table::ArrowTable;
 use super::counts::{CountsDict, MixedDict};
 use super::hooks::PythonHook;
 use super::source::{Source, unwrapped};
+use super::stored::{TextTuple, key_batches, text_tuple};
 use super::stream::Stream;
-use crate::engine::{self, EntitySpec, RecordCheck, Transform, WriteOptions};
-use crate::input;
-use crate::output::{Gathered, Rename, TableChunk};
+use crate::engine::{self, EntitySpec, ForDataset, OtherKeys, RecordCheck, RunBreaks, Transform, WriteOptions};
+use crate::input::{self, Hashing};
+use crate::output::{Gathered, Part, Rename, TableChunk};
 use crate::record::KeySet;
 use crate::reject::SIDE_TABLES;
 use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOptions};
@@ -159,10 +160,7 @@ impl Job {
         Stream::start(self.0.clone(), unwrapped(&sources), keep_rows, progress)
     }
 
-    #[pyo3(signature = (
-        sources, directory, *, compression="snappy", single_part=false, always=Names::default(), hash_sources=false,
-        duplicates=None, progress=None
-    ))]
+    #[pyo3(signature = (sources, directory, *, compression="snappy", single_part=false, always=Names::default(), progress=None))]
     #[expect(clippy::too_many_arguments, reason = "keyword arguments")]
     fn write<'py>(
         &self,
@@ -172,44 +170,89 @@ impl Job {
         compression: &str,
         single_part: bool,
         always: Names,
-        hash_sources: bool,
-        duplicates: Option<Vec<Bound<PyBytes>>>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(CountsDict, Bound<'py, PyList>)> {
         let sources = unwrapped(&sources);
-        let key_set = |hashes: &Bound<PyBytes>| {
-            hashes.as_bytes().as_chunks().0.iter().copied().map(u128::from_be_bytes).collect::<KeySet>()
-        };
         let options = WriteOptions {
             directory: &directory,
             codec: compression.parse()?,
             max_part_bytes: if single_part { u64::MAX } else { MAX_PART_BYTES },
             always: &always.0,
-            hash_sources,
-            duplicates: duplicates.map(|entities| entities.iter().map(key_set).collect()),
+            dataset: None,
         };
         let (counts, parts) =
             py.detach(|| self.0.write(&sources, options, &mut |done| poll(progress.as_ref(), done)))?;
-        let listed = PyList::empty(py);
-        for part in parts {
-            let format = part.table.file_format();
-            listed.append(dict!(py, "table": &part.table.name, "path": part.path.as_os_str(), "format": format, "rows": part.rows()))?;
+        Ok((CountsDict::new(&counts, &sources, self.0.entity_names()), part_list(py, &parts)?))
+    }
+
+    #[pyo3(signature = (sources, directory, *, compression, run_breaks, shared_keys, stored_keys, progress=None))]
+    #[expect(clippy::too_many_arguments, reason = "keyword arguments")]
+    fn load<'py>(
+        &self,
+        py: Python<'py>,
+        sources: Vec<Bound<Source>>,
+        directory: PathBuf,
+        compression: &str,
+        run_breaks: &Bound<PyAny>,
+        shared_keys: Vec<Bound<PyBytes>>,
+        stored_keys: &Bound<PyAny>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Dict<'py>> {
+        let sources = unwrapped(&sources);
+        let key_set = |hashes: &Bound<PyBytes>| {
+            hashes.as_bytes().as_chunks().0.iter().copied().map(u128::from_be_bytes).collect::<KeySet>()
+        };
+        let breaks = [("files", RunBreaks::Files), ("rejections", RunBreaks::Rejections), ("lines", RunBreaks::Lines)];
+        let other_keys = OtherKeys {
+            shared: shared_keys.iter().map(key_set).collect(),
+            stored: Box::new(key_batches(stored_keys.try_iter()?.unbind())),
+        };
+        let options = WriteOptions {
+            directory: &directory,
+            codec: compression.parse()?,
+            max_part_bytes: MAX_PART_BYTES,
+            always: &[],
+            dataset: Some(ForDataset { run_breaks: choice("run_breaks", run_breaks, &breaks)?, other_keys }),
+        };
+        let (counts, parts) =
+            py.detach(|| self.0.write(&sources, options, &mut |done| poll(progress.as_ref(), done)))?;
+        let texts: Vec<_> = counts.files.iter().map(|file| text_tuple(&file.end, false)).collect();
+        let runs = PyDict::new(py);
+        for (table, own) in &counts.runs {
+            runs.set_item(table, own.iter().map(|run| (run.file, run.line, run.rows)).collect::<Vec<_>>())?;
         }
-        Ok((CountsDict::new(&counts, &sources, self.0.entity_names()), listed))
+        let counts = CountsDict::new(&counts, &sources, self.0.entity_names());
+        Ok(dict!(py, "counts": counts, "parts": part_list(py, &parts)?, "texts": texts, "runs": runs))
     }
 
     fn keys<'py>(&self, py: Python<'py>, sources: Vec<Bound<Source>>) -> PyResult<Dict<'py>> {
         let sources = unwrapped(&sources);
         let keys = py.detach(|| self.0.keys(&sources, &mut |done| poll(None, done)))?;
-        let bytes = |runs: Vec<Vec<u128>>| runs.into_iter().flatten().flat_map(u128::to_be_bytes).collect::<Vec<u8>>();
-        let hashes: Vec<_> = keys.hashes.into_iter().map(|runs| PyBytes::new(py, &bytes(runs))).collect();
+        let mut hashes = Vec::new();
+        for found in keys.found {
+            let bytes: Vec<_> = found.into_iter().flat_map(|keys| keys.hashes).flat_map(u128::to_be_bytes).collect();
+            hashes.push(PyBytes::new(py, &bytes));
+        }
         Ok(dict!(py, "hashes": hashes, "failures": keys.failures))
+    }
+
+    #[pyo3(signature = (sources, *, in_blocks=true, decodes=true))]
+    fn read_texts(
+        &self,
+        py: Python,
+        sources: Vec<Bound<Source>>,
+        in_blocks: bool,
+        decodes: bool,
+    ) -> PyResult<Vec<(Option<TextTuple>, Option<String>)>> {
+        let (sources, hashing) = (unwrapped(&sources), if in_blocks { Hashing::Blocks } else { Hashing::Whole });
+        let ends = py.detach(|| self.0.read_texts(&sources, hashing, decodes, &mut |done| poll(None, done)))?;
+        Ok(ends.into_iter().map(|end| (text_tuple(&end, true), end.error)).collect())
     }
 
     fn survey<'py>(&self, py: Python<'py>, source: Bound<Source>) -> PyResult<Dict<'py>> {
         let sources = unwrapped(&[source]);
         let (cuts, end) = py.detach(|| self.0.survey(&sources[0], &mut |done| poll(None, done)))?;
-        Ok(dict!(py, "cuts": cuts, "hash": end.hash))
+        Ok(dict!(py, "cuts": cuts, "text": text_tuple(&end, false)))
     }
 
     #[pyo3(signature = (source, accepted, quarantine, accepted_lines, *, progress=None))]
@@ -232,6 +275,15 @@ impl Job {
             dict!(py, "accepted_sha256": staged.accepted_sha256, "quarantine_sha256": staged.quarantine_sha256);
         Ok((CountsDict::new(&counts, &sources, self.0.entity_names()), staged))
     }
+}
+
+fn part_list<'py>(py: Python<'py>, parts: &[Part]) -> PyResult<Bound<'py, PyList>> {
+    let listed = PyList::empty(py);
+    for part in parts {
+        let (table, path, format) = (&part.table.name, part.path.as_os_str(), part.table.file_format());
+        listed.append(dict!(py, "table": table, "path": path, "format": format, "rows": part.rows()))?;
+    }
+    Ok(listed)
 }
 
 #[pyfunction]

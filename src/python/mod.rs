@@ -8,6 +8,7 @@ mod hooks;
 mod job;
 mod names;
 mod source;
+mod stored;
 mod stream;
 mod values;
 
@@ -58,6 +59,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<job::Entity>()?;
     module.add_class::<job::Job>()?;
     module.add_class::<source::Source>()?;
+    module.add_class::<stored::Merge>()?;
+    module.add_function(wrap_pyfunction!(stored::hash_keys, module)?)?;
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(job::infer, module)?)?;
     module.add_function(wrap_pyfunction!(job::guess, module)?)?;

@@ -6,13 +6,17 @@ use pyo3::types::PyTuple;
 use pyo3_arrow::PySchema;
 
 use crate::json::pointer;
-use crate::{engine, input, record, reject, schema};
+use crate::{engine, input, record, reject, schema, stored};
 
 pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("REJECTED", reject::REJECTED)?;
     module.add("ERRORS", reject::ERRORS)?;
     module.add("PRUNED", reject::PRUNED)?;
     module.add("LOAD_INFO", engine::LOAD_INFO)?;
+    module.add("KEYS_PREFIX", engine::KEYS_PREFIX)?;
+    module.add("OWN_ROW", reject::OWN_ROW)?;
+    module.add("HEAD_BYTES", input::START_BYTES)?;
+    module.add("TEXT_START_BYTES", input::TEXT_START_BYTES)?;
     module.add("DEFAULT_MAX_LINE_BYTES", record::DEFAULT_MAX_LINE_BYTES)?;
     module.add("COMPRESSION_SUFFIXES", PyTuple::new(module.py(), input::COMPRESSION_SUFFIXES)?)?;
     module.add("FORMATS", PyTuple::new(module.py(), schema::FORMATS.map(|(name, _)| name))?)?;
@@ -28,6 +32,7 @@ fn side_table_schema(name: &str) -> PyResult<PySchema> {
     match name {
         reject::REJECTED => Ok(PySchema::new(reject::rejected_schema())),
         reject::ERRORS => Ok(PySchema::new(reject::errors_schema())),
+        engine::KEYS_PREFIX => Ok(PySchema::new(stored::key_schema().into())),
         _ => Err(PyValueError::new_err(format!("{name} has no fixed schema"))),
     }
 }

@@ -12,7 +12,7 @@ use pyo3_arrow::PyRecordBatch;
 
 use super::arguments::{choice, poll};
 use crate::engine::Progress;
-use crate::input::{self, Algorithm, Batches, Content, Fetch, LocalFile, RangeOpener, Slice, Version};
+use crate::input::{self, Algorithm, Batches, Content, Fetch, LocalFile, RangeOpener, Resume, Slice, Version};
 
 #[pyclass(frozen, module = "cdm_jsonl._native")]
 pub struct Source(input::Source);
@@ -20,7 +20,7 @@ pub struct Source(input::Source);
 #[pymethods]
 impl Source {
     #[new]
-    #[pyo3(signature = (name, entity=0, *, path=None, open=None, open_ranges=None, batches=None, error=None, size=None))]
+    #[pyo3(signature = (name, entity=0, *, path=None, open=None, open_ranges=None, batches=None, error=None, size=None, holds_lines=false))]
     #[expect(clippy::too_many_arguments, reason = "keyword arguments")]
     fn new(
         name: &Bound<pyo3::types::PyString>,
@@ -31,6 +31,7 @@ impl Source {
         batches: Option<Py<PyAny>>,
         error: Option<Bound<pyo3::types::PyString>>,
         size: Option<u64>,
+        holds_lines: bool,
     ) -> PyResult<Self> {
         let content = match (path, open, batches, error) {
             (Some(path), None, None, None) => Content::Path(LocalFile::new(path, None)),
@@ -38,13 +39,16 @@ impl Source {
                 Arc::new(move || Ok(Box::new(PythonFile(with_python(|py| open.call0(py))?)))),
                 open_ranges.map(range_opener),
             ),
-            (None, None, Some(open), None) => Content::Rows(Arc::new(move || {
-                with_python(|py| Ok(open.bind(py).call0()?.try_iter()?.unbind())).map(record_batches)
-            })),
+            (None, None, Some(open), None) => {
+                let open = Arc::new(move || {
+                    with_python(|py| Ok(open.bind(py).call0()?.try_iter()?.unbind())).map(record_batches)
+                });
+                if holds_lines { Content::Lines(open) } else { Content::Rows(open) }
+            }
             (None, None, None, Some(error)) => Content::Failed(error.to_string_lossy().into_owned()),
             _ => return Err(PyValueError::new_err("give one of path, open, batches and error")),
         };
-        Ok(Self(input::Source { name: name.to_string_lossy().into_owned(), entity, content, size, slice: None }))
+        Ok(Self(input::Source { size, ..input::Source::new(name.to_string_lossy().into_owned(), entity, content) }))
     }
 
     fn version(&self, py: Python) -> Option<(u64, u128, u64)> {
@@ -63,6 +67,15 @@ impl Source {
             *file = LocalFile::new(file.path.clone(), version);
         }
         Self(source)
+    }
+
+    fn resumed(&self, offset: u64, line: u64, holds_values: bool) -> Self {
+        Self(input::Source { resume: Some(Resume { offset, line, holds_values }), ..self.0.clone() })
+    }
+
+    #[pyo3(signature = (prefixes, end=None))]
+    fn marked(&self, prefixes: Vec<u64>, end: Option<u64>) -> Self {
+        Self(input::Source { prefixes, end, ..self.0.clone() })
     }
 
     fn sliced(&self, start: u64, end: u64, first_line: u64, size: u64) -> PyResult<Self> {

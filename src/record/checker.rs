@@ -8,7 +8,7 @@ use jsonschema::Validator;
 
 use super::loose::LooseKeys;
 use super::prune::{Pruned, Removal};
-use super::unique::{KeySet, UniqueKey};
+use super::unique::{Duplicates, UniqueKey};
 use crate::input::{OVERSIZE_SAMPLE, Span};
 use crate::json::pointer::{Locator, Place};
 use crate::json::{FaultKind, Kind, Node, Parser, Syntax, TapeJson};
@@ -137,14 +137,14 @@ pub fn shown_text<'b>(bytes: &'b [u8], span: &Span, reasons: &[Reason]) -> (Cow<
 /// One per thread and entity.
 pub struct Checker<'p> {
     rules: &'p Rules,
-    duplicates: Option<&'p KeySet>,
+    duplicates: Option<&'p Duplicates>,
     explainer: Explainer<'p>,
     loose_keys: Option<LooseKeys<'p>>,
 }
 
 impl<'p> Checker<'p> {
-    pub fn new(rules: &'p Rules, duplicates: Option<&'p KeySet>) -> Self {
-        let duplicates = duplicates.filter(|keys| !keys.is_empty());
+    pub fn new(rules: &'p Rules, duplicates: Option<&'p Duplicates>) -> Self {
+        let duplicates = duplicates.filter(|duplicates| !duplicates.keys.is_empty());
         Self {
             rules,
             duplicates,
@@ -195,7 +195,7 @@ impl<'p> Checker<'p> {
         };
         let original = space.parser.root();
         if let (Some(duplicates), Some(key)) = (self.duplicates, &self.rules.unique_key)
-            && key.hash(original).is_some_and(|hash| duplicates.contains(&hash))
+            && key.hash(original).is_some_and(|hash| duplicates.rejects(hash, span.file))
         {
             let mut reasons = outcome.err().unwrap_or_default();
             reasons.push(key.reason(original));

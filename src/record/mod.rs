@@ -8,4 +8,4 @@ mod unique;
 pub use checker::{Checker, DEFAULT_MAX_LINE_BYTES, MAX_VALUES, Rules, Unread, Verdict, Workspace, shown_text};
 pub use loose::{LooseKeys, Spellings, fold_key};
 pub use prune::Removal;
-pub use unique::{KeySet, UniqueKey, shared_keys};
+pub use unique::{Duplicates, KeySet, UniqueKey, shared_keys};

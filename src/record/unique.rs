@@ -1,12 +1,27 @@
 //! Unique keys. A first pass hashes every record's key; the load then rejects the hashes that came twice.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::json::pointer::{self, Place};
 use crate::json::{Kind, Node, fingerprint, repr};
 use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
 
 pub type KeySet = HashSet<u128>;
+
+/// The keys for which an entity's records are rejected.
+#[derive(Default)]
+pub struct Duplicates {
+    pub keys: KeySet,
+    /// A source that is loaded again keeps the keys that it held, whoever else has them.
+    pub holders: HashMap<u128, u32>,
+}
+
+impl Duplicates {
+    #[inline]
+    pub fn rejects(&self, hash: u128, file: u32) -> bool {
+        self.keys.contains(&hash) && self.holders.get(&hash) != Some(&file)
+    }
+}
 
 pub struct UniqueKey {
     /// Each field as it was given, and the way to it.
@@ -57,26 +72,27 @@ impl UniqueKey {
     }
 }
 
-/// The hashes that occur more than once in `runs`, each of which is sorted.
-pub fn shared_keys(runs: Vec<Vec<u128>>, mut poll: impl FnMut() -> crate::Result<()>) -> crate::Result<KeySet> {
+/// The hashes that occur more than once in `rests`, each of which is sorted.
+pub fn shared_keys(mut rests: Vec<&[u128]>, mut poll: impl FnMut() -> crate::Result<()>) -> crate::Result<KeySet> {
     // One slice of the hash range at a time, so that the keys are never all copied.
     const SLICE_BITS: u32 = 10;
     // With smaller slices the whole search takes a fraction of a second.
     const POLL_ABOVE: usize = 5000;
-    let mut rests: Vec<&[u128]> = runs.iter().map(Vec::as_slice).collect();
     let (mut slice, mut shared) = (Vec::new(), Vec::new());
-    for prefix in 0..1 << SLICE_BITS {
+    // Each slice looks at every run, so many short runs get fewer slices.
+    let per_run = rests.iter().map(|rest| rest.len()).sum::<usize>() / rests.len().max(1);
+    let bits = per_run.max(2).ilog2().min(SLICE_BITS);
+    for prefix in 0..1 << bits {
         if slice.len() > POLL_ABOVE {
             poll()?;
         }
         slice.clear();
         for rest in &mut rests {
-            let count = rest.iter().take_while(|hash| *hash >> (128 - SLICE_BITS) == prefix).count();
+            let count = rest.iter().take_while(|hash| *hash >> (128 - bits) == prefix).count();
             slice.extend_from_slice(rest.split_off(..count).unwrap_or_default());
         }
         slice.sort_unstable();
         shared.extend(slice.chunk_by(u128::eq).filter(|group| group.len() > 1).map(|group| group[0]));
     }
-    drop(runs);
     Ok(shared.into_iter().collect())
 }

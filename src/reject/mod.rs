@@ -5,7 +5,7 @@ mod reason;
 mod tables;
 
 pub use causes::{Cause, CauseKey, Causes, Example, Label};
-pub use reason::{Branch, CauseDetail, Code, MAX_ERROR_BYTES, Reason, SAMPLE_BYTES, cap_reasons};
+pub use reason::{Branch, CauseDetail, Code, MAX_ERROR_BYTES, OWN_ROW, Reason, SAMPLE_BYTES, WHOLE_LINE, cap_reasons};
 pub use tables::{
     ERRORS, PRUNED, REJECTED, RejectedRow, RejectedTables, SIDE_TABLES, errors_schema, origin_fields, rejected_schema,
 };

@@ -9,6 +9,10 @@ use crate::json::{EXTRA_DATA, Fault, FaultKind, Kind, MAX_DEPTH, Node, repr};
 pub const MAX_ERROR_BYTES: usize = 1 << 20;
 pub const SAMPLE_BYTES: usize = 200;
 const SAMPLE_KEYS: usize = 20;
+/// The keyword of a `_rejected` row that a transform returned in place of all of a line, and that shows it as it came.
+pub const WHOLE_LINE: &str = "whole_line";
+/// The keyword of any other row that a transform returned. To judge that again could double rows, or load made-up text.
+pub const OWN_ROW: &str = "own_row";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Code {

@@ -114,7 +114,9 @@ pub struct RejectedTables {
 }
 
 impl RejectedTables {
-    pub fn push(&mut self, row: RejectedRow, reasons: &[Reason]) {
+    /// Returns the number of rows that it gave `_errors`.
+    pub fn push(&mut self, row: RejectedRow, reasons: &[Reason]) -> u64 {
+        let errors_before = self.code.len();
         self.rejected.push(&row);
         self.raw_record.append_option(row.raw_record);
         match reasons {
@@ -143,6 +145,7 @@ impl RejectedTables {
                 self.push_error(&row, reason.code, Some(&branch.pointer), branch.keyword, &branch.message);
             }
         }
+        (self.code.len() - errors_before) as u64
     }
 
     fn push_error(

@@ -45,14 +45,7 @@ fn a_file_that_fails_late_leaves_no_row_in_any_part() {
     for max_part_bytes in [1, 7000, u64::MAX] {
         let out = tempfile::tempdir().unwrap();
         let codec = "snappy".parse().unwrap();
-        let options = WriteOptions {
-            directory: out.path(),
-            codec,
-            max_part_bytes,
-            always: &[],
-            hash_sources: false,
-            duplicates: None,
-        };
+        let options = WriteOptions { directory: out.path(), codec, max_part_bytes, always: &[], dataset: None };
         let (counts, parts) = job.write(&sources, options, &mut |_| Ok(())).unwrap();
 
         let mut ids = Vec::new();

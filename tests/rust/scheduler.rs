@@ -104,8 +104,7 @@ fn a_later_file_is_written_to_its_end_while_the_first_stalls() {
     });
     let folder = tempfile::tempdir().unwrap();
     let (directory, codec) = (folder.path(), "none".parse().unwrap());
-    let options =
-        WriteOptions { directory, codec, max_part_bytes: u64::MAX, always: &[], hash_sources: false, duplicates: None };
+    let options = WriteOptions { directory, codec, max_part_bytes: u64::MAX, always: &[], dataset: None };
 
     let (_, parts) = job(2, 4 << 20).write(&[first, second], options, &mut |_| Ok(())).unwrap();
 

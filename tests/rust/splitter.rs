@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 use std::sync::Arc;
 
 use cdm_jsonl::input::{
-    Chunk, Content, Extent, Fetch, Framing, LocalFile, ReadOptions, Reader, Signals, Slice, Source,
+    Chunk, Content, Extent, Fetch, Framing, Hashing, LocalFile, ReadOptions, Reader, Signals, Slice, Source, Text,
 };
 use cdm_jsonl::json::Syntax;
 use fastrand::Rng;
@@ -19,13 +19,13 @@ fn options(framing: Framing, chunk_bytes: usize) -> ReadOptions {
         encoding: None,
         max_line_bytes: 300,
         chunk_bytes,
-        hash: true,
+        hashing: Some(Hashing::Blocks),
         threads: 2,
     }
 }
 
-/// The records, and the file's hash or its error.
-fn records(source: Source, options: ReadOptions) -> (Vec<Record>, Result<Option<String>, String>) {
+/// The records, and the file's text or its error.
+fn records(source: Source, options: ReadOptions) -> (Vec<Record>, Result<Option<Box<Text>>, String>) {
     let (sources, signals) = ([source], Signals::default());
     let (mut reader, mut chunk) = (Reader::new(&sources, 0..1, options, &signals), Chunk::default());
     let mut records = Vec::new();
@@ -43,7 +43,7 @@ fn records(source: Source, options: ReadOptions) -> (Vec<Record>, Result<Option<
         }
     }
     let end = chunk.ends.pop().unwrap();
-    (records, end.error.map_or(Ok(end.hash), Err))
+    (records, end.error.map_or(Ok(end.text), Err))
 }
 
 /// Gives at most so many bytes a read.
@@ -105,6 +105,49 @@ fn ranges_give_the_lines_numbers_and_hash_of_one_pass() {
         let first = slice(0..cut, 1);
         let second = slice(cut..size, first.len() as u64 + 1);
         assert_eq!([first, second].concat(), expected.0);
+    }
+}
+
+#[test]
+fn a_prefix_hashes_as_the_text_did_when_it_ended_there() {
+    for seed in 0..40 {
+        let random = &mut Rng::with_seed(seed);
+        let bytes = random_lines(random).repeat(8);
+        let size = bytes.len() as u64;
+        let prefixes = [random.u64(1..=size), random.u64(1..=size), 1 << 16, size].map(|length| length.min(size));
+        let source = Source { prefixes: prefixes.to_vec(), ..in_store(&bytes, bytes.len()) };
+        let hashes =
+            |source, chunk_bytes| records(source, options(Framing::Lines, chunk_bytes)).1.unwrap().unwrap().hashes;
+        let found = hashes(source, bytes.len() / random.usize(1..5)).unwrap().prefixes;
+        for length in prefixes {
+            let earlier = hashes(stream(&bytes[..length as usize], random.usize(1..100_000)), 1 << 20).unwrap();
+            assert!(found.contains(&(length, earlier.whole)), "{seed}");
+        }
+    }
+}
+
+#[test]
+fn a_text_that_grows_at_any_byte_gives_each_record_once_with_its_number() {
+    let lines = &b"{\"a\": \"}\"}\r\n\n{\"b\": {\"c\": 1}}\rnot json\n{\"d\": []}\r\n{\"e\": 1}"[..];
+    let values = &b"{\r\n \"a\": \"}\"\r\n}{\"b\": {\"c\": 1}}\n\n{\n \"d\": [1]\n}\n"[..];
+    for (framing, bytes) in [(Framing::Lines, lines), (Framing::Values, values)] {
+        let options = options(framing, 1 << 20);
+        let (expected, whole) = records(stream(bytes, usize::MAX), options);
+        for (first, second) in (0..bytes.len()).flat_map(|a| (a..bytes.len()).map(move |b| (a, b))) {
+            let (mut found, mut text) = (Vec::new(), None::<Box<Text>>);
+            for end in [first, second, bytes.len()] {
+                if text.as_ref().is_some_and(|text| text.resume.offset < text.length) {
+                    found.pop();
+                }
+                let source = if first % 2 == 0 { stream(&bytes[..end], 3) } else { in_store(&bytes[..end], end) };
+                let source = Source { resume: text.map(|text| text.resume), end: Some(u64::MAX), ..source };
+                let (more, end) = records(source, options);
+                found.extend(more);
+                text = end.unwrap();
+            }
+            assert_eq!(found, expected, "{first} {second}");
+            assert_eq!(text.unwrap().resume, whole.clone().unwrap().unwrap().resume);
+        }
     }
 }
 

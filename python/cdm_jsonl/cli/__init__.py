@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cdm_jsonl import terminal
 from cdm_jsonl.cli.arguments import build_parser
 from cdm_jsonl.cli.commands import COMMANDS
-from cdm_jsonl.errors import BatchNotReadyError, JsonlJsonschemaError
+from cdm_jsonl.errors import BatchNotReadyError, JsonlJsonschemaError, PipelineError
 
 _USER_MISTAKES = (
     *(JsonlJsonschemaError, ValueError, ImportError),
@@ -29,7 +29,7 @@ def run(argv: Sequence[str]) -> int:
         return terminal.EXIT_BROKEN_PIPE
     except KeyboardInterrupt:
         return terminal.EXIT_INTERRUPTED
-    except BatchNotReadyError as error:
+    except (BatchNotReadyError, PipelineError) as error:
         return _fail(error, terminal.EXIT_ERROR)
     except _USER_MISTAKES as error:
         return _fail(error, terminal.EXIT_USAGE)

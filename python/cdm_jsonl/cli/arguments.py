@@ -112,4 +112,21 @@ def build_parser() -> Parser:
         "load", prog="cdm-jsonl load", help=purpose, description=options.PipelineSettings.__doc__
     )
     load.add_settings(options.SETTINGS.values())
+
+    def dataset_command(name: str, purpose: str, details: str, *more_options: str) -> Parser:
+        subparser = command(name, "DATASET [options]", purpose, details)
+        subparser.add_argument("dataset", metavar="DATASET", help="<output_dir>/<dataset_name>, a path or a URL")
+        subparser.add_options(options.OPTIONS[option] for option in ("storage_options", *more_options))
+        return subparser
+
+    history = dataset_command("history", "list a dataset's runs", "Each comes with its files, counts and causes.")
+    history.add_argument("--json", action="store_true", default=False, help="print each run as a line of JSON")
+    dataset_command(
+        "undo",
+        "take back a dataset's latest load",
+        "It can be repeated. The next run takes that load's files for new ones, so first move or correct them.",
+    )
+    dataset_command(
+        "compact", "join a dataset's small parts", "Every part then has all of its table's columns.", "compression"
+    )
     return parser

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ from cdm_jsonl.terminal import EXIT_ERROR, EXIT_INCOMPLETE
 
 if TYPE_CHECKING:
     from cdm_jsonl._native import ArrowTable
+    from cdm_jsonl.dataset.reader import Dataset
 
 _FINDING_COLUMNS = ["source_file", "line_no", "code", "pointer", "keyword", "message"]
 
@@ -122,6 +123,30 @@ def load(**settings: Any) -> int:
     return commands.load.execute(settings)
 
 
+def history(dataset: str, json: bool, storage_options: Mapping[str, Any] | None = None) -> int:
+    from cdm_jsonl.cli.history import describe_runs
+
+    for text in describe_runs(_open(dataset, storage_options).history, as_json=json):
+        print(text)
+    return 0
+
+
+def undo(dataset: str, storage_options: Mapping[str, Any] | None = None) -> int:
+    print(_open(dataset, storage_options).undo())
+    return 0
+
+
+def compact(dataset: str, storage_options: Mapping[str, Any] | None = None, **options: Any) -> int:
+    print(_open(dataset, storage_options).compact(**options))
+    return 0
+
+
+def _open(dataset: str, storage_options: Mapping[str, Any] | None) -> Dataset:
+    from cdm_jsonl.dataset.reader import open_dataset
+
+    return open_dataset(dataset, storage_options)
+
+
 def _import_function(reference: str) -> Callable[..., object]:
     from cdm_jsonl.files.user_modules import UserModules, search_working_directory
 
@@ -162,5 +187,6 @@ def _report(result: Result, lintol: str | None) -> int:
 
 
 COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command for command in (convert, check, infer, schema, stage, verify, load)
+    command.__name__: command
+    for command in (convert, check, infer, schema, stage, verify, load, history, undo, compact)
 }

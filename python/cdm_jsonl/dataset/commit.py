@@ -10,25 +10,37 @@ import logging
 import re
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pyarrow as pa
 
 from cdm_jsonl.dataset.destination import Publication
+from cdm_jsonl.dataset.load_info import Load, encode_commit
+from cdm_jsonl.dataset.loaders import table_loaders
 from cdm_jsonl.dataset.lock import locked_scratch
-from cdm_jsonl.dataset.log import History, Load, check_part_names, encode_commit, read_commit
-from cdm_jsonl.dataset.names import JOURNAL, PART_NAME, commit_name, name_parts, new_load_id
-from cdm_jsonl.dataset.reader import table_loaders
+from cdm_jsonl.dataset.log import COMMITS_BETWEEN_CHECKPOINTS, Log, encode_changes, encode_checkpoint
+from cdm_jsonl.dataset.names import (
+    CHECKPOINT,
+    HIDDEN_FOLDER,
+    HIDDEN_TABLE_FOLDERS,
+    JOURNAL,
+    PART_NAME,
+    check_part_names,
+    commit_name,
+    new_load_id,
+    retired_name,
+)
+from cdm_jsonl.dataset.state import State
+from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder
+from cdm_jsonl.files.folders import Entry, Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.files.kinds import is_hidden
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.options import PipelineSettings
-from cdm_jsonl.results.counts import Part
 
 logger = logging.getLogger(__name__)
 
@@ -44,17 +56,20 @@ class DatasetDestination:
         name = settings.dataset_name
         self.dataset_name = _fresh_name(output, name) if settings.dlt_dev_mode else name
         self.folder = output.child(self.dataset_name)
-        self._replaces = settings.write_disposition == "replace"
 
-    @contextmanager
-    def begin(self) -> Iterator[DatasetTransaction]:
-        if isinstance(self.folder, RemoteFolder):
-            with tempfile.TemporaryDirectory(prefix="cdm_jsonl-", ignore_cleanup_errors=True) as temporary:
-                yield RemoteTransaction(self.folder, self.dataset_name, Path(temporary), self._replaces)
-        elif isinstance(self.folder, LocalFolder):
-            with locked_scratch(self.folder.root) as scratch:
-                _settle_journal(self.folder)
-                yield LocalTransaction(self.folder, self.dataset_name, scratch, self._replaces)
+    def begin(self) -> AbstractContextManager[DatasetTransaction]:
+        return begin(self.folder)
+
+
+@contextmanager
+def begin(folder: Folder) -> Iterator[DatasetTransaction]:
+    if isinstance(folder, RemoteFolder):
+        with tempfile.TemporaryDirectory(prefix="cdm_jsonl-", ignore_cleanup_errors=True) as temporary:
+            yield RemoteTransaction(folder, Path(temporary))
+    elif isinstance(folder, LocalFolder):
+        with locked_scratch(folder.root) as scratch:
+            _settle_journal(folder)
+            yield LocalTransaction(folder, scratch)
 
 
 def _fresh_name(output: Folder, dataset_name: str) -> str:
@@ -68,67 +83,89 @@ def _fresh_name(output: Folder, dataset_name: str) -> str:
 
 
 class DatasetTransaction(ABC):
-    """Raises PipelineError if the folder holds someone else's data, or has lost some of ours."""
+    """Raises PipelineError if the folder holds someone else's data."""
 
-    def __init__(self, folder: Folder, dataset_name: str, scratch: Path, replaces: bool) -> None:
+    def __init__(self, folder: Folder, scratch: Path) -> None:
         self.folder = folder
         self.scratch = scratch
-        self._dataset_name = dataset_name
-        self._replaces = replaces
-        present = {entry.name for entry in folder.walk() if not is_hidden(entry.name)}
-        self.history = History.read(folder, present)
-        self.load_id = new_load_id(self.history.last_sequence + 1)
-
-        live = {part.path for part in self.history.parts}
-        self._refuse_foreign(present - live - {*self.history.commits, *self.history.superseded})
-        if not replaces and (missing := sorted(live - present)):
-            raise PipelineError(
-                f"{folder.location}/{missing[0]} was loaded but is gone. "
-                "Use write_disposition=replace to rebuild the dataset."
-            )
-        folder.remove(present.intersection(self.history.superseded))  # a `replace` that died after its commit
+        self._present = {name for name in folder.file_names(_holds_parts) if not is_hidden(name)}
+        self.log = Log(folder, self._present)
+        self.state = self.log.state
+        self.load_id = new_load_id(self.log.last_sequence + 1)
+        others = self._present.difference(self.state.parts, self.log.commits)
+        self._refuse_foreign({name for name in others - self.state.retired.keys() if not name.startswith(".")})
+        self._move_out(others & self.state.retired.keys())  # a run died after its commit
 
     def _refuse_foreign(self, unrecorded: set[str]) -> None:
         if isinstance(self.folder, RemoteFolder):  # with no lock, another run may be uploading its parts
             unrecorded = {name for name in unrecorded if not PART_NAME.fullmatch(name)}
         # Once the folder is known to be ours, a README in it does no harm.
-        foreign = [name for name in unrecorded if not self.history.commits or _DATA_FILE.search(name)]
+        foreign = [name for name in unrecorded if not self.log.commits or _DATA_FILE.search(name)]
         if foreign:
             raise PipelineError(
                 f"{self.folder.location} holds files that no run recorded writing, such as "
                 f"{public_name(min(foreign))}. Move them away, or choose another output_dir or dataset_name."
             )
 
-    def stored_columns(self, table: str) -> pa.Schema | None:
-        return None if self._replaces else self.history.schemas.get(table)
+    def require_every_part(self, state: State) -> None:
+        for name in sorted((state.parts.keys() & self.state.parts.keys()) - self._present):
+            # With no lock, another run may have committed while the folder was being listed.
+            if isinstance(self.folder, LocalFolder) or not any(map(self.folder.exists, (name, retired_name(name)))):
+                raise PipelineError(
+                    f"{self.folder.location}/{name} was loaded but is gone. Put it back, or load the input files "
+                    "under another dataset_name."
+                )
 
-    def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
-        paths, published = name_parts(self.load_id, parts)
-        replaces = load.write_disposition == "replace" and load.status != "blocked"
-        superseded = [part.path for part in self.history.parts] if replaces else []
-        commit = encode_commit(load, self.load_id, self._dataset_name, published, superseded)
-        self._commit(paths, commit)
+    def stored_columns(self, table: str) -> pa.Schema | None:
+        return None
+
+    def publish(self, load: Load, update: Update) -> Publication:
+        state = update.state
+        self.require_every_part(state)
+        self.folder.remove(map(retired_name, self.state.retired.keys() - state.retired.keys()))
+        changes = encode_changes(state.changes_since(self.state))
+        dataset_name = self.folder.location.rpartition("/")[2]
+        name = commit_name(self.load_id, exclusive=isinstance(self.folder, RemoteFolder))
+        self._commit(update.new_files, name, encode_commit(load, self.load_id, dataset_name, update.outcome(), changes))
         try:
-            self.folder.remove(superseded)
+            self._move_out(self._present.intersection(self.state.parts.keys() - state.parts.keys()))
+            if self.log.commits_read + 1 >= COMMITS_BETWEEN_CHECKPOINTS:
+                self._write(CHECKPOINT, encode_checkpoint(state, name, self.load_id))
         except OSError as error:
-            logger.warning("The load is committed, and the next run will remove the parts that it replaced: %s", error)
-        return Publication([self.load_id], self.folder.location, table_loaders(self.folder, published, load.schemas))
+            logger.warning("The load is committed, and the next run will tidy up after it: %s", error)
+        loaders = table_loaders(self.folder, update.added, state.schema_of)
+        return Publication([self.load_id], self.folder.location, loaders)
+
+    def _move_out(self, parts: set[str]) -> None:
+        if parts:
+            self.folder.rename({name: retired_name(name) for name in sorted(parts)})
+
+    def _write(self, name: str, content: bytes) -> None:
+        self.folder.write(name, content)
 
     @abstractmethod
-    def _commit(self, parts: Mapping[str, str], commit: bytes) -> None:
+    def _commit(self, parts: Mapping[str, str], name: str, commit: bytes) -> None:
         """Put the parts in place and then the commit. If this raises, the load is not committed."""
+
+
+def _holds_parts(folder: Entry) -> bool:
+    if folder.name.startswith(HIDDEN_FOLDER):
+        return folder.name == HIDDEN_FOLDER or f"{folder.name}/".startswith(HIDDEN_TABLE_FOLDERS)
+    return not is_hidden(folder.name)
 
 
 class LocalTransaction(DatasetTransaction):
     folder: LocalFolder
 
-    def _commit(self, parts: Mapping[str, str], commit: bytes) -> None:
-        name = commit_name(self.load_id, exclusive=False)
-        temporary = self.scratch / "next-file"
+    def _write(self, name: str, content: bytes) -> None:
+        self.folder.write(name, content, via=self.scratch / "next-file")
+
+    def _commit(self, parts: Mapping[str, str], name: str, commit: bytes) -> None:
         try:
-            self.folder.write(JOURNAL, json.dumps({"commit": name, "parts": list(parts)}).encode(), via=temporary)
-            self.folder.move_in(parts)
-            self.folder.write(name, commit, via=temporary)
+            if parts:
+                self._write(JOURNAL, json.dumps({"commit": name, "parts": list(parts)}).encode())
+                self.folder.move_in(parts)
+            self._write(name, commit)
         except BaseException:
             self.folder.remove([name])  # it is in place if only syncing its folder failed
             raise
@@ -155,8 +192,7 @@ def _settle_journal(folder: LocalFolder) -> None:
 class RemoteTransaction(DatasetTransaction):
     folder: RemoteFolder
 
-    def _commit(self, parts: Mapping[str, str], commit: bytes) -> None:
-        name = commit_name(self.load_id, exclusive=True)
+    def _commit(self, parts: Mapping[str, str], name: str, commit: bytes) -> None:
         try:
             self.folder.move_in(parts)
         except BaseException:
@@ -167,7 +203,7 @@ class RemoteTransaction(DatasetTransaction):
         except OSError as error:
             # The write may have landed with its answer lost, and a retry then finds the name taken.
             try:
-                winner = read_commit(self.folder, name)["load_id"]
+                winner = self.log.load_id_of(name)
             except OSError:
                 # It could yet land, so the parts must stay.
                 raise PipelineError(

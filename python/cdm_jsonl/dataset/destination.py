@@ -1,6 +1,6 @@
 """Where a run's parts go: a dataset under `output_dir`, or a dlt destination."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +8,11 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from cdm_jsonl.dataset.log import History, Load
+from cdm_jsonl.dataset.load_info import Load
+from cdm_jsonl.dataset.state import State
+from cdm_jsonl.dataset.update import Update
+from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.job import ColumnName
-from cdm_jsonl.results.counts import Part
 from cdm_jsonl.results.result import TableLoader
 
 
@@ -34,13 +36,15 @@ class Transaction(Protocol):
     load_id: str
     scratch: Path
     """An empty local folder, removed when the transaction ends."""
-    history: History
+    folder: Folder
+    """Where the parts of `state` are."""
+    state: State
 
     def stored_columns(self, table: str) -> pa.Schema | None:
-        """The types that a table with no schema must keep, under their stored names."""
+        """The types that a table with no schema must keep, under their stored names, where `state` does not say."""
 
-    def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
-        """Publish all the parts and the `_load_info` row, or raise. A blocked run has no parts."""
+    def publish(self, load: Load, update: Update) -> Publication:
+        """Publish all of the update and the `_load_info` row, or raise. A blocked run's update changes nothing."""
 
 
 class Destination(Protocol):

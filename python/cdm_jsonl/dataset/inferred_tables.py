@@ -3,13 +3,11 @@
 The engine leaves a record transform's rows as JSON Lines, and a batch transform's as parts with each batch's columns.
 """
 
-import io
-import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import partial, reduce
 from itertools import groupby
 from pathlib import Path
 
@@ -17,7 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdm_jsonl._native import Schema, Source, infer
-from cdm_jsonl.errors import PipelineError
+from cdm_jsonl.dataset.rewriting import Copier
+from cdm_jsonl.dataset.update import ConflictError
 from cdm_jsonl.job import ColumnName, build_copy_job
 from cdm_jsonl.options import JobOptions, Options
 from cdm_jsonl.results.counts import Counts, Part
@@ -27,10 +26,7 @@ from cdm_jsonl.schema.widening import widen, with_text_at
 # The engine wrote these lines itself, and a transform may have made one longer than its input.
 _OWN_LINES: JobOptions = {"max_line_bytes": 2**30, "framing": "lines", "reads_marks": True}
 _PROVENANCE = ("_source_file", "_line_no")
-_ADVICE = (
-    "Give the table a schema in OUTPUT_SCHEMAS, or infer its columns again from all rows: with "
-    "write_disposition=replace, or under another dataset_name."
-)
+_ADVICE = "Give the table a schema in OUTPUT_SCHEMAS, which then rejects each line that does not fit"
 
 
 def convert_to_parquet(
@@ -73,7 +69,7 @@ class _Table:
     def _from_lines(self, parts: Sequence[Part]) -> list[Part]:
         sources = [Source(self._name, path=part["path"]) for part in parts]
         columns = _columns_for(infer_columns(sources, self._threads), self._stored, self._column_name)
-        job = build_copy_job(self._name, columns, _OWN_LINES | {"threads": self._threads}, self._column_name)
+        job = build_copy_job({self._name: columns}, _OWN_LINES | {"threads": self._threads}, self._column_name)
         counts, written = job.write(sources, tempfile.mkdtemp(dir=self._scratch), compression=self._compression)
         _require_every_row(self._name, counts)
         return written
@@ -83,7 +79,8 @@ class _Table:
         try:
             columns = _provenance_last(pa.schema(map(self._as_stored, reduce(widen, schemas))))
         except TypeError as error:
-            raise PipelineError(f"The rows of {self._name!r} have no common type: {error}. {_ADVICE}") from None
+            problem = f"The rows of {self._name!r} have no common type: {error}"
+            raise ConflictError(self._name, problem, _ADVICE) from None
         are_alike = all(schema.equals(schemas[0], check_metadata=True) for schema in schemas)
         if are_alike and not merge_schemas(columns, schemas[0])[1]:
             return parts
@@ -97,7 +94,7 @@ class _Table:
             columns = wider
 
     def _as_stored(self, column: pa.Field) -> pa.Field:
-        """If the stored type is the wider. A column that differs otherwise is refused when the run is published."""
+        """If the stored type is the wider. A column that differs otherwise is judged when the rows join the table."""
         if self._stored is not None and column.name in self._stored.names:
             stored = pa.schema([self._stored.field(column.name)])
             with suppress(TypeError):
@@ -107,21 +104,18 @@ class _Table:
         return column
 
     def _rewrite(self, parts: Sequence[Part], columns: pa.Schema) -> tuple[Counts, list[Part]]:
-        """Each row group goes in as a transform's output, so that the engine's own rules convert its values."""
-        open_part = lru_cache(maxsize=1)(lambda index: pq.ParquetFile(parts[index]["path"]))
-        groups = [(index, group) for index in range(len(parts)) for group in range(open_part(index).num_row_groups)]
-        orders = "\n".join(json.dumps({"part": index, "group": group}) for index, group in groups).encode()
+        """The engine's own rules convert the values."""
 
-        def read_group(order: dict[str, int]) -> dict[str, pa.Table]:
-            return {self._name: open_part(order["part"]).read_row_group(order["group"])}
+        def read_group(path: str, group: int) -> dict[str, pa.Table]:
+            return {self._name: pq.ParquetFile(path).read_row_group(group)}
 
-        job = build_copy_job(self._name, columns, {"threads": 1, "chunk_bytes": 1}, transform=read_group)
-        source = Source(self._name, open=lambda: io.BytesIO(orders))
-        return job.write([source], tempfile.mkdtemp(dir=self._scratch), compression=self._compression)
+        counts = {part["path"]: pq.read_metadata(part["path"]).num_row_groups for part in parts}
+        reads = [partial(read_group, path, group) for path, count in counts.items() for group in range(count)]
+        return Copier(self._scratch, self._compression, self._threads).write(reads, {self._name: columns})
 
 
 def read_json_lines(table: str, sources: Sequence[Source]) -> pa.Table:
-    counts, tables = build_copy_job(table, infer_columns(sources), _OWN_LINES).collect(sources)
+    counts, tables = build_copy_job({table: infer_columns(sources)}, _OWN_LINES).collect(sources)
     _require_every_row(table, counts)
     return pa.table(tables[table])
 
@@ -141,11 +135,12 @@ def _columns_for(inferred: pa.Schema, stored: pa.Schema | None, column_name: Col
     if column_name is not None:  # the stored names are the destination's
         names = {column_name(name): name for name in inferred.names}
         stored = pa.schema(column.with_name(names[column.name]) for column in stored if column.name in names)
-    return merge_schemas(stored, inferred)[0]
+    return merge_schemas(stored, inferred, widens=column_name is None)[0]
 
 
 def _require_every_row(table: str, counts: Counts) -> None:
     problems = [cause["message"] for cause in counts["causes"]]
     problems += [f"{pointer} has no column" for pointer in counts["undeclared"].get(table, ())]
     if problems:
-        raise PipelineError(f"Some rows of {table!r} do not fit the columns inferred for it: {problems[0]}. {_ADVICE}")
+        problem = f"Some rows of {table!r} do not fit the columns inferred for it: {problems[0]}"
+        raise ConflictError(table, problem, _ADVICE)

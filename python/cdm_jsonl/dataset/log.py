@@ -1,192 +1,93 @@
-"""`_load_info`: the row that commits a load, and what the rows so far add up to."""
+"""Reading a dataset's state from its commits, and the checkpoint that spares a run most of them."""
 
-from __future__ import annotations
-
-import base64
-import io
 import json
-import struct
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl._native import LOAD_INFO, Source
-from cdm_jsonl.dataset.names import COMMIT_NAME, PART_NAME, PIPELINE_NAME, PublishedPart
+from cdm_jsonl.dataset import format1
+from cdm_jsonl.dataset.load_info import FORMAT_VERSION
+from cdm_jsonl.dataset.names import CHECKPOINT, COMMIT_NAME, sequence_of
+from cdm_jsonl.dataset.state import State
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import Folder
-from cdm_jsonl.job import build_copy_job
 
-FORMAT_VERSION = 1
+logger = logging.getLogger(__name__)
 
-
-class PublishedFile(NamedTuple):
-    table: str
-    url: str
-    relative_path: str
-    size: int
-    hash: str
+COMMITS_BETWEEN_CHECKPOINTS = 10
 
 
-class Fingerprint(NamedTuple):
-    """Hashes of what decides the rows that an entity's file gives."""
+class Log:
+    """The `commits` among these file names, oldest first, and the `state` that they add up to."""
 
-    table: str
-    schemas: str
-    options: str
-    transforms: str
+    def __init__(self, folder: Folder, file_names: Iterable[str]) -> None:
+        self._folder = folder
+        self.commits = sorted(filter(COMMIT_NAME.fullmatch, file_names))
+        self.last_sequence = sequence_of(self.commits[-1]) if self.commits else 0
+        self.state, self.commits_read = self._read(self.commits)
 
+    def commit_at(self, sequence: int) -> str:
+        return next(name for name in self.commits if sequence_of(name) >= sequence)
 
-def _list_of(**columns: pa.DataType) -> pa.DataType:
-    return pa.list_(pa.struct(columns))
+    def state_before(self, commit: str) -> State:
+        return self._read(self.commits[: self.commits.index(commit)])[0]
 
+    def _read(self, commits: Sequence[str]) -> tuple[State, int]:
+        state, covered = self._read_checkpoint(commits) if len(commits) >= COMMITS_BETWEEN_CHECKPOINTS else (State(), 0)
+        for name in commits[covered:]:
+            with self._opened(name) as commit:
+                if "changes" in commit.schema_arrow.names:
+                    changes = commit.read(["changes"], use_threads=False)["changes"][0].as_buffer().to_pybytes()
+                    state.apply(json.loads(changes))
+                else:
+                    format1.apply_commit(state, _row(commit, format1.COLUMNS), sequence_of(name))
+        return state, len(commits) - covered
 
-_TEXT, _COUNT, _TIME = pa.string(), pa.int64(), pa.timestamp("us", "UTC")
-LOAD_INFO_SCHEMA = pa.schema(
-    {
-        "format_version": _COUNT,
-        "load_id": _TEXT,
-        "loads_ids": pa.list_(_TEXT),
-        "pipeline": pa.struct({"pipeline_name": _TEXT}),
-        "dataset_name": _TEXT,
-        "status": _TEXT,
-        "write_disposition": _TEXT,
-        "started_at": _TIME,
-        "finished_at": _TIME,
-        **dict.fromkeys(("lines", "loaded", "rejected", "filtered", "blank"), _COUNT),
-        "parts": _list_of(table=_TEXT, path=_TEXT, rows=_COUNT),
-        "superseded": pa.list_(_TEXT),
-        "sources": _list_of(table=_TEXT, url=_TEXT, relative_path=_TEXT, size=_COUNT, hash=_TEXT),
-        "fingerprints": _list_of(table=_TEXT, schemas=_TEXT, options=_TEXT, transforms=_TEXT),
-        "schemas": _list_of(table=_TEXT, arrow_schema=_TEXT),
-    }
-)
-# A datetime, `from_pylist` and `pa.table` each make pyarrow import pandas, which takes longer than most runs.
-# So the times are not read, and the engine builds the row.
-_COLUMNS_READ = [column.name for column in LOAD_INFO_SCHEMA if column.type != _TIME]
-_LISTS = [column.name for column in LOAD_INFO_SCHEMA if pa.types.is_list(column.type)]
-_ITEMS_IN_A_LINE = 1000
+    def _read_checkpoint(self, commits: Sequence[str]) -> tuple[State, int]:
+        """With the number of commits that it covers. It only saves time, so one that does not fit is passed over."""
+        try:
+            checkpoint = json.loads(self._folder.read(CHECKPOINT))
+            covered = commits.index(checkpoint["commit"]) + 1
+            if self.load_id_of(checkpoint["commit"]) == checkpoint["load_id"]:
+                state = State()
+                state.apply(checkpoint["changes"])
+                return state, covered
+        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            logger.debug("No checkpoint to use in %s: %s", self._folder.location, error)
+        return State(), 0
 
+    def load_id_of(self, commit: str) -> str:
+        with self._opened(commit) as file:
+            return str(_row(file, ["load_id"])["load_id"])
 
-@dataclass(frozen=True)
-class Load:
-    """What a run has to say of itself when it publishes. A blocked run has no sources, fingerprints or schemas."""
-
-    status: str
-    write_disposition: str
-    started_at: datetime
-    counts: Mapping[str, int]
-    sources: Sequence[PublishedFile] = ()
-    fingerprints: Sequence[Fingerprint] = ()
-    schemas: Mapping[str, pa.Schema] = field(default_factory=dict)
-    """Of each Parquet table written, merged with those of earlier loads."""
-
-
-def encode_commit(
-    load: Load, load_id: str, dataset_name: str, parts: Sequence[PublishedPart], superseded: Sequence[str]
-) -> bytes:
-    """A Parquet file of one row."""
-    row = {
-        "format_version": FORMAT_VERSION,
-        "load_id": load_id,
-        "loads_ids": [load_id],
-        "pipeline": {"pipeline_name": PIPELINE_NAME},
-        "dataset_name": dataset_name,
-        "status": load.status,
-        "write_disposition": load.write_disposition,
-        "started_at": load.started_at.isoformat(),
-        "finished_at": datetime.now(UTC).isoformat(),
-        **load.counts,
-        "parts": [part._asdict() for part in parts],
-        "superseded": superseded,
-        "sources": [source._asdict() for source in load.sources],
-        "fingerprints": [fingerprint._asdict() for fingerprint in load.fingerprints],
-        "schemas": [
-            {"table": table, "arrow_schema": base64.b64encode(schema.serialize()).decode()}
-            for table, schema in load.schemas.items()
-        ],
-    }
-    file = io.BytesIO()
-    pq.write_table(_one_row_table(row), file, write_statistics=False)
-    return file.getvalue()
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[pq.ParquetFile]:
+        location, content = self._folder.location, self._folder.read(name)
+        try:
+            commit = pq.ParquetFile(pa.BufferReader(content))
+            version = _row(commit, ["format_version"])["format_version"]
+            if version not in range(1, FORMAT_VERSION + 1):
+                raise PipelineError(
+                    f"{location} is in format {version}, and this release reads formats up to {FORMAT_VERSION}. "
+                    "Upgrade cdm_jsonl."
+                )
+            yield commit
+        except (pa.ArrowException, OSError, AttributeError, KeyError, TypeError, ValueError) as error:
+            raise PipelineError(f"The commit {location}/{name} is damaged: {error}") from None
 
 
-def _one_row_table(row: Mapping[str, Any]) -> pa.Table:
-    """The engine bounds a line, so the lists go through it in pieces, after the rest, and are joined again."""
-    records = [{name: value for name, value in row.items() if name not in _LISTS}]
-    for name in _LISTS:
-        starts = range(0, len(row[name]), _ITEMS_IN_A_LINE)
-        records += [{name: row[name][start : start + _ITEMS_IN_A_LINE]} for start in starts]
-    text = "\n".join(map(json.dumps, records)).encode()
-    job = build_copy_job("row", LOAD_INFO_SCHEMA, {"threads": 1})
-    counts, tables = job.collect([Source(LOAD_INFO, open=lambda: io.BytesIO(text))])
-    if counts["causes"]:
-        raise PipelineError(f"Cannot make the {LOAD_INFO} row: {counts['causes'][0]['message']}")
-    pieces = pa.RecordBatchReader.from_stream(tables["row"]).read_all()
-    columns = [_joined(pieces[name]) if name in _LISTS else pieces[name].chunk(0)[:1] for name in pieces.column_names]
-    return pa.Table.from_batches([pa.RecordBatch.from_arrays(columns, schema=pieces.schema)])
-
-
-def _joined(lists: pa.ChunkedArray) -> pa.Array:
-    """One list of all their items."""
-    items = pa.concat_arrays(lists.chunks).values
-    offsets = pa.py_buffer(struct.pack("=ii", 0, len(items)))
-    return pa.Array.from_buffers(lists.type, 1, [None, offsets], children=[items])
-
-
-def read_commit(folder: Folder, name: str) -> dict[str, Any]:
-    content = folder.read(name)
-    try:
-        [row] = pq.ParquetFile(pa.BufferReader(content)).read(_COLUMNS_READ, use_threads=False).to_pylist()
-        if row["format_version"] != FORMAT_VERSION:
-            raise PipelineError(
-                f"{folder.location} is in format {row['format_version']}, and this release reads format "
-                f"{FORMAT_VERSION}. Upgrade cdm_jsonl."
-            )
-        check_part_names([*(part["path"] for part in row["parts"]), *row["superseded"]])
-    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
-        raise PipelineError(f"The commit {folder.location}/{name} is damaged: {error}") from None
+def _row(commit: pq.ParquetFile, columns: Sequence[str]) -> dict[str, Any]:
+    [row] = commit.read(columns, use_threads=False).to_pylist()
     return dict(row)
 
 
-def check_part_names(names: Iterable[str]) -> None:
-    """These names get read and deleted, so none may lead out of the dataset."""
-    for name in names:
-        if not PART_NAME.fullmatch(name):
-            raise ValueError(f"{name!r} is not the name of a part")
+def encode_changes(changes: object) -> str:
+    return json.dumps(changes, separators=(",", ":"), check_circular=False)
 
 
-@dataclass
-class History:
-    """A dataset as its commits describe it. Each member but the first two starts again at a `replace`."""
-
-    commits: list[str] = field(default_factory=list)
-    last_sequence: int = 0
-    parts: list[PublishedPart] = field(default_factory=list)
-    superseded: list[str] = field(default_factory=list)
-    sources: list[PublishedFile] = field(default_factory=list)
-    fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
-    schemas: dict[str, pa.Schema] = field(default_factory=dict)
-
-    @classmethod
-    def read(cls, folder: Folder, file_names: Iterable[str]) -> History:
-        matches = sorted(filter(None, map(COMMIT_NAME.fullmatch, file_names)), key=lambda match: match.string)
-        history = cls([match.string for match in matches], int(matches[-1]["sequence"]) if matches else 0)
-        rows = []
-        for name in reversed(history.commits):
-            rows.append(row := read_commit(folder, name))
-            if row["write_disposition"] == "replace" and row["status"] != "blocked":
-                break
-        encoded_schemas: dict[str, str] = {}
-        for row in reversed(rows):
-            history.parts += [PublishedPart(**part) for part in row["parts"]]
-            history.superseded += row["superseded"]
-            history.sources += [PublishedFile(**source) for source in row["sources"]]
-            history.fingerprints |= {entry["table"]: Fingerprint(**entry) for entry in row["fingerprints"]}
-            encoded_schemas |= {entry["table"]: entry["arrow_schema"] for entry in row["schemas"]}
-        for table, encoded in encoded_schemas.items():
-            history.schemas[table] = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(encoded)))
-        return history
+def encode_checkpoint(state: State, commit: str, load_id: str) -> bytes:
+    return encode_changes({"commit": commit, "load_id": load_id, "changes": state.changes_since(State())}).encode()

@@ -1,39 +1,59 @@
-"""Reading a dataset back: the committed parts, and nothing else that lies in its folders."""
+"""A dataset as users open it: the committed parts, and nothing else that lies in its folders."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from cdm_jsonl._native import LOAD_INFO
-from cdm_jsonl.dataset.inferred_tables import read_json_lines
-from cdm_jsonl.dataset.log import LOAD_INFO_SCHEMA, History
-from cdm_jsonl.dataset.names import PublishedPart
+from cdm_jsonl.dataset import maintenance
+from cdm_jsonl.dataset.load_info import COUNTS, LOAD_INFO_SCHEMA
+from cdm_jsonl.dataset.loaders import locate, parquet_dataset, table_loaders
+from cdm_jsonl.dataset.log import Log
+from cdm_jsonl.dataset.state import count_rows
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.urls import join_url, resolve_folder
-from cdm_jsonl.results.result import TableLoader, Tables
+from cdm_jsonl.options import OPTIONS, Compression
+from cdm_jsonl.results.result import Tables
+
+_HISTORY = ["load_id", "operation", "status", "write_disposition", "undoes", "started_at", "finished_at", "sources"]
+_HISTORY += [*COUNTS, "tables", "load_errors", "causes", "undeclared_fields"]
 
 
 class Dataset(Tables):
     """Table name to `pyarrow.Table`, each read when first asked for. It shows the commits made before it was opened."""
 
-    def __init__(self, folder: Folder, history: History) -> None:
-        super().__init__(table_loaders(folder, history.parts, history.schemas))
+    def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._history = history
-        row_counts = Counter[str]()
-        for part in history.parts:
-            row_counts[part.table] += part.rows
-        self.row_counts = dict(row_counts)  # known without reading any
+        self._open()
+
+    def _open(self) -> None:
+        folder = self._folder
+        log = Log(folder, (f"{LOAD_INFO}/{entry.name}" for entry in folder.child(LOAD_INFO).walk()))
+        if not log.commits:
+            raise FileNotFoundError(f"No dataset at {folder.location}: give the folder that holds {LOAD_INFO}")
+        self._commits, self._state = log.commits, log.state
+        parts = sorted(log.state.parts.values(), key=lambda part: (part.table.startswith("_"), part.table))
+        super().__init__(table_loaders(folder, parts, log.state.schema_of))
+        # Known without reading any.
+        self.row_counts = {table: rows for table, rows in count_rows(parts).items() if table in self}
 
     @property
     def load_info(self) -> pa.Table:
-        """One row for each run, oldest first."""
-        return _parquet_dataset(self._folder, self._history.commits, LOAD_INFO_SCHEMA).to_table()
+        """One row for each run, oldest first, as it is stored."""
+        return parquet_dataset(self._folder, self._commits, LOAD_INFO_SCHEMA).to_table()
+
+    @property
+    def history(self) -> pa.Table:
+        """One row for each run, oldest first: its files, counts, causes and undeclared fields."""
+        import pyarrow.compute as pc
+
+        runs = parquet_dataset(self._folder, self._commits, LOAD_INFO_SCHEMA).to_table(_HISTORY)
+        runs = runs.set_column(_HISTORY.index("operation"), "operation", runs["operation"].fill_null("load"))
+        sources = runs["sources"].combine_chunks()
+        files = pa.ListArray.from_arrays(sources.offsets, pc.struct_field(sources.values, "relative_path"))
+        return runs.set_column(_HISTORY.index("sources"), "files", files)
 
     def paths(self, table: str) -> list[str]:
         """The paths or URLs of a table's parts, in row order, for another tool to read."""
@@ -41,15 +61,30 @@ class Dataset(Tables):
 
     def arrow_dataset(self, table: str) -> Any:
         """A Parquet table as a `pyarrow.dataset.Dataset`, which DuckDB and Polars can query without loading it."""
-        names = self._part_names(table)
-        if table not in self._history.schemas:
+        names, schema = self._part_names(table), self._state.schema_of(table)
+        if schema is None:
             raise ValueError(f"{table!r} is stored as JSON Lines: read it with dataset[{table!r}], or use paths()")
-        return _parquet_dataset(self._folder, names, self._history.schemas[table])
+        return parquet_dataset(self._folder, names, schema)
+
+    def undo(self) -> maintenance.Change:
+        """Take back the latest load that changed anything, as a new commit. This object then shows the result.
+
+        The next run takes that load's files for new ones. Raises PipelineError, having changed nothing, if it cannot.
+        """
+        change = maintenance.undo(self._folder)
+        self._open()
+        return change
+
+    def compact(self, *, compression: Compression = "snappy") -> maintenance.Change:
+        """Join small parts, and give every part its table's present columns. This object then shows the result."""
+        change = maintenance.compact(self._folder, OPTIONS["compression"].resolve(compression))
+        self._open()
+        return change
 
     def _part_names(self, table: str) -> list[str]:
         if table not in self:
             raise KeyError(table)
-        return [part.path for part in self._history.parts if part.table == table]
+        return locate(self._folder, table, [part.path for part in self._state.parts_of(table)])
 
     def __repr__(self) -> str:
         return f"Dataset({self._folder.location!r}, row_counts={self.row_counts})"
@@ -57,47 +92,4 @@ class Dataset(Tables):
 
 def open_dataset(location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Dataset:
     """Open `<output_dir>/<dataset_name>`, a path or an fsspec URL. FileNotFoundError if no run has committed there."""
-    folder = open_folder(resolve_folder(location), storage_options)
-    history = History.read(folder, (f"{LOAD_INFO}/{entry.name}" for entry in folder.child(LOAD_INFO).walk()))
-    if not history.commits:
-        raise FileNotFoundError(f"No dataset at {folder.location}: give the folder that holds {LOAD_INFO}")
-    return Dataset(folder, history)
-
-
-def table_loaders(
-    folder: Folder, parts: Iterable[PublishedPart], schemas: Mapping[str, pa.Schema]
-) -> dict[str, TableLoader]:
-    names = defaultdict(list)
-    for part in parts:
-        names[part.table].append(part.path)
-    return {table: partial(_read_table, folder, table, names[table], schemas.get(table)) for table in names}
-
-
-def _read_table(folder: Folder, table: str, names: Sequence[str], schema: pa.Schema | None) -> Any:
-    if not names[0].endswith(".parquet"):
-        return read_json_lines(table, [folder.source(name) for name in names])
-    return _parquet_dataset(folder, names, schema).scanner().to_reader()
-
-
-def _parquet_dataset(folder: Folder, names: Sequence[str], schema: pa.Schema | None) -> Any:
-    import pyarrow.dataset
-
-    from cdm_jsonl.files.arrow_files import arrow_file_system
-
-    paths = list(map(folder.path, names))
-    return pyarrow.dataset.dataset(paths, schema, "parquet", filesystem=arrow_file_system(folder))
-
-
-def pinned_loader(paths: Sequence[str]) -> TableLoader:
-    """A loader for local Parquet files that still works once they are moved or deleted. It reads nothing yet."""
-    buffers = []
-    for path in paths:
-        with pa.memory_map(path) as file:
-            buffers.append(file.read_buffer())
-
-    def load() -> pa.RecordBatchReader:
-        files = [pq.ParquetFile(pa.BufferReader(buffer)) for buffer in buffers]
-        batches = (batch for file in files for batch in file.iter_batches())
-        return pa.RecordBatchReader.from_batches(files[0].schema_arrow, batches)
-
-    return load
+    return Dataset(open_folder(resolve_folder(location), storage_options))

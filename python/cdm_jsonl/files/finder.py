@@ -61,15 +61,16 @@ class Found(NamedTuple):
     """The other files of a matched folder, or with `list_all` of every folder."""
 
 
-def find(folder: Folder, glob: Glob, shown: str, *, list_all: bool = False) -> Found:
+def find(folder: Folder, glob: Glob, shown: str, *, list_all: bool = False, allows_doubles: bool = False) -> Found:
     """Checksums, copies and hidden files are found only by a glob that names their kind, as `*.bak` does.
 
     `shown` is the folder's name as the user would write it, with its last `/` unless it is a chained URL.
-    ValueError if two of the files look like the same data.
+    Unless it `allows_doubles`, ValueError if two of the files look like the same data.
     """
     found = _search(folder, glob, shown, list_all)
     found.files.sort(key=lambda file: file.relative_path)
-    kinds.refuse_doubles(file.name for file in found.files)
+    if not allows_doubles:
+        kinds.refuse_doubles(file.name for file in found.files)
     return found
 
 
@@ -166,7 +167,7 @@ def _enter_archives(found: Found, globs: dict[str, Glob]) -> None:
         inner = _search(folder, globs[name], file.name if "::" in file.name else f"{file.name}/", False, name)
         for member in inner.files:
             _refuse_if_unpacked(member, loose)
-        found.files.extend(inner.files)
+        found.files.extend(each._replace(entry=each.entry._replace(stamp=file.entry.stamp)) for each in inner.files)
         found.copies.extend(inner.copies)
         found.missed.extend(inner.missed if any(inner) else [file])
 

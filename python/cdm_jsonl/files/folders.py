@@ -15,21 +15,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import quote
 
 from cdm_jsonl._native import Source
 from cdm_jsonl.files.archive_bytes import ArchiveFile
 from cdm_jsonl.files.archives import Archive
-from cdm_jsonl.files.disk import make_folder, sync_file, sync_folder
+from cdm_jsonl.files.disk import local_stamp, make_folder, sync_file, sync_folder
 from cdm_jsonl.files.kinds import is_hidden
 from cdm_jsonl.files.opening import open_storage
-from cdm_jsonl.files.remote_files import RemoteFile
+from cdm_jsonl.files.remote_files import Reader, RemoteFile
 from cdm_jsonl.files.storage import Storage
 from cdm_jsonl.files.urls import is_url, join_url, public_name
 
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
+# A time alone will not do: a store may give it to the minute, and by a clock of its own.
+_CONTENT_KEYS = ("generation", "ETag", "etag")
 
 
 class Entry(NamedTuple):
@@ -46,6 +48,8 @@ class Entry(NamedTuple):
     """Why it counts as a failed file."""
     target: str | None = None
     """Of a symbolic link in an archive: the path that it leads to."""
+    stamp: str | None = None
+    """It changes whenever the content does. None if the storage has nothing that is sure to."""
 
 
 Enter = Callable[[Entry], bool]
@@ -94,6 +98,10 @@ class Folder(ABC):
     @abstractmethod
     def open(self, name: str) -> Any: ...
 
+    def open_to_seek(self, name: str) -> IO[bytes]:
+        """For a reader that wants only some of the file."""
+        return self.open(name)  # type: ignore[no-any-return]
+
     @abstractmethod
     def read(self, name: str) -> bytes: ...
 
@@ -104,6 +112,10 @@ class Folder(ABC):
     @abstractmethod
     def move_in(self, files: Mapping[str, str]) -> None:
         """Give each name, in order, its finished local file, which may then be gone."""
+
+    @abstractmethod
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give each file its new name. Where that takes two steps, it may be under both after a crash."""
 
     @abstractmethod
     def remove(self, names: Iterable[str]) -> None:
@@ -125,6 +137,17 @@ class Folder(ABC):
 
     def redact(self, text: str) -> str:
         return text
+
+    def exists(self, name: str) -> bool:
+        try:
+            self.entry(name)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def file_names(self, enter: Enter) -> Iterable[str]:
+        """Those of `walk`."""
+        return (entry.name for entry in self.walk(enter))
 
     def walk(self, enter: Enter = _is_visible, fail: OnError | None = None, prefix: str | None = "") -> Iterator[Entry]:
         """The files here and in each folder that passes `enter`. A missing folder has none.
@@ -194,7 +217,8 @@ class LocalFolder(Folder):
                 return Entry(name, False, is_link=True)
         is_folder = stat.S_ISDIR(status.st_mode)
         is_pipe = not is_folder and not stat.S_ISREG(status.st_mode)
-        return Entry(name, is_folder, status.st_size, status.st_mtime, (status.st_dev, status.st_ino), is_link, is_pipe)
+        inode, stamp = (status.st_dev, status.st_ino), local_stamp(status)
+        return Entry(name, is_folder, status.st_size, status.st_mtime, inode, is_link, is_pipe, stamp=stamp)
 
     def entries(self, name: str = "") -> list[Entry]:
         """Names and kinds alone: `entry` has the rest, at the cost of a system call."""
@@ -249,6 +273,10 @@ class LocalFolder(Folder):
                 self._write(name, partial(shutil.copyfile, path))
         for folder in {(self.root / name).parent for name in files}:
             sync_folder(folder)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        self.move_in({new: self.path(old) for old, new in names.items()})
+        self.remove(names)  # and the folders that are now empty
 
     def remove(self, names: Iterable[str]) -> None:
         names = list(names)
@@ -337,6 +365,11 @@ class RemoteFolder(Folder):
     def open(self, name: str) -> Any:
         return RemoteFile(self.storage, self.path(name)).open()
 
+    def open_to_seek(self, name: str) -> IO[bytes]:
+        if not self.storage.has_buckets:
+            return super().open_to_seek(name)
+        return Reader(RemoteFile(self.storage, self.path(name)), self.storage.open(self.path(name), cache_type="none"))  # type: ignore[return-value]
+
     def read(self, name: str) -> bytes:
         return self.storage.read(self.path(name))
 
@@ -352,6 +385,17 @@ class RemoteFolder(Folder):
             self._make_parents(files)
             for name, path in files.items():
                 (self.fs.cp_file if is_url(path) else self.fs.put_file)(path, self.path(name))
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        for old, new in names.items():
+            # Another run may have been quicker.
+            with suppress(FileNotFoundError), self.storage.in_use():
+                self._make_parents([new])
+                try:  # `fs.mv` would expand a `*` in a table's name, where it is not the store's own
+                    self.fs.cp_file(self.path(old), self.path(new))
+                    self.fs.rm_file(self.path(old))
+                except NotImplementedError:
+                    self.fs.mv(self.path(old), self.path(new))
 
     def copy_source(self, name: str) -> str:
         """For `move_in`: the path within `fs`, marked by its protocol as not a local one."""
@@ -380,4 +424,5 @@ class RemoteFolder(Folder):
 def _remote_entry(name: str, info: Mapping[str, Any]) -> Entry:
     is_folder = info["type"] == "directory" or (info.get("name", "").endswith("/") and info.get("size") == 0)
     modified = next((info[key] for key in _TIME_KEYS if info.get(key)), None)
-    return Entry(name, is_folder, info.get("size"), modified, target=info.get("link_target"))
+    stamp = next((f"{info.get('size')} {info[key]}" for key in _CONTENT_KEYS if info.get(key)), None)
+    return Entry(name, is_folder, info.get("size"), modified, target=info.get("link_target"), stamp=stamp)

@@ -61,6 +61,10 @@ class Glob:
             return True
         return self._done in steps and self._is_data is not None and self._is_data(name) and not is_bookkeeping(name)
 
+    def matches_path(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return self.matches_name(folder, name)
+
     def may_take_json(self, folder: str, name: str) -> bool:
         """Whether it is read if no file is named as JSON Lines."""
         is_json = kinds.is_json(name) and not (is_hidden(name) or is_bookkeeping(name) or is_copy(name))

@@ -6,7 +6,7 @@ import logging
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -17,15 +17,16 @@ import pyarrow as pa
 
 from cdm_jsonl._native import ERRORS, LOAD_INFO
 from cdm_jsonl.dataset.destination import Publication
-from cdm_jsonl.dataset.log import History, Load
-from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, name_parts, new_load_id
-from cdm_jsonl.dataset.reader import table_loaders
+from cdm_jsonl.dataset.load_info import Load
+from cdm_jsonl.dataset.loaders import place_parts
+from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, is_hidden_table, new_load_id
+from cdm_jsonl.dataset.state import State
+from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder, LocalFolder
 from cdm_jsonl.files.urls import Redactor, is_url, public_name
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.options import PipelineSettings
-from cdm_jsonl.results.counts import Part
 from cdm_jsonl.schema.documents import ArrowSchema
 
 with needs_extra("dlt", "use_destination"):
@@ -82,7 +83,8 @@ class DltDestination:
 
         self.load_id = new_load_id(0)
         self.scratch = self._workspace.root / "scratch"
-        self.history = History()
+        self.folder: Folder = self._workspace
+        self.state = State()
         self.column_name: ColumnName | None = self._naming.normalize_path
         self._declared: dict[str, pa.Schema] = {}
 
@@ -143,16 +145,17 @@ class DltDestination:
     def stored_columns(self, table: str) -> pa.Schema | None:
         return self._tables.stored_columns(table)
 
-    def publish(self, load: Load, parts: Sequence[Part]) -> Publication:
+    def publish(self, load: Load, update: Update) -> Publication:
         if load.status == "blocked":
             self._notify("Pipeline blocked")
             return Publication([self.load_id], self._location, {}, self._pipeline)
 
+        parts = update.new_parts(
+            part for part in update.added if part.table != ERRORS and not is_hidden_table(part.table)
+        )
         refuse_colliding_tables(self._naming, {*self._declared, *(part["table"] for part in parts)})
-        parts = self._tables.prepare(parts)
-        paths, kept = name_parts(self.load_id, parts)
         folder = self._workspace.child("parts")
-        folder.move_in(paths)
+        kept, loaders = place_parts(folder, "", self.load_id, self._tables.prepare(parts), {})
         source = self._tables.as_source(folder, kept)
         with self._dlt_errors("dlt failed to load the tables, though some may have their new rows"):
             load_info = self._run(source)
@@ -161,10 +164,7 @@ class DltDestination:
         self._save_state()
         clean = load.status == "completed" and load_info_error is None
         self._notify("Pipeline completed successfully!" if clean else "Pipeline completed with errors")
-        loaders = {
-            table: partial(_while_holding, self._pipeline, loader)
-            for table, loader in table_loaders(folder, kept, {}).items()
-        }
+        loaders = {table: partial(_while_holding, self._pipeline, loader) for table, loader in loaders.items()}
         return Publication(load_info.loads_ids, self._location, loaders, self._pipeline, load_info, load_info_error)
 
     def _run(self, data: Any) -> LoadInfo:

@@ -18,7 +18,8 @@ from dlt.extract import DltSource
 
 from cdm_jsonl._native import LOAD_INFO, Source
 from cdm_jsonl.dataset.inferred_tables import convert_to_parquet, infer_columns
-from cdm_jsonl.dataset.names import PIPELINE_NAME, PublishedPart
+from cdm_jsonl.dataset.names import PIPELINE_NAME
+from cdm_jsonl.dataset.state import StoredPart
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import LocalFolder
 from cdm_jsonl.options import PipelineSettings
@@ -107,7 +108,7 @@ class DltTables:
                 file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
         return {**part, "path": str(path)}
 
-    def as_source(self, folder: LocalFolder, parts: Sequence[PublishedPart]) -> DltSource:
+    def as_source(self, folder: LocalFolder, parts: Sequence[StoredPart]) -> DltSource:
         """dlt links each part into its package, and rewrites it only if the destination cannot take it as it is."""
         stored_as = self._settings.loader_file_format
         resources = []

@@ -14,6 +14,7 @@ from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.files.user_modules import search_working_directory
 from cdm_jsonl.flags import Parser, UsageError
 from cdm_jsonl.options import REQUIRED, SETTINGS, flag_of
+from cdm_jsonl.pipeline.report import to_json
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import ReportedError, run_jsonlines_pipeline
 from cdm_jsonl.pipeline.settings import JsonlJsonschemaIngestSettings, NcbiDatasetsSettings
@@ -39,6 +40,7 @@ class Command:
             cli_args = [] if settings else sys.argv[1:]
         try:
             flags = self._parse(cli_args)
+            flags.pop("json", None)
         except UsageError as error:
             raise SettingsError(str(error)) from None
         return self.pipeline_fn(self._configure(settings | flags))
@@ -58,17 +60,22 @@ class Command:
             return self._fail("interrupted", EXIT_INTERRUPTED)
 
     def _execute(self, flags: Mapping[str, Any]) -> int:
+        as_json = flags.get("json", False)
         try:
-            settings = self._configure(flags)
+            settings = self._configure({name: value for name, value in flags.items() if name != "json"})
         except Exception as error:  # importing a user's module can raise anything
             return self._fail(_explain(error), EXIT_USAGE)
         try:
             result = self.pipeline_fn(settings)
         except PipelineError as error:
+            if as_json and isinstance(error, ReportedError):
+                terminal.show(to_json(error.report), sys.stdout)
             return self._fail(str(error), 0 if settings.exit_zero and isinstance(error, ReportedError) else EXIT_ERROR)
         except (ImportError, ValueError) as error:  # a missing extra, or an unknown destination
             return self._fail(str(error), EXIT_USAGE)
-        terminal.show(result.summary(flags=True), sys.stdout)
+        terminal.show(result.summary(flags=True), sys.stderr if as_json else sys.stdout)
+        if as_json:
+            terminal.show(to_json(result.report), sys.stdout)
         if not result.reported:
             return result.exit_code or EXIT_INCOMPLETE
         return 0 if settings.exit_zero else result.exit_code

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cdm_jsonl._native import Source, digest
+from cdm_jsonl.dataset.state import Resume, Text
 from cdm_jsonl.files import kinds
 from cdm_jsonl.files.finder import File, find
 from cdm_jsonl.files.folders import Folder
@@ -22,25 +23,31 @@ class Slice(NamedTuple):
     end: int
     first_line: int
     lines: int
-    file_size: int
-    file_hash: str
+    text: Text
+    """Of the whole file."""
 
 
 class InputFile(NamedTuple):
     table: str
     relative_path: str
     """From `input_dir`. An archive counts as a folder."""
+    name: str
+    """`relative_path` as it is shown and stored."""
     size: int | None = None
     modified: Any = None
+    stamp: str | None = None
     error: str | None = None
     """Set for what counts as a failed file, such as a named pipe or a folder that could not be listed."""
     slice: Slice | None = None
     archive: str = ""
     """The start of `relative_path` that names an archive, if it lies in one."""
-    is_packaged: bool = False
-    """It was found in a data package, and so is known by its content, under any name."""
     version: Any = None
     """From `pinned`."""
+    id: int = 0
+    """The planner gives this and the rest."""
+    resume: Resume | None = None
+    replaces: tuple[int, ...] = ()
+    """The ids whose stored rows go if it is read to the end."""
 
     def place(self, input_folder: Folder) -> tuple[Folder, str]:
         """The folder that can open it, and its name there."""
@@ -49,18 +56,17 @@ class InputFile(NamedTuple):
         return input_folder.archive(self.archive), self.relative_path[len(self.archive) + 1 :]
 
     def source(self, input_folder: Folder, entity: int = 0) -> Source:
-        shown = public_name(self.relative_path)
         try:
             folder, name = self.place(input_folder)
         except OSError as error:
-            return Source(shown, entity, error=str(error))
-        return folder.source(name, entity, self.size, shown=shown, version=self.version)
+            return Source(self.name, entity, error=str(error))
+        return folder.source(name, entity, self.size, shown=self.name, version=self.version)
 
     def pinned(self, input_folder: Folder) -> "InputFile":
         """Any process then reads it as it is now, or fails it."""
         try:
             folder, name = self.place(input_folder)
-            return self._replace(version=folder.version(name))
+            return self if self.version else self._replace(version=folder.version(name))
         except OSError:  # reading it will report the reason
             return self
 
@@ -84,7 +90,7 @@ class Discovery:
         strays = [public_name(entry.name) for entry in folder.entries() if _is_stray(entry.name, tables)]
         missed = set(strays)
         for table in tables:
-            found = find(folder.child(table), glob, f"{table}/", list_all=True)
+            found = find(folder.child(table), glob, f"{table}/", list_all=True, allows_doubles=True)
             files = [self._input_file(table, f"{table}/", file) for file in found.files]
             self.copies += [file.name for file in found.copies]
             if is_default and table in package_files:
@@ -102,10 +108,11 @@ class Discovery:
     def _input_file(self, table: str, start: str, file: File) -> InputFile:
         entry = file.entry
         path = (start + file.relative_path).removesuffix("/")
+        found = InputFile(table, path, public_name(path), entry.size, entry.modified, entry.stamp, entry.error)
         if not file.archive:
-            return InputFile(table, path, entry.size, entry.modified, entry.error)
+            return found
         self._kept_open.append(file.folder)
-        return InputFile(table, path, entry.size, entry.modified, entry.error, archive=start + file.archive)
+        return found._replace(archive=start + file.archive)
 
     def _search_packages(self, table: str, name: str, others: Sequence[InputFile]) -> list[InputFile]:
         """A package often lies beside its unpacked form, or beside a copy of its file."""
@@ -116,7 +123,7 @@ class Discovery:
         files = []
         for pattern in (f"**/{name}", f"**/*.zip/**/{name}"):
             for found in find(self._folder, Glob(pattern), "").files:
-                file = self._input_file(table, "", found)._replace(is_packaged=True)
+                file = self._input_file(table, "", found)
                 if file.relative_path in paths:
                     continue
                 paths.add(file.relative_path)
@@ -159,7 +166,7 @@ def _failure_if_data_is_missed(
     else:
         return []
     error = f"No file matches {table}/{file_glob}, but {example} looks like data. {advice}, or else move it away."
-    return [InputFile(table, table, error=error)]
+    return [InputFile(table, table, table, error=error)]
 
 
 def _looks_like_data(path: str) -> bool:

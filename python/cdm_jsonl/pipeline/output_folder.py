@@ -1,22 +1,26 @@
 """What a run keeps in `output_dir` beside the dataset: the report, the errors, and the tables of a blocked run."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT, PublishedPart, name_parts
-from cdm_jsonl.dataset.reader import pinned_loader
-from cdm_jsonl.files.disk import make_folder
+from cdm_jsonl._native import ERRORS, side_table_schema
+from cdm_jsonl.dataset.loaders import pinned_loader, place_parts
+from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT
+from cdm_jsonl.files.disk import make_folder, sync_file
 from cdm_jsonl.files.folders import LocalFolder, RemoteFolder
 from cdm_jsonl.files.outputs import FileKind, Output, refuse_overlap, side_table
 from cdm_jsonl.files.urls import join_url
 from cdm_jsonl.pipeline.plan import Plan
-from cdm_jsonl.pipeline.report import FIRST_LINE
+from cdm_jsonl.pipeline.report import FIRST_LINE, to_yaml
 from cdm_jsonl.results.counts import Part
 from cdm_jsonl.results.lintol import report_output
+from cdm_jsonl.results.result import TableLoader
 
 logger = logging.getLogger(__name__)
 
@@ -53,20 +57,16 @@ class OutputFolder:
         if isinstance(self.folder, LocalFolder):
             make_folder(self.folder.root)
 
-    def set_aside(self, load_id: str, parts: Sequence[Part]) -> tuple[str, list[PublishedPart]]:
-        """Keep a blocked run's parts for inspection. Gives their location, and their names in `output_dir`."""
+    def set_aside(
+        self, load_id: str, parts: Sequence[Part], schemas: Mapping[str, pa.Schema]
+    ) -> tuple[str, dict[str, TableLoader]]:
+        """Keep a blocked run's parts for inspection. Gives their location, and loaders for their tables."""
         home = f"{BLOCKED_FOLDER}/{load_id}"
-        paths, kept = name_parts(load_id, parts, f"{home}/")
-        try:
-            self.folder.move_in(paths)
-        except BaseException:
-            with suppress(OSError):
-                self.folder.remove(paths)
-            raise
-        return self.folder.child(home).location, kept
+        return self.folder.child(home).location, place_parts(self.folder, f"{home}/", load_id, parts, schemas)[1]
 
-    def record(self, report: str, errors_file: str | None, scratch: Path | None = None) -> bool:
+    def record(self, report: Mapping[str, Any], errors_file: str | None, scratch: Path | None = None) -> bool:
         """Replace the last run's report and errors. The load is already decided, so a failure is only logged."""
+        text = to_yaml(report).encode()
         try:
             if errors_file is None:
                 self.folder.remove([ERRORS_FILE])
@@ -74,9 +74,9 @@ class OutputFolder:
                 self.folder.move_in({ERRORS_FILE: errors_file})
             for name in self._reports:
                 if isinstance(self.folder, LocalFolder) and scratch:
-                    self.folder.write(name, report.encode(), via=scratch / REPORT)  # a crash leaves no stray file
+                    self.folder.write(name, text, via=scratch / REPORT)  # a crash leaves no stray file
                 else:
-                    self.folder.write(name, report.encode())
+                    self.folder.write(name, text)
         except OSError as error:
             logger.error("Cannot write the report in %s: %s", self.folder.location, error)
             return False
@@ -84,12 +84,13 @@ class OutputFolder:
 
 
 def join_errors(parts: Sequence[Part], scratch: Path) -> str:
-    """The path of one file that holds all these `_errors` parts."""
-    if len(parts) == 1:
-        return parts[0]["path"]
+    """The path of a new file that holds all these `_errors` parts."""
     path = scratch / ERRORS_FILE
-    batches = pinned_loader([part["path"] for part in parts])()
-    with pq.ParquetWriter(path, batches.schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+    if len(parts) == 1:
+        shutil.copyfile(parts[0]["path"], path)
+    else:
+        with pq.ParquetWriter(path, pa.schema(side_table_schema(ERRORS))) as writer:
+            for batch in pinned_loader([part["path"] for part in parts])() if parts else ():
+                writer.write_batch(batch)
+    sync_file(path)
     return str(path)

@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from cdm_jsonl import errors
 from cdm_jsonl._native import Job
+from cdm_jsonl.dataset.merging import check_merge_columns
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.user_modules import UserModules, source_code
 from cdm_jsonl.job import ColumnName, Entity, build_job
 from cdm_jsonl.options import JobOptions, PipelineSettings
 from cdm_jsonl.pipeline import registries
 from cdm_jsonl.pipeline.transforms import inputs_of
+from cdm_jsonl.results.data import SIDE_TABLES
 from cdm_jsonl.schema.documents import LoadedSchema, load_schema
 from cdm_jsonl.schema.unchecked import Unchecked, check_ignore_formats
 
@@ -56,6 +58,16 @@ class Plan:
             for name, transform in self.transforms.items()
         }
         self.job = self.new_job()
+        self._check_merge_keys()
+
+    def _check_merge_keys(self) -> None:
+        """A transform's table with no schema is checked when it has rows."""
+        declared = self.job.schemas if self.settings.merge_keys else {}
+        for table, keys in self.settings.merge_keys.items():
+            if table in SIDE_TABLES or (table not in declared and not self.transforms):
+                raise ValueError(f"Unknown table names in merge_keys: {table}")
+            if table in declared:
+                check_merge_columns(table, pa.schema(declared[table]), keys, self.settings.merge_order_by.get(table))
 
     def with_options(self, options: JobOptions) -> "Plan":
         """For options that shape no schema or table, so that neither these nor the hooks are loaded again."""

@@ -1,48 +1,45 @@
 """A run from end to end: plan, work, publish, report."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from cdm_jsonl._native import ERRORS
+from cdm_jsonl._native import ERRORS, merge_counts
 from cdm_jsonl.dataset.commit import DatasetDestination
-from cdm_jsonl.dataset.destination import Destination, Transaction
-from cdm_jsonl.dataset.inferred_tables import convert_to_parquet
-from cdm_jsonl.dataset.log import Load
-from cdm_jsonl.dataset.reader import pinned_loader, table_loaders
+from cdm_jsonl.dataset.destination import Destination, Publication, Transaction
+from cdm_jsonl.dataset.load_info import Load
+from cdm_jsonl.dataset.loaders import pinned_loader
+from cdm_jsonl.dataset.names import is_hidden_table
+from cdm_jsonl.dataset.state import holds_data
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.files.urls import is_url
-from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile
+from cdm_jsonl.pipeline.loading import HoldBackError, Loading, Worker
 from cdm_jsonl.pipeline.output_folder import OutputFolder, join_errors
 from cdm_jsonl.pipeline.plan import Plan
-from cdm_jsonl.pipeline.report import describe_failure, describe_run
+from cdm_jsonl.pipeline.report import TOP_CAUSES, describe_failure, describe_run, top_undeclared
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.selection import Selection
 from cdm_jsonl.pipeline.settings import plan_for
-from cdm_jsonl.pipeline.work import Work, process_files
-from cdm_jsonl.results.counts import Part
-from cdm_jsonl.results.data import RunData
-from cdm_jsonl.results.gate import reasons_to_block
+from cdm_jsonl.pipeline.work import Target, Work, process_files
 from cdm_jsonl.results.lintol import write_report
 from cdm_jsonl.results.progress import Progress
-from cdm_jsonl.results.wording import plural
+from cdm_jsonl.results.wording import describe_cause, plural
 
 logger = logging.getLogger(__name__)
-
-Worker = Callable[[Plan, Sequence[InputFile], Path, ColumnName | None], Work]
-"""The middle step: the plan, files, a scratch folder and the destination's `column_name`."""
 
 
 class ReportedError(PipelineError):
     """A failure that report.txt records."""
+
+    report: Mapping[str, Any] = {}
 
 
 def run_jsonlines_pipeline(settings: object) -> PipelineResult:
@@ -54,9 +51,9 @@ def run_jsonlines_pipeline(settings: object) -> PipelineResult:
     return Run(plan_for(settings)).execute(_work_here)
 
 
-def _work_here(plan: Plan, files: Sequence[InputFile], scratch: Path, column_name: ColumnName | None) -> Work:
+def _work_here(plan: Plan, files: Sequence[InputFile], scratch: Path, target: Target) -> Work:
     with Progress(sum(file.size or 0 for file in files), plan.options["progress"]) as progress:
-        return process_files(plan, files, scratch, column_name=column_name, progress=progress)
+        return process_files(plan, files, scratch, target, progress=progress)
 
 
 def _choose_destination(plan: Plan, output: Folder) -> Destination:
@@ -94,17 +91,17 @@ class Run:
         with ExitStack() as until_reported:
             try:
                 transaction = until_reported.enter_context(self._destination.begin())
-                if self._plan.settings.write_disposition != "replace":
-                    self._plan = self._plan.with_stored(transaction.history.schemas)
-                selection = Selection(self._plan, transaction.history)
-                logger.info("Loading %s into %s", plural(len(selection.files), "file"), self._destination.dataset_name)
-                work = worker(self._plan, selection.files, transaction.scratch, self._destination.column_name)
-                errors_file = join_errors([part for part in work.parts if part["table"] == ERRORS], transaction.scratch)
-                result = self._publish(transaction, selection, work, errors_file)
+                selection = Selection(self._plan, transaction.state)
+                loading, held = self._load(transaction, selection, worker)
+                errors = [part for work in loading.works for part in work.parts if part["table"] == ERRORS]
+                errors_file = join_errors(errors, transaction.scratch)
+                result = self._describe(selection, loading, held, errors_file)
+                self._publish(transaction, selection, loading, result)
             except (JsonlJsonschemaError, OSError, PipelineError, ValueError) as error:
                 raise self._failure(error) from error
             # The load is committed, so nothing from here on may raise PipelineError.
-            result.reported = self._output.record(describe_run(result, self._started), errors_file, transaction.scratch)
+            result.report = describe_run(result, self._started)
+            result.reported = self._output.record(result.report, errors_file, transaction.scratch)
             result.reported &= self._write_lintol(result)
         logger.info("Load %s %s: %s", ", ".join(result.loads_ids), result.status, result.row_counts)
         return result
@@ -112,70 +109,135 @@ class Run:
     def _failure(self, error: Exception) -> PipelineError:
         message = str(error).encode(errors="backslashreplace").decode()
         report = describe_failure(self._destination.dataset_name, self._started, message)
-        return ReportedError(message) if self._output.record(report, None) else PipelineError(message)
+        if not self._output.record(report, None):
+            return PipelineError(message)
+        reported = ReportedError(message)
+        reported.report = report
+        return reported
 
-    def _publish(self, transaction: Transaction, selection: Selection, work: Work, errors_file: str) -> PipelineResult:
-        settings, options, column_name = self._plan.settings, self._plan.options, self._destination.column_name
-        errors = {ERRORS: pinned_loader([errors_file])} if work.counts["row_counts"].get(ERRORS) else {}
-        parts = [part for part in work.parts if part["table"] != ERRORS]
-        declared = {name: pa.schema(schema) for name, schema in self._plan.job.schemas.items()}
-        if settings.use_pyarrow:
-            stored = transaction.stored_columns
-            parts = convert_to_parquet(options, parts, declared, transaction.scratch, stored, column_name)
-        written = _written_schemas(parts, declared if column_name is None else {})
+    def _load(self, transaction: Transaction, selection: Selection, worker: Worker) -> tuple[Loading, dict[str, str]]:
+        """An entity that cannot be loaded is left out, and the work is done again. Gives each with its reason."""
+        held: dict[str, str] = {}
+        while True:
+            loading = Loading(self._plan, self._destination, transaction, selection, held)
+            files = plural(len(loading.decisions.reads), "file")
+            logger.info("Loading %s into %s", files, self._destination.dataset_name)
+            try:
+                loading.run(worker)
+            except HoldBackError as error:
+                if error.entities <= held.keys():
+                    raise PipelineError(str(error)) from None
+                held |= {entity: f"The entity {entity!r} is held back. {error}" for entity in sorted(error.entities)}
+            else:
+                return loading, held
 
-        blocked_reasons = self._reasons_to_block(selection, work)
-        run = RunData(operation="load", engine_counts=work.counts, schemas=declared, blocked_reasons=blocked_reasons)
-        load = Load(run.status, settings.write_disposition, self._started, run.counts)
-        if blocked_reasons:
-            home, kept = self._output.set_aside(transaction.load_id, parts)
-            loaders = table_loaders(self._output.folder, kept, written)
-            publication = replace(transaction.publish(load, []), location=home, loaders=loaders)
-        else:
-            loaded = {source.table for source in work.sources}
-            fingerprints = [fingerprint for table, fingerprint in selection.fingerprints.items() if table in loaded]
-            merged = selection.admit(loaded, {part["table"]: part["format"] for part in parts}, written)
-            load = replace(load, sources=work.sources, fingerprints=fingerprints, schemas=merged)
-            publication = transaction.publish(load, parts)
-
-        load_errors = list(work.load_errors)
-        if failures := work.counts["transform_failures"]:
+    def _describe(
+        self, selection: Selection, loading: Loading, held: Mapping[str, str], errors_file: str
+    ) -> PipelineResult:
+        """All of the result but where it was published."""
+        settings, options, decisions = self._plan.settings, self._plan.options, loading.decisions
+        work, *retries = loading.works
+        counts = merge_counts([each.counts for each in loading.works]) if retries else work.counts
+        holds = [*held.values(), *decisions.held.values()]
+        load_errors = [*work.load_errors, *holds]
+        if failures := counts["transform_failures"]:
             load_errors.append(f"A transform failed on {plural(failures, 'line')}: see _rejected")
+        declared = {name: pa.schema(schema) for name, schema in self._plan.job.schemas.items()}
         globs = [f"{table}/{settings.file_glob}" for table in self._plan.entities]
-        return PipelineResult(
+        read = {
+            kind: [each.file.name for each in decisions.reads if each.kind == kind and work.texts.get(each.file.id)]
+            for kind in ("grown", "swapped")
+        }
+        result = PipelineResult(
             operation="load",
-            engine_counts=work.counts,
-            loaders={**publication.loaders, **errors},
-            schemas=written | declared,
-            blocked_reasons=blocked_reasons,
-            skipped_files=selection.copies,
-            artifacts={"report": self._output.report_location, "dataset": publication.location},
-            seconds=(datetime.now(UTC) - self._started).total_seconds(),
+            engine_counts=counts,
+            loaders={ERRORS: pinned_loader([errors_file])} if counts["row_counts"].get(ERRORS) else {},
+            schemas=declared
+            | {
+                name: schema
+                for name, schema in loading.schemas.items()
+                if name not in declared and not is_hidden_table(name)
+            },
+            blocked_reasons=loading.blocked_reasons,
+            skipped_files=selection.found.copies,
             encoding=options["encoding"],
             keeps_undeclared=options["undeclared_fields"] == "keep",
-            location=publication.location,
-            already_loaded=selection.already_loaded,
-            missed_files=selection.missed,
-            unmatched_globs=[] if selection.files or selection.already_loaded else globs,
+            already_loaded=[file.name for file in decisions.skipped],
+            missed_files=selection.found.missed,
+            unmatched_globs=[] if selection.found.files else globs,
             unchecked=self._plan.unchecked,
+            held_back=holds,
             dataset_name=self._destination.dataset_name,
-            loads_ids=publication.load_ids,
             load_errors=load_errors,
-            dlt_pipeline=publication.pipeline,
-            load_info=publication.load_info,
-            load_info_error=publication.load_info_error,
+            ingested_files=[file["path"] for file in work.counts["files"] if file["error"] is None],
+            held_files=list(decisions.held),
+            held_entities=list(held),
+            duplicate_files=decisions.duplicates,
+            missing_files=decisions.missing,
         )
+        if loading.blocked_reasons:
+            return result
+        update = loading.update
+        rows = {table: update.added_rows[table] for table in counts["row_counts"] if update.added_rows[table]}
+        counts["row_counts"] = rows
+        result.grown_files, result.swapped_files = read["grown"], read["swapped"]
+        result.retried_lines = sum(file["lines"] for each in retries for file in each.counts["files"])
+        result.lines_not_retried = loading.lines_not_retried
+        result.outdated_files = sum(map(selection.is_outdated, update.state.files.values()))
+        removed = update.removed_rows.items()
+        result.removed_rows = {
+            table: rows for table, rows in removed if holds_data(table) and not is_hidden_table(table)
+        }
+        result.displaced_rows = dict(update.displaced_rows)
+        if settings.write_disposition == "replace":
+            names = {file.name for file in selection.found.files}
+            result.missing_files = sorted({file.name for file in selection.state.files.values()} - names)
+        return result
 
-    def _reasons_to_block(self, selection: Selection, work: Work) -> list[str]:
-        settings, files = self._plan.settings, work.counts["files"]
-        if selection.already_loaded and not files:
-            return []
-        reasons = reasons_to_block(files, self._plan.options)
-        if settings.write_disposition == "replace" and not files:
-            reasons.append("there is no input file, so replace would empty the dataset")
-        elif settings.write_disposition == "replace" and work.load_errors:
-            reasons.append(f"replace would lose the rows of {plural(len(work.load_errors), 'failed file')}")
-        return reasons
+    def _publish(
+        self, transaction: Transaction, selection: Selection, loading: Loading, result: PipelineResult
+    ) -> None:
+        load = Load(
+            "load",
+            self._started,
+            result.status,
+            self._plan.settings.write_disposition,
+            result.counts,
+            load_errors=result.load_errors,
+            causes=[
+                {
+                    "table": cause["table_name"],
+                    "code": cause["code"],
+                    "count": cause["count"],
+                    "description": describe_cause(cause),
+                }
+                for cause in result.causes[:TOP_CAUSES]
+            ],
+            undeclared_fields=[
+                {"table": table, "pointer": pointer, "count": count}
+                for table, fields in top_undeclared(result).items()
+                for pointer, count in fields.items()
+            ],
+        )
+        if result.blocked_reasons:
+            publication = self._set_aside(
+                transaction, loading, replace(load, load_errors=[*result.blocked_reasons, *load.load_errors])
+            )
+        else:
+            publication = transaction.publish(replace(load, sources=_sources(selection, loading)), loading.update)
+        result.loaders = {**publication.loaders, **result.loaders}
+        result.location, result.loads_ids = publication.location, publication.load_ids
+        result.artifacts = {"report": self._output.report_location, "dataset": publication.location}
+        result.dlt_pipeline, result.load_info = publication.pipeline, publication.load_info
+        result.load_info_error = publication.load_info_error
+        result.seconds = (datetime.now(UTC) - self._started).total_seconds()
+
+    def _set_aside(self, transaction: Transaction, loading: Loading, load: Load) -> Publication:
+        parts = [
+            part for part in loading.works[0].parts if part["table"] != ERRORS and not is_hidden_table(part["table"])
+        ]
+        home, loaders = self._output.set_aside(transaction.load_id, parts, loading.schemas)
+        return replace(transaction.publish(load, loading.idle_update()), location=home, loaders=loaders)
 
     def _write_lintol(self, result: PipelineResult) -> bool:
         if self._plan.settings.lintol is None:
@@ -188,6 +250,18 @@ class Run:
         return True
 
 
-def _written_schemas(parts: Sequence[Part], declared: Mapping[str, pa.Schema]) -> dict[str, pa.Schema]:
-    paths = {part["table"]: part["path"] for part in parts if part["format"] == "parquet"}
-    return {table: declared[table] if table in declared else pq.read_schema(path) for table, path in paths.items()}
+def _sources(selection: Selection, loading: Loading) -> list[dict[str, Any]]:
+    """The files that were read to the end, for `_load_info`."""
+    work, known = loading.works[0], loading.update.state.files
+    sizes = {file: counts["size"] for file, counts in zip(work.texts, work.counts["files"], strict=True)}
+    return [
+        {
+            "table": file.table,
+            "url": selection.folder.url(file.relative_path),
+            "relative_path": file.name,
+            "size": sizes[file.id],
+            "hash": known[file.id].hash,
+        }
+        for file in (read.file for read in loading.decisions.reads)
+        if work.texts.get(file.id)
+    ]

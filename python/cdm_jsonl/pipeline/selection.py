@@ -1,129 +1,85 @@
-"""The first step of a run: which files to load, given what the dataset holds and the write disposition."""
+"""The first step of a run: list the input, look at what may have changed, and let the planner decide."""
 
-import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-import pyarrow as pa
-
-from cdm_jsonl._native import digest
-from cdm_jsonl.dataset.log import History, PublishedFile
-from cdm_jsonl.errors import PipelineError
-from cdm_jsonl.files.kinds import without_compression_suffix
-from cdm_jsonl.files.urls import is_url, public_name
+from cdm_jsonl.dataset.state import KnownFile, State
+from cdm_jsonl.dataset.stored_keys import StoredKeys, keys_in_rows, keys_in_table
+from cdm_jsonl.files.disk import wait_out_tick
+from cdm_jsonl.files.folders import LocalFolder
+from cdm_jsonl.files.globs import Glob
+from cdm_jsonl.files.kinds import refuse_doubles
+from cdm_jsonl.pipeline.catalog import Catalog
 from cdm_jsonl.pipeline.discovery import Discovery, InputFile, map_on_threads
-from cdm_jsonl.pipeline.fingerprints import fingerprint
+from cdm_jsonl.pipeline.inspection import Inspected, inspect
 from cdm_jsonl.pipeline.plan import Plan
-from cdm_jsonl.results.data import SIDE_TABLES
-from cdm_jsonl.schema.evolution import merge_schemas
+from cdm_jsonl.pipeline.planner import Choices, Decisions, Listing, decide
+from cdm_jsonl.pipeline.rules import rules_of
+from cdm_jsonl.pipeline.texts import TextReader
+from cdm_jsonl.pipeline.upgrade import upgrade_files, upgrade_rules
 
-_BEFORE_HOST = re.compile(r"(?<=://)[^/]*@")
-_REPLACE = "write_disposition=replace to rebuild the dataset"
-_OTHER_CHOICES = f"Use {_REPLACE}, or write_disposition=append to add every file to the rows that it has."
+OUTDATED = "outdated"
+_REQUESTS_AT_ONCE = 8
 
 
 class Selection:
-    """The `files` to load. Raises PipelineError if they cannot be added to the dataset as it stands."""
+    """Its `state` is the dataset's, upgraded from format 1 as far as the input allows."""
 
-    def __init__(self, plan: Plan, history: History) -> None:
-        self._settings = settings = plan.settings
-        self._folder = plan.open(settings.input_dir)
-        self._history = History() if settings.write_disposition == "replace" else history
-        self._found = Discovery(self._folder, plan.entities, settings.file_glob, settings.package_files)
-        self.files, self.copies, self.missed = self._found.files, self._found.copies, self._found.missed
-        self.fingerprints = {table: fingerprint(plan, table) for table in plan.entities}
-        self.already_loaded: list[str] = []
-        if settings.write_disposition == "incremental" and history.sources:
-            self._refuse_changed_rules()
-            self._pass_over_loaded(plan.options["threads"])
+    def __init__(self, plan: Plan, state: State) -> None:
+        self._plan, settings = plan, plan.settings
+        self.folder = plan.open(settings.input_dir)
+        self.folder_url = self.folder.url("").rstrip("/")
+        self.found = Discovery(self.folder, plan.entities, settings.file_glob, settings.package_files)
+        self.rules = {table: rules_of(plan, table) for table in plan.entities}
+        self.state = state.copy()
+        upgrade_rules(self.state, plan, self.rules)
+        is_incremental = settings.write_disposition == "incremental"
+        self._catalog = Catalog(self.state if is_incremental else State(next_id=state.next_id), self.folder_url)
+        self._listing = self._look_at(self.found.files)
 
-        entities = {file.table for file in self.files if file.error is None}
-        # A transform can write to any table.
-        tables = entities | set(plan.output_schemas) if entities & set(plan.transforms) else entities
-        known = {name: pa.schema(schema) for name, schema in plan.job.schemas.items() if name in tables}
-        formats = dict.fromkeys(tables, "parquet" if settings.use_pyarrow else "jsonl.gz")
-        # A pre-processor may yet pass over a file, so those entities are judged after the work.
-        self.admit(entities - set(plan.preprocessors), formats, known)
+    def _look_at(self, files: Sequence[InputFile]) -> Listing:
+        state, url = self._catalog.state, self._catalog.url
+        unchanged: list[InputFile] = []
+        others: list[InputFile] = []
+        for file in files:
+            place = state.places.get(url(file.name)) if file.stamp and state.places else None
+            (unchanged if place and place.stamp == file.stamp and file.error is None else others).append(file)
+        if others and isinstance(self.folder, LocalFolder):
+            wait_out_tick(file.stamp for file in others)
+        if not state.files or not others:
+            return Listing(unchanged, list(map(Inspected, others)))
 
-    def admit(
-        self, entities: set[str], formats: Mapping[str, str], schemas: Mapping[str, pa.Schema]
-    ) -> dict[str, pa.Schema]:
-        """Each table's schema once these rows have joined it. Raises PipelineError if they cannot."""
-        history = self._history
-        # Keys are compared within one run, so an incremental run could add a duplicate unseen.
-        keyed = entities & set(self._settings.unique_keys) & set(history.fingerprints)
-        if keyed and self._settings.write_disposition == "incremental":
-            raise PipelineError(
-                f"{min(keyed)!r} has a unique key and is already loaded, and new files cannot be checked against its "
-                f"rows. Use {_REPLACE} from all files, or write_disposition=append for keys that are unique within "
-                "this run only."
-            )
-        for table, path, _ in history.parts:
-            if table not in SIDE_TABLES and not path.endswith(formats.get(table, "")):
-                raise PipelineError(
-                    f"{table!r} is not stored as {formats[table]}, as this run would add. Use {_REPLACE}."
-                )
-        merged = {}
-        for table, schema in schemas.items():
-            merged[table], conflicts = merge_schemas(history.schemas.get(table, schema), schema)
-            if conflicts:
-                raise PipelineError(f"A column of {table!r} has changed type: {'; '.join(conflicts)}. Use {_REPLACE}.")
-        return merged
+        # What is loaded must be what was looked at. A pre-processor may change its file, but is then not resumed.
+        def pinned(file: InputFile) -> InputFile:
+            return file if file.table in self._plan.preprocessors else file.pinned(self.folder)
 
-    def _refuse_changed_rules(self) -> None:
-        schemas, transforms = self._settings.entity_schemas, self._settings.transforms_module
-        origin = f" (from {schemas})" if isinstance(schemas, str) else ""
-        for table, now in self.fingerprints.items():
-            before = self._history.fingerprints.get(table, now)
-            changes = {
-                f"its schemas{origin}": before.schemas != now.schemas,
-                "the options that shape its rows": before.options != now.options,
-                f"the transforms module ({transforms or 'now none'})": before.transforms != now.transforms,
-            }
-            if changed := [what for what, differs in changes.items() if differs]:
-                raise PipelineError(
-                    f"Since {table!r} was loaded, there has been a change in {' and '.join(changed)}, so its old rows "
-                    f"would not match new ones. {_OTHER_CHOICES}"
-                )
+        readable = [file for file in others if file.error is None]
+        readable = map_on_threads(pinned, readable, 1 if isinstance(self.folder, LocalFolder) else _REQUESTS_AT_ONCE)
+        reader = TextReader(self._plan, self.folder)
+        upgrade_files(state, self.folder_url, readable, reader)
+        inspected = inspect(readable, self._catalog, reader, self._plan.options["encoding"])
+        return Listing(unchanged, inspected + [Inspected(file) for file in others if file.error is not None])
 
-    def _pass_over_loaded(self, threads: int | None) -> None:
-        by_name, by_size = defaultdict(list), defaultdict(set)
-        for source in self._history.sources:
-            by_name[without_compression_suffix(source.relative_path)].append(source)
-            by_size[source.table, source.size].add(source.hash)
+    def decide(self, held_entities: Collection[str]) -> Decisions:
+        """ValueError if two new files look like the same data."""
+        settings = self._plan.settings
+        entities = [name for name in self._plan.entities if name not in held_entities]
+        choices = Choices(settings.on_changed_file, settings.duplicate_files, entities=entities)
+        if settings.reload == OUTDATED:
+            lacking = {entity for entity in settings.unique_keys if self.stored_keys(entity) is None}
+            choices = choices._replace(is_outdated=lambda file: self.is_outdated(file) or file.table in lacking)
+        elif settings.reload is not None:
+            choices = choices._replace(is_named=Glob(settings.reload, lambda _: True).matches_path)
+        decisions = decide(self._catalog, self._listing, choices)
+        refuse_doubles(read.file.name for read in decisions.reads if read.known is None)
+        return decisions
 
-        def is_loaded(file: InputFile) -> bool:
-            name = public_name(file.relative_path)
-            namesakes = by_name.get(without_compression_suffix(name), ())
-            hashes = {old.hash for old in namesakes if old.relative_path == name and file.size in {old.size, None}}
-            if file.is_packaged:
-                hashes |= by_size.get((file.table, file.size or 0), set())
-            return file.error is None and self._is_among(file, hashes, namesakes)
+    def is_outdated(self, file: KnownFile) -> bool:
+        return file.table in self.rules and file.rules != self.rules[file.table].id
 
-        loaded = list(zip(self.files, map_on_threads(is_loaded, self.files, threads), strict=True))
-        self.files = [file for file, skip in loaded if not skip]
-        self.already_loaded = [public_name(file.relative_path) for file, skip in loaded if skip]
-
-    def _is_among(self, file: InputFile, hashes: set[str], namesakes: Sequence[PublishedFile]) -> bool:
-        name = public_name(file.relative_path)
-        try:
-            if hashes and digest(file.source(self._folder), "xxh3") in hashes:
-                return True
-        except OSError as error:
-            raise PipelineError(f"Cannot read {name} to compare it with the file already loaded: {error}") from None
-        from_here = [old for old in namesakes if self._was_here(old, file)]
-        if any(old.relative_path == name for old in from_here):
-            raise PipelineError(f"{name} has changed since it was loaded. {_OTHER_CHOICES}")
-        for old in from_here:  # as when compressed in place
-            raise PipelineError(f"{name} looks like {old.relative_path}, which is already loaded. {_OTHER_CHOICES}")
-        return False
-
-    def _was_here(self, old: PublishedFile, file: InputFile) -> bool:
-        """Whether it was loaded from this input folder. The two names differ at most in their compression suffix."""
-        suffix = old.relative_path.removeprefix(without_compression_suffix(old.relative_path))
-        name = without_compression_suffix(file.relative_path) + suffix
-        if old.url == self._folder.url(name):
-            return True
-        # Release 0.1.0 left out Azure's `container@`, and put the name at the end of a chained URL.
-        location = self._folder.location
-        return is_url(location) and old.url == f"{_BEFORE_HOST.sub('', location)}/{name}"
+    def stored_keys(self, entity: str) -> StoredKeys | None:
+        """None if the dataset cannot tell which keys the entity's rows have."""
+        key = self._plan.settings.unique_keys[entity]
+        found = keys_in_table(self.state, entity, key)
+        if found is None and entity not in self._plan.transforms:
+            return keys_in_rows(self.state, entity, key)
+        return found

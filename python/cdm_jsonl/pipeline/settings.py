@@ -76,6 +76,13 @@ def _file_glob(value: object) -> str:
     return "/".join(steps)
 
 
+def _reload(value: object) -> str:
+    glob = compat.expand_glob_tokens(as_text(value))
+    if {"", ".."} & set(glob.rstrip("/").split("/")):
+        raise ValueError("reload must be outdated, or a glob within input_dir such as events/2026-*.jsonl")
+    return glob
+
+
 def _names(value: Any) -> Any:
     return as_names(value) if isinstance(value, str | set | frozenset) else value
 
@@ -96,7 +103,9 @@ _TYPES: dict[str, Any] = {
     "entity_schemas": Annotated[Any, PlainValidator(_entity_schemas)],
     "file_glob": Annotated[str, BeforeValidator(_file_glob)],
     **dict.fromkeys(("preprocessors_module", "transforms_module", "output_schemas_module"), _Module),
-    "unique_keys": dict[_Name, Annotated[_Names, Field(min_length=1)]],
+    **dict.fromkeys(("unique_keys", "merge_keys"), dict[_Name, Annotated[_Names, Field(min_length=1)]]),
+    "merge_order_by": dict[_Name, _Name],
+    "reload": Annotated[str, BeforeValidator(_reload)] | None,
     "use_destination": _Name | None,
     "lintol": Annotated[Path, BeforeValidator(_lintol)] | None,
     "log_config_file": Annotated[_Name, BeforeValidator(as_text)] | None,
@@ -162,8 +171,21 @@ class JsonlJsonschemaIngestSettings(_Fields):
                 "loader_file_format=jsonl stores records whole, so undeclared_fields cannot be reject. "
                 "To reject such records, set additionalProperties to false in the schema."
             )
+        self._check_operations()
         _ = self.plan
         return self
+
+    def _check_operations(self) -> None:
+        if self.use_destination is not None:
+            for name in ("merge_keys", "reload", "retry_rejected"):
+                if getattr(self, name):
+                    raise ValueError(f"use_destination only appends, so it cannot have {name}")
+        if self.reload is not None and self.write_disposition != "incremental":
+            raise ValueError(f"{self.write_disposition} reads every file, so it cannot have reload")
+        if self.merge_keys and not self.use_pyarrow:
+            raise ValueError("merge_keys compares columns, so loader_file_format cannot be jsonl")
+        if unmerged := sorted(self.merge_order_by.keys() - self.merge_keys.keys()):
+            raise ValueError(f"merge_order_by names {unmerged[0]!r}, which has no merge_keys")
 
     @property
     def plan(self) -> Plan:

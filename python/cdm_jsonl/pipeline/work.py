@@ -3,29 +3,50 @@
 Its arguments and its result can be pickled, so any process that has the user's modules can do a share of it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from cdm_jsonl._native import ERRORS, Source, digest
-from cdm_jsonl.dataset.log import PublishedFile
+from cdm_jsonl._native import Source
+from cdm_jsonl.dataset.state import Run, Text
+from cdm_jsonl.dataset.stored_keys import StoredKeys
 from cdm_jsonl.files.folders import Folder
-from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.preprocessors import FileItem, FilePreprocessFn, check_md5, item_source, validate_md5_sidecar
+from cdm_jsonl.pipeline.texts import TextReader
 from cdm_jsonl.results.counts import Counts, Part
+
+if TYPE_CHECKING:
+    from cdm_jsonl._native import Loaded
+    from cdm_jsonl.dataset.rejected_lines import Lines
+
+_CANNOT_RESUME = "it has grown, and a pre-processor now gives other bytes for it. Name it in reload to swap its rows"
+
+
+class Target(NamedTuple):
+    """What the work must know of where its rows go."""
+
+    dataset_name: str
+    column_name: ColumnName | None = None
+    stored_keys: Mapping[str, StoredKeys] = {}
+    """By entity."""
+    gone: Collection[int] = ()
+    """The ids whose stored rows, and so whose keys, this run takes out."""
 
 
 @dataclass
 class Work:
     counts: Counts
     parts: list[Part]
-    """In row order within each table. `_errors` always has one."""
-    sources: list[PublishedFile]
-    """The files that were read to the end."""
+    """In row order within each table."""
+    runs: dict[str, list[Run]]
+    """For each table that has rows. A failed file's row comes under the negative of its id."""
+    texts: dict[int, Text | None]
+    """By id, in the order of `counts`. None for a file that failed."""
     load_errors: list[str]
     """A line for each file that failed."""
 
@@ -43,42 +64,105 @@ def process_files(
     plan: Plan,
     files: Sequence[InputFile],
     scratch: Path,
+    target: Target,
     *,
-    duplicates: Sequence[bytes] | None = None,
-    column_name: ColumnName | None = None,
+    shared_keys: Sequence[bytes] = (),
     progress: Callable[[int, int], object] | None = None,
 ) -> Work:
     """Pre-process, validate and write `files`. `scratch` is an empty local folder, which the caller removes."""
     folder = plan.open(plan.settings.input_dir)
     prepared = prepare_files(plan, folder, files)
-    job = plan.new_job(column_name) if column_name else plan.job
-    counts, parts = job.write(
-        [file.source for file in prepared],
+    heirs = [(owner, index) for index, each in enumerate(prepared) for owner in each.file.replaces]
+    job = plan.new_job(target.column_name) if target.column_name else plan.job
+    loaded = job.load(
+        [each.source for each in prepared],
         scratch,
         compression=plan.options["compression"],
-        always=[ERRORS],
-        hash_sources=True,
-        duplicates=duplicates,
+        run_breaks=_run_breaks(plan, "rejections"),
+        shared_keys=shared_keys,
+        stored_keys=_stored_keys(plan, target, {each.file.table for each in prepared}, heirs),
         progress=progress,
     )
-    work = Work(counts, parts, [], [])
-    for (file, _, failed, substituted), read in zip(prepared, counts["files"], strict=True):
+    texts: dict[int, Text | None] = {}
+    owners, errors = [], []
+    for (file, _, failed, substituted), read, text in zip(
+        prepared, loaded["counts"]["files"], loaded["texts"], strict=True
+    ):
         if read["error"] is not None:
-            step = "File pre-processing failed for" if failed else "Failed to read"
-            work.load_errors.append(f"{step} {read['path']}: {read['error']}")
+            errors.append(
+                f"{'File pre-processing failed for' if failed else 'Failed to read'} {read['path']}: {read['error']}"
+            )
+            texts[file.id] = None
+        elif substituted:
+            texts[file.id] = _text_as_found(plan, folder, file)
+        elif file.slice is not None:
+            texts[file.id] = file.slice.text
+        else:
+            texts[file.id] = text and Text(*text[:4])
+        owners.append(file.id if texts[file.id] else -file.id)
+    return Work(loaded["counts"], loaded["parts"], _runs(loaded, owners), texts, errors)
+
+
+def retry_lines(plan: Plan, lines: Sequence[tuple[str, "Lines"]], scratch: Path, target: Target) -> Work:
+    """Judge stored lines again. Each comes with its entity."""
+    entities = {name: index for index, name in enumerate(plan.entities)}
+    sources = [
+        Source(
+            each.source_file,
+            entities[entity],
+            batches=partial(iter, each.batches),
+            size=sum(batch.nbytes for batch in each.batches),
+            holds_lines=True,
+        )
+        for entity, each in lines
+    ]
+    loaded = plan.job.load(
+        sources,
+        scratch,
+        compression=plan.options["compression"],
+        run_breaks=_run_breaks(plan, "lines"),
+        shared_keys=(),
+        stored_keys=_stored_keys(plan, target, {entity for entity, _ in lines}, []),
+    )
+    for file in loaded["counts"]["files"]:
+        if file["error"] is not None:  # its lines have left `_rejected`, so the run must not be committed
+            raise OSError(file["error"])
+    return Work(loaded["counts"], loaded["parts"], _runs(loaded, [each.file for _, each in lines]), {}, [])
+
+
+_Breaks = Literal["files", "rejections", "lines"]
+
+
+def _run_breaks(plan: Plan, for_merging: _Breaks) -> _Breaks:
+    """Only a merge needs to know which of a file's rows came before a line that was rejected."""
+    return for_merging if plan.settings.merge_keys else "files"
+
+
+def _runs(loaded: "Loaded", owners: Sequence[int]) -> dict[str, list[Run]]:
+    found = loaded["runs"].items()
+    return {table: [(owners[source], line, rows) for source, line, rows in runs] for table, runs in found if runs}
+
+
+def _stored_keys(
+    plan: Plan, target: Target, entities: Collection[str], heirs: Sequence[tuple[int, int]]
+) -> Iterator[tuple[int, int | None, Any]]:
+    """For the engine. `heirs` pairs each id whose rows go with a source that may have its keys again."""
+    sources: dict[int | None, list[int | None]] = {None: [None]}
+    for owner, source in heirs:
+        sources.setdefault(owner, []).append(source)
+    for index, entity in enumerate(plan.entities):
+        if entity not in entities or entity not in target.stored_keys:
             continue
-        name, size, content_hash = file.relative_path, read["size"], read["hash"] or ""
-        if substituted:  # the next run will compare the file that it finds, not the substitute
-            size, content_hash = file.size or 0, _hash_if_present(folder, file)
-        work.sources.append(PublishedFile(file.table, folder.url(name), public_name(name), size, content_hash))
-    return work
+        dataset = plan.open(plan.settings.output_dir).child(target.dataset_name)
+        for gone, batch in target.stored_keys[entity].read(dataset, target.gone):
+            for heir in sources.get(gone, ()):
+                yield index, heir, batch
 
 
-def _hash_if_present(folder: Folder, file: InputFile) -> str:
-    try:
-        return digest(file.source(folder), "xxh3")
-    except OSError:  # the pre-processor moved it
-        return ""
+def _text_as_found(plan: Plan, folder: Folder, file: InputFile) -> Text:
+    """The next run will compare the file that it finds, not the substitute. The pre-processor may have moved it."""
+    [text] = TextReader(plan, folder).identify([(file, None)])
+    return (text or Text(0, "", "", None))._replace(resume=None)
 
 
 def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> list[PreparedFile]:
@@ -93,10 +177,15 @@ def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> lis
         if not chains.get(file.table):
             source = file.source(folder, entity)
             if piece := file.slice:
-                source = source.sliced(piece.start, piece.end, piece.first_line, piece.file_size)
-            return PreparedFile(file, source)
+                source = source.sliced(piece.start, piece.end, piece.first_line, piece.text.length)
+            return PreparedFile(file, source.resumed(*file.resume) if file.resume else source)
         try:
-            return _preprocess(folder, file, entity, chains[file.table])
+            prepared = _preprocess(folder, file, entity, chains[file.table])
+            if prepared is None or file.resume is None:
+                return prepared
+            if prepared.substituted:
+                raise ValueError(_CANNOT_RESUME)
+            return prepared._replace(source=prepared.source.resumed(*file.resume))
         except Exception as error:
             return PreparedFile(file, _failed_source(folder, file, entity, str(error) or repr(error)), failed=True)
 
@@ -107,7 +196,7 @@ def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> lis
 
 def _failed_source(folder: Folder, file: InputFile, entity: int, error: str) -> Source:
     text = folder.redact(error).encode(errors="backslashreplace").decode()
-    return Source(public_name(file.relative_path), entity, error=text)
+    return Source(file.name, entity, error=text)
 
 
 def _preprocess(folder: Folder, file: InputFile, entity: int, chain: Sequence[FilePreprocessFn]) -> PreparedFile | None:

@@ -15,7 +15,6 @@ class FileCounts(TypedDict):
     blank: int
     error: str | None  # why the file failed; its counts are then 0
     size: int  # stored bytes read
-    hash: str | None  # as `digest(source, "xxh3")`; only from `Job.write(hash_sources=True)`
 
 
 class CauseCounts(TypedDict):

@@ -1,7 +1,7 @@
 """What a run found, as plain data. The summary, the HTML and the Lintol report read nothing else."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -35,6 +35,8 @@ class RunData:
     """Where the tables went: the dataset, the folder of a blocked load, or that of a staged batch."""
     already_loaded: Sequence[str] = field(default_factory=list)
     """The files that an incremental load passed over."""
+    held_back: Sequence[str] = field(default_factory=list)
+    """Why a load held back each file or entity that it did."""
     missed_files: Sequence[str] = field(default_factory=list)
     """Files in an entity's folder that the glob did not match, and data outside those folders."""
     unmatched_globs: Sequence[str] = field(default_factory=list)
@@ -46,12 +48,16 @@ class RunData:
     may_have_case_twins: bool = True
     """False if no two columns can differ only in case. The summary then need not import pyarrow to look."""
 
+    def dataset_notes(self) -> Iterator[str]:
+        """For the summary: what a load did about the files and rows that its dataset had."""
+        yield from ()
+
     @property
     def status(self) -> str:
-        """`completed`, `blocked`, or `completed with errors` after a failed file or transform. A batch is `ready`."""
+        """`completed`, `blocked`, or `completed with errors` if some input has to wait. A batch is `ready`."""
         if self.blocked_reasons:
             return "blocked"
-        if self.failed_files or self.engine_counts["transform_failures"]:
+        if self.failed_files or self.engine_counts["transform_failures"] or self.held_back:
             return "completed with errors"
         return "ready" if self.operation == "stage" else "completed"
 

@@ -1,6 +1,7 @@
 """The limits past which a run is blocked and publishes no table."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from cdm_jsonl.options import Options
 from cdm_jsonl.results.counts import FileCounts
@@ -29,9 +30,21 @@ def reasons_to_block(files: Sequence[FileCounts], options: Options) -> list[str]
         reasons.append("the input has no records")
     if max_rejected is not None and rejected > max_rejected:
         reasons.append(f"{plural(rejected, 'line')} rejected, and max_rejected is {max_rejected:,}")
-    if max_rejected_fraction is not None and records and rejected / records > max_rejected_fraction:
-        reasons.append(
-            f"{rejected:,} of {plural(records, 'record')} rejected ({rejected / records:.3g}), "
-            f"and max_rejected_fraction is {max_rejected_fraction:g}"
-        )
+    if max_rejected_fraction is not None:
+        reasons += _past_fraction(files, max_rejected_fraction)
     return reasons
+
+
+def _past_fraction(files: Sequence[FileCounts], limit: float) -> Iterator[str]:
+    """For each entity, so that a large one cannot hide one that is broken."""
+    rejected, records = Counter[str](), Counter[str]()
+    for file in files:
+        rejected[file["table_name"]] += file["rejected"]
+        records[file["table_name"]] += file["lines"] - file["blank"]
+    for entity, count in records.items():
+        if count and (share := rejected[entity] / count) > limit:
+            where = f" in {entity!r}" if len(records) > 1 else ""
+            yield (
+                f"{rejected[entity]:,} of {plural(count, 'record')} rejected{where} ({share:.3g}), "
+                f"and max_rejected_fraction is {limit:g}"
+            )

@@ -152,6 +152,7 @@ def _notes(result: RunData) -> Iterator[str]:
         yield f"Rows {'set aside in' if result.blocked_reasons else 'written to'} {result.location}: {shown}"
     if result.already_loaded:
         yield f"Skipped {plural(len(result.already_loaded), 'file')} already loaded"
+    yield from result.dataset_notes()
     if result.unmatched_globs:
         yield f"Nothing in the input folder matches {first_few(result.unmatched_globs, 3)}"
     if result.missed_files:

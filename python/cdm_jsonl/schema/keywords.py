@@ -28,15 +28,18 @@ _BY_DRAFT = {"draft-04": _DRAFT_4, "draft-06": _DRAFT_6, "draft-07": _DRAFT_7, "
 CHECKS = _DRAFT_7 | _DRAFT_2019 | _DRAFT_2020
 """The keywords that check something in some draft."""
 
-ANNOTATIONS = {
-    *("$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment", *DEFINITIONS),
-    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+COMMENTARY = {
+    *("$comment", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
     *("contentEncoding", "contentMediaType", "contentSchema"),
     # OpenAPI's, and those that editors and generators write.
     *("discriminator", "example", "externalDocs", "xml"),
     *("markdownDescription", "enumDescriptions", "markdownEnumDescriptions", "deprecationMessage", "enumNames"),
     *("defaultSnippets", "errorMessage", "metamodel_version"),
 }
+"""The keywords that change no verdict and no row."""
+ANNOTATIONS = (
+    COMMENTARY | DEFINITIONS | {"$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
+)
 DESCRIPTIVE_FORMATS = {
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
     *("float", "double", "decimal", "decimal128", "byte", "binary", "base64url", "password", "html", "commonmark"),

@@ -5,9 +5,7 @@ from collections.abc import Collection, Iterable
 import pyarrow as pa
 
 from cdm_jsonl._native import join_pointer
-from cdm_jsonl.schema.evolution import join_fields
-
-_NO_TYPE_YET = {b"jsonschema_type": b"null"}
+from cdm_jsonl.schema.evolution import NO_TYPE_YET, join_fields
 
 
 def widen(first: pa.Schema, second: pa.Schema) -> pa.Schema:
@@ -20,9 +18,9 @@ def _widen_fields(first: Iterable[pa.Field], second: Iterable[pa.Field], path: s
 
 
 def _widen_field(first: pa.Field, second: pa.Field, path: str) -> pa.Field:
-    if second.metadata == _NO_TYPE_YET:
+    if second.metadata == NO_TYPE_YET:
         return first.with_nullable(True)
-    if first.metadata == _NO_TYPE_YET:
+    if first.metadata == NO_TYPE_YET:
         return second.with_name(first.name).with_nullable(True)
     kind = _widen_type(first.type, second.type, path)
     metadata = first.metadata if kind == first.type or kind.num_fields else None

@@ -18,13 +18,12 @@ import pyarrow as pa
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.urls import Redactor, is_url
-from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.runner import Run
 from cdm_jsonl.pipeline.settings import plan_for
-from cdm_jsonl.pipeline.work import Work, prepare_files, process_files
+from cdm_jsonl.pipeline.work import Target, Work, prepare_files, process_files
 from cdm_jsonl.spark.exchange import Exchange
 from cdm_jsonl.spark.shares import Done, cut, join, runs, share_out, slice_counts
 
@@ -53,9 +52,9 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
         raise ValueError(f"partitions must be at least 1, not {partitions}")
     with ExitStack() as until_published:
 
-        def work_on_executors(plan: Plan, files: Sequence[InputFile], scratch: Path, rename: ColumnName | None) -> Work:
+        def work_on_executors(plan: Plan, files: Sequence[InputFile], scratch: Path, target: Target) -> Work:
             if not files:
-                return process_files(plan, files, scratch, column_name=rename)
+                return process_files(plan, files, scratch, target)
             try:
                 size = sum(file.size or 0 for file in files)
                 count = partitions or max(_parallelism(spark), size // _SHARE_BYTES)
@@ -63,8 +62,8 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
                 plan = plan.with_options({"threads": threads})
                 exchange = until_published.enter_context(Exchange.open(plan, scratch))
                 files = _with_slices(spark, exchange, _pinned(plan, files, count), count)
-                tasks = _Tasks(plan, share_out(files, count), exchange, rename)
-                work = join(tasks.run(spark), lambda failed: tasks.process([failed], None))
+                tasks = _Tasks(plan, share_out(files, count), exchange, target)
+                work = join(tasks.run(spark), lambda failed: tasks.process([failed], ()))
             except (Py4JError, PySparkException) as error:
                 urls = plan.settings.input_dir, str(plan.settings.output_dir)
                 redactor = Redactor(plan.options["storage_options"], *urls)
@@ -132,7 +131,7 @@ class _Tasks:
     plan: Plan
     shares: list[list[InputFile]]
     exchange: Exchange
-    column_name: ColumnName | None
+    target: Target
 
     def run(self, spark: SparkSession) -> list[Done]:
         count = len(self.shares)
@@ -173,15 +172,13 @@ class _Tasks:
         for share, keys in _keys_by_share(orders).items():
             failed = dict(map(pickle.loads, keys[_FAILED_FILE]))
             files = [file._replace(error=failed.get(file, file.error)) for file in self.shares[share]]
-            duplicates = [b"".join(keys[entity]) for entity in range(len(self.plan.entities))]
-            done = [
-                (sliced and sliced._replace(error=None), self.process(run, duplicates)) for sliced, run in runs(files)
-            ]
+            shared = [b"".join(keys[entity]) for entity in range(len(self.plan.entities))]
+            done = [(sliced and sliced._replace(error=None), self.process(run, shared)) for sliced, run in runs(files)]
             yield pa.record_batch({"share": pa.array([share], pa.int32()), "work": [pickle.dumps(done)]})
 
-    def process(self, files: Sequence[InputFile], duplicates: Sequence[bytes] | None) -> Work:
+    def process(self, files: Sequence[InputFile], shared_keys: Sequence[bytes]) -> Work:
         with tempfile.TemporaryDirectory(prefix="cdm_jsonl-") as scratch:
-            work = process_files(self.plan, files, Path(scratch), duplicates=duplicates, column_name=self.column_name)
+            work = process_files(self.plan, files, Path(scratch), self.target, shared_keys=shared_keys)
             work.parts = self.exchange.send(work.parts, attempt=secrets.token_hex(8))
         return work
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cdm_jsonl._native import ERRORS
-from cdm_jsonl.dataset.names import HIDDEN_FOLDER
+from cdm_jsonl.dataset.names import HIDDEN_FOLDER, is_hidden_table
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.pipeline.plan import Plan
@@ -67,7 +67,9 @@ class Exchange:
         for part in parts:
             name, table = part["path"], part["table"]
             is_final = table != ERRORS and (
-                table in declared or (part["format"] != "parquet" and not settings.use_pyarrow)
+                table in declared
+                or is_hidden_table(table)
+                or (part["format"] != "parquet" and not settings.use_pyarrow)
             )
             if not isinstance(folder, RemoteFolder):
                 path = folder.path(name)

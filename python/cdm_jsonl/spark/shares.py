@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
 from cdm_jsonl._native import merge_counts
+from cdm_jsonl.dataset.state import Run, Text
 from cdm_jsonl.files.remote_files import CHANGED
 from cdm_jsonl.pipeline.discovery import InputFile, Slice
 from cdm_jsonl.pipeline.plan import Plan
@@ -27,20 +28,25 @@ Done = tuple[InputFile | None, Work]
 def slice_counts(plan: Plan, files: Sequence[InputFile], tasks: int) -> dict[InputFile, int]:
     """The files that hold work for several tasks, and for how many."""
     share = max(sum(map(_weight, files)) / tasks, _LEAST_SLICE_BYTES)
-    counts = {file: round((file.size or 0) / share) for file in files if file.error is None and not file.archive}
-    # A pre-processor needs a whole file.
-    return {file: count for file, count in counts.items() if count > 1 and file.table not in plan.preprocessors}
+    counts = {file: round((file.size or 0) / share) for file in files if _can_be_cut(plan, file)}
+    return {file: count for file, count in counts.items() if count > 1}
+
+
+def _can_be_cut(plan: Plan, file: InputFile) -> bool:
+    """A pre-processor needs a whole file, and so does telling which of its stored keys a file still has."""
+    needs_whole = file.table in plan.preprocessors or (file.replaces and file.table in plan.settings.unique_keys)
+    return file.error is None and not file.archive and file.resume is None and not needs_whole
 
 
 def cut(file: InputFile, count: int, survey: "Survey") -> list[InputFile]:
     """Up to `count` slices of about equal size, or the file itself if it cannot be cut."""
-    if not survey["cuts"]:
+    if not survey["cuts"] or survey["text"] is None:
         return [file]
     cuts = [(0, 0), *survey["cuts"]]
     size = cuts[-1][0]
     chosen = {cuts[bisect_left(cuts, (size * number // count,))] for number in range(count + 1)}
     return [
-        file._replace(slice=Slice(start, end, before + 1, lines - before, size, survey["hash"] or ""))
+        file._replace(slice=Slice(start, end, before + 1, lines - before, Text(*survey["text"][:4])))
         for (start, before), (end, lines) in pairwise(sorted(chosen))
     ]
 
@@ -56,7 +62,9 @@ def share_out(files: Sequence[InputFile], count: int) -> list[list[InputFile]]:
 
 
 def _weight(file: InputFile) -> int:
-    return (file.slice.end - file.slice.start if file.slice else file.size or 0) + _OPENING_BYTES
+    return (
+        file.slice.end - file.slice.start if file.slice else max(0, (file.size or 0) - (file.resume or [0])[0])
+    ) + _OPENING_BYTES
 
 
 def runs(share: Sequence[InputFile]) -> Iterator[tuple[InputFile | None, list[InputFile]]]:
@@ -71,10 +79,19 @@ def join(done: Sequence[Done], load: Callable[[InputFile], Work]) -> Work:
     for whole, group in groupby(done, key=lambda each: each[0] and each[0]._replace(slice=None)):
         pieces = list(group)
         works += [work for _, work in pieces] if whole is None else [_join_slices(whole, pieces, load)]
+    return _joined(works)
+
+
+def _joined(works: Sequence[Work], *, of_one_file: bool = False) -> Work:
+    table_runs: dict[str, list[Run]] = defaultdict(list)
+    for work in works:
+        for table, own in work.runs.items():
+            table_runs[table] += own
     return Work(
-        merge_counts([work.counts for work in works]),
+        merge_counts([work.counts for work in works], of_one_file=of_one_file),
         [part for work in works for part in work.parts],
-        [source for work in works for source in work.sources],
+        dict(table_runs),
+        {file: text for work in works for file, text in work.texts.items()},
         [error for work in works for error in work.load_errors],
     )
 
@@ -87,7 +104,4 @@ def _join_slices(file: InputFile, done: Sequence[Done], load: Callable[[InputFil
         if read["error"] is not None or read["lines"] != piece.lines:
             changed = f"Cannot read {read['path']}: {CHANGED}"
             return load(file._replace(error=read["error"] or changed))
-    counts = merge_counts([work.counts for work in works], of_one_file=True)
-    counts["files"][0]["hash"] = slices[0].file_hash
-    source = works[0].sources[0]._replace(hash=slices[0].file_hash)
-    return Work(counts, [part for work in works for part in work.parts], [source], [])
+    return _joined(works, of_one_file=True)

@@ -13,7 +13,7 @@ from cdm_jsonl.pipeline.transforms import batch_or_record_transform
 from cdm_jsonl.schema.documents import convert_schema_to_pyarrow
 
 # Datasets remember the filter by a hash of this text, which is this module as it stood in release 0.1.0.
-# It is never run. Add a line to it only when the filter starts to give other rows.
+# It is never run. Add a statement to it only when the filter starts to give other rows.
 _FINGERPRINT_FILE: Final = str(files(__name__) / "fingerprint.txt")
 
 ANNOTATION_REPORT_TABLE: Final = "annotation_report"

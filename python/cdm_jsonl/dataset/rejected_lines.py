@@ -1,0 +1,176 @@
+"""Stored rejected lines: reading them to be judged again, and taking them out of `_rejected` and `_errors`.
+
+A line is known by one integer, made of its file's id and its number.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdm_jsonl._native import ERRORS, OWN_ROW, REJECTED
+from cdm_jsonl.dataset.part_files import PartFile
+from cdm_jsonl.dataset.state import KnownFile, owner_ids
+from cdm_jsonl.dataset.update import Update
+
+_LINE_BITS = 36
+_LINES = pa.schema({"text": pa.binary(), "line_no": pa.int64()})
+_NOT_UTF8 = "Invalid UTF-8: byte"
+# Format 1 kept no codes. These start the messages of a line that failed its schema, or its transform.
+_FORMAT_1_RETRIES = r'^(\["|The transform raised)'
+
+
+class Lines(NamedTuple):
+    """Of one file, under the name that it had when they were rejected."""
+
+    file: int
+    source_file: str
+    batches: Sequence[pa.RecordBatch]
+
+
+class RejectedLines:
+    def __init__(self, update: Update, files: Collection[KnownFile]) -> None:
+        """Only the lines of these files are looked at."""
+        self._update, self._files = update, files
+        owners = owner_ids(files)
+        self._parts = {
+            table: [
+                file
+                for file in update.files_of(table)
+                if file.new_path is None and any(run[0] in owners for run in file.part.runs)
+            ]
+            for table in (REJECTED, ERRORS)
+        }
+
+    def remove_half_lines(self) -> None:
+        """The last row of each file's last line, which was cut short and has now been read again."""
+        last_lines = pa.array([_key(file.id, file.resume[1]) for file in self._files if file.resume], pa.int64())
+        for files in self._parts.values():
+            left = set(last_lines.to_pylist())
+            for file in reversed(files):
+                keys = self._keys(file)
+                rows = []
+                for row in reversed(pc.indices_nonzero(pc.is_in(keys, last_lines)).to_pylist()):
+                    if keys[row].as_py() in left:
+                        left.remove(keys[row].as_py())
+                        rows.append(row)
+                flags = bytearray(len(keys))
+                for row in rows:
+                    flags[row] = 1
+                file.remove(pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(flags)]).cast(pa.bool_()))
+
+    def take(self, *, only_raised: bool) -> tuple[list[Lines], int]:
+        """Remove the lines that can be judged again, and give them, with the number of those that cannot."""
+        final, raised, undecoded = self._classify()
+        path = Path(tempfile.mkdtemp(dir=self._update.copier.scratch), "lines.arrow")
+        origins: list[tuple[int, str]] = []
+        left = 0
+        with pa.ipc.new_file(str(path), _LINES) as writer:
+            for table, files in self._parts.items():
+                for file in files:
+                    keys, masks, start = self._keys(file), [], 0
+                    is_wanted = pc.is_in(keys, raised) if only_raised else pc.is_valid(keys)
+                    can_go = pc.and_not(is_wanted, pc.is_in(keys, final))
+                    is_undecoded = pc.is_in(keys, undecoded)
+                    for batch in file.batches(self._update.dataset):
+                        rows = slice(start, start + len(batch))
+                        start += len(batch)
+                        masks.append(self._goes(file, batch, can_go[rows]))
+                        if table == REJECTED:
+                            left += pc.and_not(is_wanted[rows], masks[-1]).true_count
+                            is_escaped = pc.and_(is_undecoded[rows], pc.starts_with(batch["error_detail"], _NOT_UTF8))
+                            text, is_line = batch["raw_record"].cast(pa.binary()), pc.and_not(masks[-1], is_escaped)
+                        else:
+                            text, is_line = batch["raw"], pc.and_(masks[-1], pc.is_valid(batch["raw"]))
+                        origins += _write_lines(writer, batch, keys[rows], text, is_line)
+                    file.remove(pa.concat_arrays(masks))
+        return _read_lines(path, origins), left
+
+    def _goes(self, file: PartFile, batch: pa.RecordBatch, can_go: pa.BooleanArray) -> pa.BooleanArray:
+        if "error_detail" not in batch.schema.names or not any(run[0] in self._names for run in file.part.runs):
+            return can_go
+        return pc.and_(can_go, pc.match_substring_regex(batch["error_detail"], _FORMAT_1_RETRIES).fill_null(False))
+
+    def _classify(self) -> list[pa.Array]:
+        """The lines that must stay, those whose transform raised, and those whose bytes only `_errors` has."""
+        found: list[list[pa.Array]] = [[pa.array([], pa.int64())] for _ in range(3)]
+        for file in self._parts[ERRORS]:
+            keys, start = self._keys(file), 0
+            for batch in file.batches(self._update.dataset, ["code", "keyword"]):
+                code, keyword = batch["code"], batch["keyword"]
+                is_transform = pc.equal(code, "transform")
+                is_own_row = pc.and_(is_transform, pc.equal(keyword, OWN_ROW).fill_null(False))
+                masks = [
+                    pc.or_(pc.equal(code, "line_too_large"), is_own_row),
+                    pc.and_(is_transform, pc.is_null(keyword)),
+                    pc.equal(code, "invalid_utf8"),
+                ]
+                for chosen, mask in zip(found, masks, strict=True):
+                    chosen.append(keys[start : start + len(batch)].filter(mask).drop_null())
+                start += len(batch)
+        return list(map(pa.concat_arrays, found))
+
+    def _keys(self, file: PartFile) -> pa.Array:
+        """Null for a row that is no line of these files, or is on its way out already."""
+        columns = ["line_no", "source_file"] if self._names else ["line_no"]
+        origin = pa.Table.from_batches(file.batches(self._update.dataset, columns))
+        owners, start = [], 0
+        for owner, _, rows in file.part.runs:
+            if owner in self._names:
+                names, ids = (pa.array(values) for values in zip(*self._names[owner].items(), strict=True))
+                owners += ids.take(pc.index_in(origin["source_file"][start : start + rows], names)).chunks
+            else:
+                owners.append(pa.repeat(pa.scalar(owner if owner in self._ids else None, pa.int64()), rows))
+            start += rows
+        keys = pc.add(pc.shift_left(pa.concat_arrays(owners), _LINE_BITS), origin["line_no"].combine_chunks())
+        return keys if file.removed is None else pc.if_else(file.removed, None, keys)
+
+    @cached_property
+    def _ids(self) -> set[int]:
+        return {file.id for file in self._files}
+
+    @cached_property
+    def _names(self) -> Mapping[int, Mapping[str, int]]:
+        """For each load of format 1, its files' ids by the names that their rows show."""
+        names: dict[int, dict[str, int]] = defaultdict(dict)
+        for file in self._files:
+            if file.load is not None:
+                names[file.load][file.first_name] = file.id
+        return dict(names)
+
+
+def _key(file: int, line: int) -> int:
+    return (file << _LINE_BITS) + line
+
+
+def _write_lines(
+    writer: pa.RecordBatchFileWriter, batch: pa.RecordBatch, keys: pa.Array, text: pa.Array, is_line: pa.BooleanArray
+) -> Iterator[tuple[int, str]]:
+    """One batch for each stretch of lines that have the same file and name, which this gives."""
+    lines = pa.RecordBatch.from_arrays([text, batch["line_no"]], schema=_LINES).filter(is_line)
+    files, names = pc.shift_right(keys.filter(is_line), _LINE_BITS), batch["source_file"].filter(is_line)
+    ends = {end for column in (files, names) for end in pc.run_end_encode(column).run_ends.to_pylist()}
+    start = 0
+    for end in sorted(ends):
+        writer.write_batch(lines[start:end])
+        yield files[start].as_py(), names[start].as_py()
+        start = end
+
+
+def _read_lines(path: Path, origins: Sequence[tuple[int, str]]) -> list[Lines]:
+    """They are mapped, not held in memory."""
+    with pa.memory_map(str(path)) as file:
+        reader = pa.ipc.open_file(file.read_buffer())
+    in_order = sorted(range(len(origins)), key=lambda index: origins[index][0])
+    return [
+        Lines(*origin, [reader.get_batch(index) for index in indices])
+        for origin, indices in groupby(in_order, origins.__getitem__)
+    ]
