@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bumpalo::Bump;
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::drive::{OnProgress, Progress, WorkerContext, drive};
 use super::job::{Job, MEMORY_CHUNK_BYTES};
@@ -11,7 +11,7 @@ use super::verdicts::Verdicts;
 use crate::error::Result;
 use crate::input::{Chunk, Content, ReadOptions, Source};
 use crate::output::{Gathered, Table};
-use crate::record::{Checker, Duplicates, KeySet, Workspace, shared_keys};
+use crate::record::{Checker, Duplicates, KeySet, Verdict, Workspace, shared_keys};
 use crate::stored::key_schema;
 
 /// With an entity's name after it, the table of its keys. No user's table can have a `/` in its name.
@@ -101,7 +101,65 @@ impl Job {
         on_progress: OnProgress,
     ) -> Result<(Vec<Source>, Vec<Duplicates>)> {
         let keys = self.hash_keys(sources, reading, on_progress)?;
-        Ok((keys.without_failures(sources), keys.duplicates(OtherKeys::default(), on_progress)?))
+        Ok((keys.without_failures(sources), self.duplicates(&keys, sources, OtherKeys::default(), on_progress)?))
+    }
+
+    pub(super) fn duplicates(
+        &self,
+        keys: &Keys,
+        sources: &[Source],
+        others: OtherKeys,
+        on_progress: OnProgress,
+    ) -> Result<Vec<Duplicates>> {
+        let mut poll = || on_progress(Progress::default());
+        let mut all = Vec::new();
+        for found in &keys.found {
+            let keys = shared_keys(found.iter().map(|keys| keys.hashes.as_slice()).collect(), &mut poll)?;
+            all.push(Duplicates { keys, ..Duplicates::default() });
+        }
+        all.iter_mut().zip(others.shared).for_each(|(duplicates, shared)| duplicates.keys.extend(shared));
+
+        // The stored keys pass by a batch at a time, so memory follows the size of the run, not of the dataset.
+        let mut own: Vec<Option<KeySet>> = vec![None; keys.found.len()];
+        let mut contested: HashMap<usize, KeySet> = HashMap::default();
+        for stored in others.stored {
+            poll()?;
+            let StoredKeys { entity, heir, hashes } = stored?;
+            let (hashes, shared) = (hashes.into_iter(), &mut all[entity].keys);
+            if let Some(heir) = heir {
+                contested.entry(heir).or_default().extend(hashes.filter(|hash| shared.contains(hash)));
+            } else {
+                let gather = || keys.found[entity].iter().flat_map(|keys| keys.hashes.iter().copied()).collect();
+                let own = own[entity].get_or_insert_with(gather);
+                shared.extend(hashes.filter(|hash| own.contains(hash)));
+            }
+        }
+        for (heir, hashes) in contested.into_iter().filter(|(_, hashes)| !hashes.is_empty()) {
+            for (hash, line) in self.valid_lines(&sources[heir], &hashes, &mut |_| poll())? {
+                all[sources[heir].entity].holders.entry(hash).or_insert((heir as u32, line));
+            }
+        }
+        Ok(all)
+    }
+
+    /// In order, the numbers of the valid lines that have one of these keys.
+    fn valid_lines(&self, source: &Source, keys: &KeySet, on_progress: OnProgress) -> Result<Vec<(u128, u64)>> {
+        let reading = self.input.resolve(MEMORY_CHUNK_BYTES)?;
+        let worker = |chunk: &Chunk, context: &mut WorkerContext<_>| {
+            let arena = Bump::new();
+            let mut checker = Checker::new(&self.entities[chunk.entity].rules, None);
+            let mut space = Workspace::new(&arena, reading.syntax);
+            let found = chunk.spans.iter().filter_map(|span| {
+                let key = checker.key(&mut space, chunk.bytes(span), span).filter(|key| keys.contains(key))?;
+                let verdict = checker.judge(&mut space, chunk.bytes(span), span);
+                matches!(verdict, Verdict::Valid(_)).then_some((key, span.line))
+            });
+            context.emit(found.collect::<Vec<_>>(), 0)?;
+            Ok(Verdicts::new(chunk).counts)
+        };
+        let mut lines = Gathered::default();
+        drive(std::slice::from_ref(source), reading, on_progress, || worker, &mut lines)?;
+        Ok(lines.finish())
     }
 
     pub(super) fn key_table(&self, entity: usize) -> Result<Arc<Table>> {
@@ -117,38 +175,4 @@ impl Keys {
         }
         sources
     }
-
-    pub(super) fn duplicates(&self, others: OtherKeys, on_progress: OnProgress) -> Result<Vec<Duplicates>> {
-        let mut poll = || on_progress(Progress::default());
-        let mut all = Vec::new();
-        for found in &self.found {
-            let keys = shared_keys(found.iter().map(|keys| keys.hashes.as_slice()).collect(), &mut poll)?;
-            all.push(Duplicates { keys, ..Duplicates::default() });
-        }
-        all.iter_mut().zip(others.shared).for_each(|(duplicates, shared)| duplicates.keys.extend(shared));
-
-        // The stored keys pass by a batch at a time, so memory follows the size of the run, not of the dataset.
-        let mut own: Vec<Option<HashSet<u128>>> = vec![None; self.found.len()];
-        for stored in others.stored {
-            poll()?;
-            let StoredKeys { entity, heir, hashes } = stored?;
-            let (found, duplicates) = (&self.found[entity], &mut all[entity]);
-            let Some(heir) = heir else {
-                let own =
-                    own[entity].get_or_insert_with(|| found.iter().flat_map(|keys| keys.hashes.clone()).collect());
-                duplicates.keys.extend(hashes.into_iter().filter(|hash| own.contains(hash)));
-                continue;
-            };
-            let contested = hashes.into_iter().filter(|hash| duplicates.keys.contains(hash));
-            let kept = contested.filter(|hash| occurrences(found, heir, *hash) == 1);
-            duplicates.holders.extend(kept.map(|hash| (hash, heir as u32)));
-        }
-        Ok(all)
-    }
-}
-
-fn occurrences(found: &[FileKeys], file: usize, hash: u128) -> usize {
-    let of_file = found[found.partition_point(|keys| keys.file < file)..].iter().take_while(|keys| keys.file == file);
-    let count = |hashes: &[u128]| hashes.partition_point(|h| *h <= hash) - hashes.partition_point(|h| *h < hash);
-    of_file.map(|keys| count(&keys.hashes)).sum()
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::batches::{BYTES_PER_COLUMN, MAX_BATCH_BYTES};
 use super::chunk_output::{Destination, Load};
@@ -64,7 +64,7 @@ impl Job {
         let (run_breaks, other_keys) = options.dataset.map(|wanted| (wanted.run_breaks, wanted.other_keys)).unzip();
         let mut keys = self.keys(sources, on_progress)?;
         let sources = keys.without_failures(sources);
-        let duplicates = keys.duplicates(other_keys.unwrap_or_default(), on_progress)?;
+        let duplicates = self.duplicates(&keys, &sources, other_keys.unwrap_or_default(), on_progress)?;
         if run_breaks.is_none() {
             keys.found.clear();
         }
@@ -91,12 +91,17 @@ impl Job {
 
     /// The keys of the records that loaded, for later runs to compare theirs with.
     fn write_keys(&self, found: Vec<Vec<FileKeys>>, counts: &mut Counts, parts: &mut PartWriter) -> Result<()> {
-        let unloaded: HashSet<_> = std::mem::take(&mut counts.unloaded_keys).into_iter().collect();
+        // A file that holds a key may also have it in lines that are rejected.
+        let mut unloaded: HashMap<_, usize> = HashMap::default();
+        std::mem::take(&mut counts.unloaded_keys).into_iter().for_each(|key| *unloaded.entry(key).or_default() += 1);
         for (entity, found) in found.into_iter().enumerate().filter(|(_, found)| !found.is_empty()) {
             let (table, mut runs) = (self.key_table(entity)?, Vec::new());
             let (mut encoders, mut waiting) = (Encoders::new(Encoding::Files(Some("none".parse()?))), 0);
             for FileKeys { file, mut hashes } in found {
-                hashes.retain(|hash| !unloaded.contains(&(file, *hash)));
+                hashes.retain(|hash| {
+                    let left = unloaded.get_mut(&(file, *hash)).filter(|left| **left > 0);
+                    left.map(|left| *left -= 1).is_none()
+                });
                 if hashes.is_empty() || counts.files[file].end.error.is_some() {
                     continue;
                 }

@@ -195,7 +195,7 @@ impl<'p> Checker<'p> {
         };
         let original = space.parser.root();
         if let (Some(duplicates), Some(key)) = (self.duplicates, &self.rules.unique_key)
-            && key.hash(original).is_some_and(|hash| duplicates.rejects(hash, span.file))
+            && key.hash(original).is_some_and(|hash| duplicates.rejects(hash, span))
         {
             let mut reasons = outcome.err().unwrap_or_default();
             reasons.push(key.reason(original));

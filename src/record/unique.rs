@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::input::Span;
 use crate::json::pointer::{self, Place};
 use crate::json::{Kind, Node, fingerprint, repr};
 use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
@@ -12,14 +13,15 @@ pub type KeySet = HashSet<u128>;
 #[derive(Default)]
 pub struct Duplicates {
     pub keys: KeySet,
-    /// A source that is loaded again keeps the keys that it held, whoever else has them.
-    pub holders: HashMap<u128, u32>,
+    /// A source that is loaded again keeps the keys that it held, whoever else has them. This gives the source and
+    /// the line that does.
+    pub holders: HashMap<u128, (u32, u64)>,
 }
 
 impl Duplicates {
     #[inline]
-    pub fn rejects(&self, hash: u128, file: u32) -> bool {
-        self.keys.contains(&hash) && self.holders.get(&hash) != Some(&file)
+    pub fn rejects(&self, hash: u128, span: &Span) -> bool {
+        self.keys.contains(&hash) && self.holders.get(&hash) != Some(&(span.file, span.line))
     }
 }
 

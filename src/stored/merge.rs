@@ -80,9 +80,10 @@ impl Merge {
         let first = part.rows;
         part.rows = first.checked_add(hashes.len() as u32).ok_or_else(mismatch)?;
         for (index, hash) in hashes.into_iter().enumerate() {
-            let Some(best) = hash.and_then(|hash| self.best.get_mut(&halves(hash))) else {
+            let best = hash.and_then(|hash| self.best.get_mut(&halves(hash)));
+            if best.is_none() && hash.is_some() {
                 continue;
-            };
+            }
             let row = first + index as u32;
             while self.ahead.pop_if(|(_, end)| *end <= u64::from(row)).is_some() {}
             let (run, _) = *self.ahead.last().ok_or_else(mismatch)?;
@@ -91,14 +92,17 @@ impl Merge {
             if origin(&version).is_none() {
                 continue;
             }
-            let wins =
-                best.as_ref().is_none_or(|best| (&version.order, origin(&version)) >= (&best.order, origin(best)));
+            // A row with no key always stays, or comes back if it lost under other keys.
+            let wins = best
+                .as_deref()
+                .and_then(Option::as_ref)
+                .is_none_or(|best| (&version.order, origin(&version)) >= (&best.order, origin(best)));
             let mut settle = |version: &Version, has_won: bool| {
                 let part = &mut self.parts[self.runs[version.run as usize].1];
                 part.set_moves(version.row as usize, has_won == part.is_displaced);
             };
             settle(&version, wins);
-            if wins && let Some(beaten) = best.replace(version) {
+            if wins && let Some(beaten) = best.and_then(|best| best.replace(version)) {
                 settle(&beaten, false);
             }
         }

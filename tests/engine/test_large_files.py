@@ -10,6 +10,7 @@ import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xxhash
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 import cdm_jsonl as cj
@@ -36,6 +37,15 @@ def records(rng, count):
         yield row | {"id": number if rng.random() < 0.95 else "bad"}
 
 
+def text_hash(text):
+    """As docs/output.md defines it."""
+    chain = None
+    for start in range(0, len(text), 2**16):
+        block = xxhash.xxh3_128_digest(text[start : start + 2**16])
+        chain = block if chain is None else xxhash.xxh3_128_digest(chain + block)
+    return chain.hex()
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_file_read_in_ranges_gives_the_records_that_were_written(tmp_path, seed):
     rng = Random(seed)
@@ -46,7 +56,8 @@ def test_a_file_read_in_ranges_gives_the_records_that_were_written(tmp_path, see
     sources = [_native.Source("0.jsonl", path=path)]
 
     counts, tables = job.collect(sources)
-    written_counts, parts = job.write(sources, tmp_path, hash_sources=True)
+    loaded = job.load(sources, tmp_path, compression="snappy", run_breaks="files", shared_keys=(), stored_keys=())
+    parts = loaded["parts"]
 
     expected = [
         {"tags": None, "inner": None, "_source_file": "0.jsonl", "_line_no": line} | row | {"name": name and str(name)}
@@ -55,7 +66,8 @@ def test_a_file_read_in_ranges_gives_the_records_that_were_written(tmp_path, see
     ]
     assert pa.table(tables["t"]).to_pylist() == expected
     assert pq.read_table(next(part["path"] for part in parts if part["table"] == "t")).to_pylist() == expected
-    assert written_counts["files"][0]["hash"] == _native.digest(sources[0], "xxh3")
+    assert loaded["texts"][0][:2] == (path.stat().st_size, text_hash(path.read_bytes()))
+    assert loaded["runs"]["t"] == [(0, 1, len(expected))]
     streamed_counts, streamed = collect(job, path.read_bytes())
     assert (counts, pa.table(tables["_errors"])) == (streamed_counts, streamed["_errors"])
 

@@ -106,6 +106,8 @@ def example(option):
 def test_a_setting_means_the_same_as_a_keyword_a_flag_and_a_variable(name, monkeypatch):
     monkeypatch.setattr(pipeline_cli, "pipeline_fn", lambda settings: settings)
     value, text = example(options.SETTINGS[name])
+    if name == "merge_order_by":
+        monkeypatch.setenv("CDL_MERGE_KEYS", text)
     by_keyword = cj.JsonlJsonschemaIngestSettings(**REQUIRED, **{name: value})
     assert getattr(by_keyword, name) != getattr(cj.JsonlJsonschemaIngestSettings(**REQUIRED), name)
 

@@ -267,7 +267,7 @@ class Feed:
 
     def judge(self, lines, kept_keys):
         records = [(file, number, line, parse(line)) for file, number, line in lines if line]
-        keys = [(file, record["key"]) for file, _, _, record in records if record]
+        keys = [record["key"] for *_, record in records if record]
         stored = {row["key"] for known in self.loaded.values() for row in known.rows.values()}
         passed = 0
         for file, number, line, record in records:
@@ -277,8 +277,9 @@ class Feed:
             if record is None or record["value"] > self.maximum:
                 continue
             key = record["key"]
-            is_shared = key in stored or sum(each == key for _, each in keys) > 1
-            if self.mode == "unique" and is_shared and not ((file, key) in kept_keys and keys.count((file, key)) == 1):
+            if (file, key) in kept_keys:
+                kept_keys.remove((file, key))
+            elif self.mode == "unique" and (key in stored or keys.count(key) > 1):
                 continue
             if self.has_transform and self.is_down and record["n"] % 2:
                 known.raised.add(number)
@@ -297,6 +298,7 @@ class Feed:
         dataset = self.open()
         stored = {name: dataset[name].to_pylist() for name in dataset}
         assert dataset.row_counts == {name: len(rows) for name, rows in stored.items()}, when
+        stored["_errors"] = dataset["_errors"].to_pylist() if "_errors" in dataset else []
         versions = sorted(
             (row["value"] if self.mode == "ordered" else 0, known.arrival, number, *row.values())
             for known in self.loaded.values()

@@ -173,9 +173,8 @@ def test_archives_load_once_with_their_sidecars(project, input_dir):
     assert (first.status, project.run().already_loaded, project.ids()) == ("completed", first.ingested_files, [1])
 
 
-def test_a_member_that_has_changed_since_it_was_loaded_is_refused(project):
-    pack(project.input / "events" / "p.zip", {"a.jsonl": project.lines(1)})
-    project.run(file_glob="*.zip")
-    pack(project.input / "events" / "p.zip", {"a.jsonl": project.lines(1, 2)})
-    with pytest.raises(cj.PipelineError, match=r"events/p\.zip/a\.jsonl has changed"):
-        project.run(file_glob="*.zip")
+def test_a_member_may_grow_and_is_held_back_if_it_changes(project):
+    for ids in ([1], [1, 2], [3]):
+        pack(project.input / "events" / "p.zip", {"a.jsonl": project.lines(*ids)})
+        result = project.run(file_glob="*.zip")
+    assert (result.held_files, project.ids()) == (["events/p.zip/a.jsonl"], [1, 2])

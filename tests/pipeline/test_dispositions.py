@@ -1,9 +1,6 @@
 import gzip
-import json
 import re
 import shutil
-import sys
-import types
 
 import duckdb
 import pyarrow as pa
@@ -28,7 +25,7 @@ def test_layout_and_load_info(project):
     project.put("My Table/a.jsonl", 2)
     [load_id] = project.run().loads_ids
 
-    parts = [f"{table}/{load_id}.00000.parquet" for table in ("My Table", "_rejected", "events")]
+    parts = [f"{table}/{load_id}.00000.parquet" for table in ("My Table", "_errors", "_rejected", "events")]
     files = {name for name, content in project.snapshot(project.output).items() if content}
     assert files == {
         "report.txt",
@@ -37,7 +34,7 @@ def test_layout_and_load_info(project):
         *(f"lab/{part}" for part in parts),
     }
     [row] = pq.read_table(project.dataset / "_load_info").to_pylist()
-    assert (row["format_version"], row["status"], row["superseded"]) == (1, "completed", [])
+    assert (row["format_version"], row["status"], row["superseded"]) == (2, "completed", [])
     assert [row[key] for key in ("lines", "loaded", "rejected", "filtered", "blank")] == [4, 2, 1, 0, 1]
     assert sorted(part["path"] for part in row["parts"]) == parts
     assert re.fullmatch("[0-9a-f]{16,}", row["sources"][1].pop("hash"))
@@ -94,74 +91,6 @@ def test_incremental_knows_a_moved_input_folder_from_a_new_delivery(project):
     assert project.ids() == [1, 2]
 
 
-@pytest.mark.parametrize("records", [(2,), (1, 2)])
-def test_incremental_refuses_a_changed_file(project, records):
-    project.put("events/a.jsonl", 1)
-    project.run()
-    project.put("events/a.jsonl", *records)
-    message = assert_refused(project, r"events/a\.jsonl has changed")
-    assert "replace" in message
-    assert "append" in message
-
-
-def test_incremental_refuses_a_file_that_was_compressed_after_loading(project):
-    path = project.put("events/a.jsonl", 1)
-    project.run()
-    project.put_bytes("events/a.jsonl.gz", gzip.compress(path.read_bytes()))
-    path.unlink()
-    assert_refused(project, r"a\.jsonl\.gz looks like events/a\.jsonl")
-
-
-def test_incremental_refuses_changed_rules_but_takes_a_new_entity(project):
-    project.put("events/a.jsonl", 1)
-    project.run()
-    assert_refused(project, "options", match_keys="loose")
-    assert_refused(project, "schemas", entity_schemas={"events": project.schemas["events"] | {"required": ["id"]}})
-
-    project.schemas = {
-        "events": dict(reversed(project.schemas["events"].items())),
-        "more": project.schema(id="integer"),
-    }
-    project.put("more/a.jsonl", 2)
-    assert project.run().row_counts == {"more": 1}
-
-
-def test_incremental_refuses_a_changed_transforms_module(project):
-    project.put("events/a.jsonl", 1)
-    source = "TABLE_TRANSFORMS = {'events': lambda record: {'events': [{'id': record['id'] + 1}]}}"
-    project.hooks(source)
-    project.run()
-    assert project.run().already_loaded
-    project.hooks(source.replace("+ 1", "+ 2"))
-    assert_refused(project, r"transforms module \(.*hooks\.py\)")
-    project.run(write_disposition="replace")
-    assert project.run().already_loaded
-    assert project.ids() == [3]
-
-
-def test_incremental_refuses_a_changed_transform_that_has_no_file(project, monkeypatch):
-    notebook = types.ModuleType("notebook")
-    monkeypatch.setitem(sys.modules, "notebook", notebook)
-    cell = "TABLE_TRANSFORMS = {'events': lambda record: {'events': [{'id': n + 1} for n in record.values()]}}"
-    project.put("events/a.jsonl", 1)
-    for already_loaded in ([], ["events/a.jsonl"]):
-        exec(cell, vars(notebook))
-        assert project.run(transforms_module="notebook").already_loaded == already_loaded
-    exec(cell.replace("+ 1", "+ 2"), vars(notebook))
-    assert_refused(project, "transforms module", transforms_module="notebook")
-
-
-def test_incremental_refuses_a_change_in_a_referenced_schema_file(project):
-    folder = project.options["entity_schemas"] = project.root / "schemas"
-    (folder / "shared").mkdir(parents=True)
-    (folder / "events.json").write_text(json.dumps(project.schema(id={"$ref": "shared/id.json"})))
-    (folder / "shared" / "id.json").write_text('{"type": "integer"}')
-    project.put("events/a.jsonl", 1)
-    project.run()
-    (folder / "shared" / "id.json").write_text('{"type": "integer", "minimum": 5}')
-    assert_refused(project, "schemas")
-
-
 def test_append_adds_everything_and_columns_may_come_and_go(project):
     def listed(**fields):
         return {"type": "array", "items": project.schema(**fields)}
@@ -181,7 +110,7 @@ def test_append_adds_everything_and_columns_may_come_and_go(project):
     for changed, message in [
         ({"note": "integer"}, "/note was string and is now int64"),
         ({"note": {}}, "/note was string and is now JSON text"),
-        ({"parts": listed(a="number")}, r"/parts/\*/a was int64 and is now double"),
+        ({"parts": listed(a="string")}, r"/parts/\*/a was int64 and is now string"),
     ]:
         assert_refused(
             project, message, write_disposition="append", entity_schemas={"events": project.schema(**changed)}
@@ -197,12 +126,19 @@ def test_replace_rebuilds_and_keeps_the_audit_trail(project):
     (project.dataset / "README.md").write_text("mine")
     project.schemas = {"events": project.schema(id="string")}
     project.put("events/a.jsonl", {"id": "x"})
-    project.run(write_disposition="replace")
+    before = project.snapshot()
+    assert project.run(write_disposition="replace").blocked_reasons == [
+        "replace would leave no rows in 'gone' (1 row), and allow_empty_tables is not set"
+    ]
+    assert before.items() <= project.snapshot().items()
+    result = project.run(write_disposition="replace", allow_empty_tables=True)
+    assert (result.removed_rows, result.missing_files) == ({"events": 1, "gone": 1}, ["gone/a.jsonl"])
+    assert "Removed 1 row of events, 1 row of gone" in repr(result)
 
     dataset = cj.open_dataset(project.dataset)
     assert (dataset.row_counts, project.ids()) == ({"events": 1}, ["x"])
-    assert {path.name for path in project.dataset.iterdir()} == {"events", "_load_info", "README.md"}
-    assert set(dataset.load_info["superseded"][1].as_py()) == old_parts
+    assert {path.name for path in project.dataset.iterdir()} == {"events", "_load_info", "README.md", ".cdm_jsonl"}
+    assert set(dataset.load_info["superseded"][2].as_py()) == old_parts
     assert project.run().already_loaded == ["events/a.jsonl"]
 
 
@@ -250,7 +186,16 @@ def test_open_dataset_reads_committed_parts_only(project):
 
 @pytest.mark.parametrize(
     ("column", "value", "message"),
-    [("format_version", 2, "Upgrade"), ("superseded", ["../../in/events/a.jsonl"], "damaged")],
+    [
+        ("format_version", 3, "Upgrade"),
+        ("changes", "{", "damaged"),
+        ("changes", None, "damaged"),
+        (
+            "changes",
+            '{"next_id":1,"latest_change":1,"retired":{"put":[["../../in/events/a.jsonl",0]],"drop":[]}}',
+            "damaged",
+        ),
+    ],
 )
 def test_a_commit_that_cannot_be_trusted(project, column, value, message):
     project.put("events/a.jsonl", 1)
@@ -269,3 +214,4 @@ def test_a_result_keeps_its_errors_after_the_next_run(project):
 
     assert pq.read_table(project.output / "errors.parquet").num_rows == second.errors.num_rows == 0
     assert first.errors["message"].to_pylist() == ["'x' is not of type 'integer'"]
+    assert cj.open_dataset(project.dataset)["_errors"].equals(first.errors)

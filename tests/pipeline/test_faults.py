@@ -19,18 +19,24 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdm_jsonl as cj
+from cdm_jsonl.dataset import maintenance
+from cdm_jsonl.files.folders import open_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
-FILE_SYSTEM_STEPS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "fcntl.flock"}
+FILE_SYSTEM_STEPS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "fcntl.flock"}
 REFUSED, INTERRUPTED, NO_FAULT_LEFT = 10, 11, 12
 
 
 def start(settings, prepare=lambda: None):
+    return fork(lambda: cj.run_jsonlines_pipeline(settings), prepare)
+
+
+def fork(operation, prepare=lambda: None):
     def run():
         faults_to_come = prepare()
         try:
-            cj.run_jsonlines_pipeline(settings)
+            operation()
         except cj.PipelineError:
             os._exit(REFUSED)
         except KeyboardInterrupt:
@@ -67,8 +73,8 @@ def kill():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def fail():
-    raise OSError(errno.EIO, os.strerror(errno.EIO))
+def fill_disk():
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def interrupt():
@@ -77,51 +83,98 @@ def interrupt():
 
 def state(project):
     dataset = cj.open_dataset(project.dataset)
-    return {name: dataset[name]["id" if name != "_rejected" else "raw_record"].to_pylist() for name in dataset}
+    return unordered(
+        {name: dataset[name]["id" if name != "_rejected" else "raw_record"].to_pylist() for name in dataset}
+    )
+
+
+def unordered(tables):
+    return {name: sorted(rows) for name, rows in tables.items()}
 
 
 def assert_tidy(project):
     """The folder holds the committed files and no others, so that a plain glob reads the same rows."""
     dataset = cj.open_dataset(project.dataset)
-    parts = {Path(path) for name in dataset for path in dataset.paths(name)}
-    found = {path for path in project.dataset.rglob("*") if "_load_info" not in path.parts}
+    parts = {Path(path) for name in [*dataset, "_errors"] if name in dataset for path in dataset.paths(name)}
+    found = {path for path in project.dataset.rglob("*") if {"_load_info", ".cdm_jsonl"}.isdisjoint(path.parts)}
+    assert {path.name for path in project.dataset.glob(".cdm_jsonl/*")} <= {
+        "retired",
+        "displaced",
+        "keys",
+        "checkpoint",
+    }
     assert found == parts | {part.parent for part in parts}
     assert {path.name for path in project.output.iterdir()} == {"lab", "report.txt", "errors.parquet"}
     assert not list(project.dataset.glob("_load_info/.*"))
 
 
-# A replace takes every step that an incremental run does, and then removes the old parts.
-@pytest.mark.parametrize(
-    ("disposition", "fault"), [("incremental", kill), ("replace", kill), ("replace", fail), ("replace", interrupt)]
-)
-def test_a_fault_at_every_step_loses_and_doubles_nothing(project, disposition, fault):
-    project.schemas["other"] = project.schemas["events"]
-    project.put("events/a.jsonl", 1, "{a")
-    project.run()
-    pristine = shutil.copytree(project.output, project.root / "pristine")
-    project.put("events/b.jsonl", 2, "{b")
-    project.put("other/a.jsonl", 3)
-    old = {"events": [1], "_rejected": ["{a"]}
-    new = {"events": [1, 2], "other": [3], "_rejected": ["{a", "{b"]}
-    settings = project.settings(write_disposition=disposition, threads=1)
-    cj.run_jsonlines_pipeline(settings)  # so that no import is among the steps
-    seen = []
+OLD = {"events": [1, 2, 3], "_rejected": ['{"id": 4', '{"id": 70}']}
+COMMITS = {
+    "new file": ({"other/a.jsonl": [9, "{b"]}, {}, OLD | {"other": [9], "_rejected": [*OLD["_rejected"], "{b"]}),
+    "growth": ({"events/b.jsonl": [2, 4]}, {}, {"events": [1, 2, 3, 4], "_rejected": ['{"id": 70}']}),
+    "swap": ({"events/a.jsonl": [5]}, {"on_changed_file": "replace"}, OLD | {"events": [2, 3, 5]}),
+    "merge": ({"events/d.jsonl": [1]}, {"merge_keys": {"events": "id"}}, OLD | {"events": [2, 3, 1]}),
+    "keys": ({"events/d.jsonl": [8]}, {"unique_keys": {"events": "id"}}, OLD | {"events": [1, 2, 3, 8]}),
+    "retry": ({}, {"retry_rejected": True}, {"events": [1, 2, 3, 70], "_rejected": ['{"id": 4']}),
+    "replace": (
+        {"events/c.jsonl": [6]},
+        {"write_disposition": "replace"},
+        {"events": [1, 2, 6], "_rejected": ['{"id": 4']},
+    ),
+    "compact": ({}, {}, OLD),
+    "undo": ({}, {}, {"events": [0, 1, 2], "_rejected": ['{"id": 4']}),
+}
 
+
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [*((kind, kill) for kind in COMMITS), ("swap", fill_disk), ("undo", fill_disk), ("replace", interrupt)],
+)
+def test_a_fault_at_every_step_loses_and_doubles_nothing(project, kind, fault):
+    project.schemas = {"events": project.schema(id={"type": "integer", "maximum": 50})}
+    project.put("events/a.jsonl", 0, 1)
+    project.put_bytes("events/b.jsonl", project.lines(2) + b'{"id": 4')
+    for _ in range(8):  # so that the commit under test also writes a checkpoint
+        project.run()
+    project.put("events/a.jsonl", 1)
+    project.put("events/c.jsonl", 3, 70)
+    project.run(on_changed_file="replace")
+    pristine = shutil.copytree(project.output, project.root / "pristine")
+
+    files, options, new = COMMITS[kind]
+    for name, records in files.items():
+        project.put(name, *records)
+    project.schemas = dict.fromkeys(["events", "other"], project.schema(id="integer"))
+    settings, folder = project.settings(threads=1, **options), open_folder(project.dataset)
+
+    def commit():
+        if kind == "undo":
+            maintenance.undo(folder)
+        elif kind == "compact":
+            maintenance.compact(folder, "snappy")
+        else:
+            cj.run_jsonlines_pipeline(settings)
+
+    commit()  # so that no import is among the steps
+    commits = []
     for step in itertools.count():
         shutil.rmtree(project.output)
         shutil.copytree(pristine, project.output)
-        exit_code = finish(start(settings, at_step(step, fault)))
+        exit_code = finish(fork(commit, at_step(step, fault)))
         if exit_code == NO_FAULT_LEFT:
             break
-        seen.append(state(project))
-        assert exit_code in {kill: {-signal.SIGKILL}, fail: {0, REFUSED}, interrupt: {INTERRUPTED}}[fault], step
-        assert seen[-1] in ([old] if exit_code == REFUSED else [old, new]), step
+        assert exit_code in {kill: {-signal.SIGKILL}, fill_disk: {0, REFUSED}, interrupt: {INTERRUPTED}}[fault], step
+        commits.append(len(list(project.dataset.glob("_load_info/*"))) - 9)
+        assert state(project) == unordered([OLD, new][commits[-1]]), step
+        assert not (exit_code == REFUSED and commits[-1]), step
 
-        project.run(threads=1)
-        assert state(project) == new, step
+        if kind == "undo" and commits[-1]:
+            cj.open_dataset(project.dataset).compact()
+        else:
+            commit()
+        assert state(project) == unordered(new), step
         assert_tidy(project)
-    assert old in seen
-    assert new in seen
+    assert set(commits) == {0, 1}
 
 
 def test_kills_while_the_engine_is_writing(project):
@@ -143,12 +196,16 @@ def test_kills_while_the_engine_is_writing(project):
         assert_tidy(project)
 
 
-def test_a_write_that_fails_part_way(project):
+@pytest.mark.parametrize(
+    "options", [{"write_disposition": "replace"}, {"reload": "events/a.jsonl"}, {"merge_keys": {"events": "id"}}]
+)
+def test_a_write_that_fails_part_way(project, options):
+    chance = random.Random(1)
     project.put("events/a.jsonl", 1)
+    project.put("events/b.jsonl", *({"id": number, "note": chance.randbytes(500).hex()} for number in range(1000)))
     project.run()
-    before, chance = project.snapshot(), random.Random(1)
-    project.put("events/b.jsonl", *({"id": 2, "note": chance.randbytes(500).hex()} for _ in range(1000)))
-    settings = project.settings(write_disposition="replace")
+    before = project.snapshot()
+    settings = project.settings(**options)
 
     assert finish(start(settings, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)))) == REFUSED
     assert project.snapshot() == before
@@ -193,6 +250,23 @@ def test_runs_at_once_take_turns(project, disposition, copies):
     assert project.ids() == list(range(5000)) * copies
     load_ids = cj.open_dataset(project.dataset).load_info["load_id"].to_pylist()
     assert [int(load_id.partition("-")[0]) for load_id in load_ids] == [1, 2, 3, 4, 5, 6]
+    assert_tidy(project)
+
+
+def test_loads_that_rewrite_parts_take_turns_with_compaction(project):
+    project.options |= {"merge_keys": {"events": "id"}, "on_changed_file": "replace"}
+    for number in range(3):
+        project.put(f"events/{number}.jsonl", *range(number, number + 3))
+        project.run()
+    project.put("events/1.jsonl", 7)
+    project.put("events/3.jsonl", 0, 8)
+    settings = project.settings()
+    children = [
+        start(settings) if number % 2 else fork(cj.open_dataset(project.dataset).compact) for number in range(6)
+    ]
+
+    assert list(map(finish, children)) == [0] * 6
+    assert state(project) == {"events": [0, 1, 2, 3, 4, 7, 8]}
     assert_tidy(project)
 
 

@@ -71,20 +71,26 @@ def test_a_key_of_several_fields_applies_to_its_own_entity(project):
 @pytest.mark.parametrize(
     "hooks", ["", "FILE_PREPROCESSORS = [lambda item: None if 'skip' in item['file_name'] else item]"]
 )
-def test_an_incremental_run_cannot_add_to_a_keyed_entity(project, hooks):
+def test_a_stored_key_rejects_a_new_record(project, hooks):
     project.hooks(hooks)
-    project.put("events/a.jsonl", 1)
+    project.put("events/a.jsonl", {"id": 1, "note": "first"}, {"id": 2, "note": 2})
     project.put("events/skip.jsonl")
     project.run(**KEYED)
-    assert project.run(**KEYED).status == "completed"
+    project.put("events/b.jsonl", '{"id": 1.0}', 2, 3)
+    result = project.run(**KEYED)
 
-    project.put("events/b.jsonl", 1, 2)
-    before = project.snapshot()
-    with pytest.raises(cj.PipelineError, match=r"replace.*append"):
-        project.run(**KEYED)
-    assert project.snapshot() == before
-    project.run(**KEYED, write_disposition="replace")
-    assert project.ids() == [2]
+    assert result.errors.select(["line_no", "code"]).to_pylist() == [{"line_no": 1, "code": "duplicate_id"}]
+    assert (project.ids(), project.rows()[0]["note"]) == ([1, 2, 3], "first")
+
+
+def test_the_rejected_fraction_holds_for_each_entity(project):
+    project.schemas["sites"] = project.schemas["events"]
+    project.put("events/a.jsonl", *range(1000))
+    project.put("sites/a.jsonl", 1, "{")
+    assert project.run(max_rejected_fraction=0.01).blocked_reasons == [
+        "1 of 2 records rejected in 'sites' (0.5), and max_rejected_fraction is 0.01"
+    ]
+    assert project.run(max_rejected_fraction=0.5).status == "completed"
 
 
 @pytest.mark.parametrize(

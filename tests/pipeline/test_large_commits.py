@@ -5,26 +5,32 @@ from datetime import UTC, datetime
 
 import pyarrow.parquet as pq
 
-from cdm_jsonl.dataset.log import LOAD_INFO_SCHEMA, Load, PublishedFile, encode_commit
+from cdm_jsonl.dataset.load_info import LOAD_INFO_SCHEMA, Load, encode_commit
 
 
 def test_a_commit_holds_more_values_than_a_line_may():
-    sources = [PublishedFile("events", f"file:///{n}", f"{n}.jsonl", n, "ab") for n in range(670_001)]
-    load = Load("completed", "append", datetime.now(UTC), {"lines": 7}, sources)
-    table = pq.read_table(io.BytesIO(encode_commit(load, "1-a", "lab", [], ["x", "y"])))
+    sources = [
+        {"table": "t", "url": f"file:///{n}", "relative_path": f"{n}", "size": n, "hash": "ab"} for n in range(670_001)
+    ]
+    load = Load("load", datetime.now(UTC), counts={"lines": 7}, sources=sources)
+    outcome = {"parts": [], "superseded": ["x", "y"], "schemas": [], "tables": []}
+    table = pq.read_table(io.BytesIO(encode_commit(load, "1-a", "lab", outcome, "{}")))
     assert table.schema == LOAD_INFO_SCHEMA
     assert table.select(["lines", "loads_ids", "parts", "superseded"]).to_pylist() == [
         {"lines": 7, "loads_ids": ["1-a"], "parts": [], "superseded": ["x", "y"]}
     ]
     stored = table["sources"][0].values
-    assert (stored.field("size").to_pylist(), stored[-1].as_py()) == (list(range(670_001)), sources[-1]._asdict())
+    assert (stored.field("size").to_pylist(), stored[-1].as_py()) == (list(range(670_001)), sources[-1])
 
 
-def test_a_commit_does_not_import_pandas():
-    script = """
-import datetime, sys
-from cdm_jsonl.dataset.log import Load, encode_commit
-encode_commit(Load("completed", "append", datetime.datetime.now(datetime.UTC), {}), "1-a", "lab", [], [])
+def test_an_ordinary_night_does_not_import_pandas(project):
+    """That would take longer than most runs."""
+    script = f"""
+import sys, cdm_jsonl.pipeline
+cdm_jsonl.pipeline.cli.run({project.flags("--unique-keys", "events=id")!r})
 print("pandas" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+    for ids in ([1, "{"], [1, "{", 2]):
+        project.put("events/a.jsonl", *ids)
+        assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+    assert project.ids() == [1, 2]

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 import cdm_jsonl as cj
-from cdm_jsonl.pipeline.fingerprints import fingerprint
+from cdm_jsonl.pipeline.upgrade import old_rules_id
 
 REGISTRY = """
     import datetime
@@ -49,7 +49,7 @@ def test_a_pickled_plan_still_runs_validators(project, with_model):
 
 
 def test_a_models_fingerprint_is_that_of_its_first_release(project, with_model):
-    assert fingerprint(project.settings().plan, "events").schemas == "fb6e8d14ea4613589d67489aec7781e3"
+    assert old_rules_id(project.settings().plan, "events").split(":")[1] == "fb6e8d14ea4613589d67489aec7781e3"
 
 
 @pytest.mark.parametrize("version", ["3.0.3", "3.1.0"])
@@ -63,7 +63,7 @@ def test_an_openapi_fingerprint_is_that_of_its_first_release(project, version):
     schemas = {"Id": {"$anchor": "id", "type": "integer"}, "Event": event}
     (project.root / "api.json").write_text(json.dumps({"openapi": version, "components": {"schemas": schemas}}))
     project.schemas = {"events": f"{project.root}/api.json#/components/schemas/Event"}
-    assert fingerprint(project.settings().plan, "events").schemas == "1c64b0e4c53bda16ac02b5c5c0995f5e"
+    assert old_rules_id(project.settings().plan, "events").split(":")[1] == "1c64b0e4c53bda16ac02b5c5c0995f5e"
 
 
 def test_a_misspelt_format_to_ignore_is_not_blamed_on_a_schema(project):

@@ -138,6 +138,8 @@ def check_output(folder, run, values):
         return
     tables = {path.name: pq.read_table(path) for path in (output / report["dataset"]).iterdir()}
     assert tables.pop("_load_info")["loads_ids"].to_pylist() == [report["load_ids"]]
+    if "_rejected" in tables:
+        assert tables.pop("_errors") == pq.read_table(output / "errors.parquet")
     check_rows(folder, run, tables, typed=True)
     schemas = expected_schemas(folder) | {"_rejected": cj.REJECTED_PYARROW_SCHEMA}
     for name, table in tables.items():

@@ -4,7 +4,6 @@ import textwrap
 from datetime import date
 from decimal import Decimal
 
-import pyarrow as pa
 import pytest
 
 import cdm_jsonl as cj
@@ -63,7 +62,7 @@ def test_a_failure_rejects_its_line_and_none_of_its_rows_land(project, bad, code
     assert result.errors["code"].to_pylist() == [code]
     assert result.status == ("completed with errors" if code == "transform" else "completed")
     assert len(project.report()["load_errors"]) == (code == "transform")
-    assert {path.name for path in project.dataset.iterdir()} == {"events", "more", "_rejected", "_load_info"}
+    assert {path.name for path in project.dataset.iterdir()} == {"events", "more", "_rejected", "_errors", "_load_info"}
 
 
 def test_it_can_reject_a_record_itself(project):
@@ -160,11 +159,13 @@ def test_an_inferred_table_keeps_its_types_from_run_to_run(project):
     assert project.rows("free") == [{"x": 0.5, "n": 1, "new": None}, {"x": 2.0, "n": None, "new": True}]
 
     project.put("events/c.jsonl", {"id": 0, "row": {"n": 1.5}})
-    before = project.snapshot()
-    with pytest.raises(cj.PipelineError, match="OUTPUT_SCHEMAS"):
-        project.run()
-    assert project.snapshot() == before
-    assert project.run(write_disposition="replace").tables["free"].schema.field("n").type == pa.float64()
+    project.run()
+    assert [row["n"] for row in project.rows("free")] == [1.0, None, 1.5]
+
+    project.put("events/d.jsonl", {"id": 0, "row": {"n": "many"}})
+    result = project.run()
+    assert (result.held_entities, len(project.rows("free"))) == (["events"], 3)
+    assert "OUTPUT_SCHEMAS" in result.load_errors[0]
 
 
 def test_json_lines_output_keeps_valid_records_whole(project):

@@ -6,10 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pyarrow.parquet as pq
 
-from cdm_jsonl.dataset.log import History
+from cdm_jsonl.dataset.state import State
 from cdm_jsonl.pipeline.output_folder import join_errors
 from cdm_jsonl.pipeline.selection import Selection
-from cdm_jsonl.pipeline.work import process_files
+from cdm_jsonl.pipeline.work import Target, process_files
 
 
 def test_a_fresh_process_can_do_a_share_of_the_files(project):
@@ -17,12 +17,12 @@ def test_a_fresh_process_can_do_a_share_of_the_files(project):
     project.put("events/b.jsonl", 2, "{b")
     project.hooks("FILE_PREPROCESSORS = [lambda item: item]")
     plan = project.settings().plan
-    files = Selection(plan, History()).files
+    files = [read.file for read in Selection(plan, State()).decide(()).reads]
     shares = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for number, file in enumerate(files):
             (scratch := project.root / f"share{number}").mkdir()
-            shares.append(pool.submit(process_files, plan, [file], scratch, column_name=str.upper).result())
+            shares.append(pool.submit(process_files, plan, [file], scratch, Target("lab", str.upper)).result())
 
     parts = [part for share in pickle.loads(pickle.dumps(shares)) for part in share.parts]
     assert [pq.read_table(part["path"])["ID"].to_pylist() for part in parts if part["table"] == "events"] == [[1], [2]]

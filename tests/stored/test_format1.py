@@ -1,11 +1,17 @@
 """Datasets that release 0.1.0 wrote open whole, and take their next run. format1_runs.py says how they were made."""
 
+import gzip
+import re
 import shutil
+import sys
 from datetime import date
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import xxhash
+from fsspec.implementations.memory import MemoryFileSystem
 
 import cdm_jsonl as cj
 from cdm_jsonl import options
@@ -136,5 +142,131 @@ def test_an_option_of_a_later_release_counts_only_once_it_is_set(memory, output,
     later = options.SETTINGS["exit_zero"]._replace(shapes_rows=True)
     monkeypatch.setitem(options.SETTINGS, "exit_zero", later)
     assert len(run("plain", output).already_loaded) == 3
-    with pytest.raises(cj.PipelineError, match="the options that shape its rows"):
-        run("plain", output, exit_zero=True)
+    assert run("plain", output, exit_zero=True).outdated_files == 3
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_upgrade_finds_no_file_outdated_and_can_be_undone_load_by_load(name, memory, output):
+    assert run(name, output).outdated_files == 0
+    dataset = cj.open_dataset(output / name)
+    assert dataset.load_info["format_version"].to_pylist()[-2:] == [1, 2]
+    assert dataset.history["operation"].to_pylist()[0] == "load"
+    dataset.compact()
+    assert rows(output / name) == ROWS[name]
+
+    if name == "replaced":
+        with pytest.raises(cj.PipelineError, match="has since been deleted"):
+            dataset.undo()
+        assert rows(output / name) == ROWS[name]
+        return
+    while dataset.row_counts:
+        dataset.undo()
+    run(name, output)
+    assert in_any_order(rows(output / name)) == in_any_order(ROWS[name])
+
+
+def in_any_order(tables):
+    return {name: sorted(table, key=str) for name, table in tables.items()}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("options", [{"reload": "**"}, {"retry_rejected": True}, {"write_disposition": "replace"}])
+def test_judging_it_again_changes_no_row(name, options, memory, output):
+    assert run(name, output, **options).status == "completed"
+    assert in_any_order(rows(output / name)) == in_any_order(ROWS[name])
+
+
+def ids(output, name="plain"):
+    return sorted(row["id"] for row in rows(output / name)["samples"])
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+@pytest.mark.parametrize("new_name", ["a.jsonl", "a.jsonl.gz", "a.jsonl.1"])
+@pytest.mark.parametrize("more", [b"", b'{"id": 7}\n'])
+def test_a_file_may_have_grown_or_been_rotated(is_upgraded, new_name, more, memory, output):
+    if is_upgraded:
+        run("plain", output)
+    text = memory.cat(f"{INPUT}/samples/a.jsonl") + more
+    memory.rm(f"{INPUT}/samples/a.jsonl")
+    memory.pipe_file(f"{INPUT}/samples/{new_name}", gzip.compress(text) if new_name.endswith(".gz") else text)
+    if new_name == "a.jsonl.1":
+        memory.pipe_file(f"{INPUT}/samples/a.jsonl", b'{"id": 8}\n')
+    assert run("plain", output).status == "completed"
+    assert ids(output) == [1, *[7] * bool(more), *[8] * (new_name == "a.jsonl.1"), BIG]
+
+
+def test_a_half_line_is_completed(memory, output):
+    """The fixtures have none, so a commit is made to say that its file ended before its last line's end."""
+    text = gzip.decompress(memory.cat(f"{INPUT}/samples/b.jsonl.gz")).rstrip()
+    edit_sources(
+        output,
+        lambda source: (
+            source["relative_path"].endswith(".gz")
+            and source.update(size=len(text), hash=xxhash.xxh3_128_hexdigest(text))
+        ),
+    )
+    memory.pipe_file(f"{INPUT}/samples/b.jsonl.gz", gzip.compress(text + b"5}\n"))
+    run("plain", output)
+    assert (ids(output), rows(output / "plain")["_rejected"]) == ([1, 55, BIG], [BAD_ID, BAD_TAXON])
+
+
+def edit_sources(output, edit):
+    for commit in (output / "plain" / "_load_info").iterdir():
+        table = pq.read_table(commit)
+        [row] = table.to_pylist()
+        for source in row["sources"]:
+            edit(source)
+        pq.write_table(pa.Table.from_pylist([row], table.schema), commit)
+
+
+def test_a_file_is_swapped_with_the_rest_of_its_load_or_not_at_all(memory, output):
+    sites = memory.cat(f"{INPUT}/sites/a.jsonl")
+    memory.rm(f"{INPUT}/sites/a.jsonl")
+    memory.pipe_file(f"{INPUT}/samples/a.jsonl", b'{"id": 9}\n')
+    assert "has changed" in run("plain", output).load_errors[0]
+    assert (
+        "sites/a.jsonl of that load is not in the input"
+        in run("plain", output, on_changed_file="replace").load_errors[0]
+    )
+    assert rows(output / "plain") == PLAIN
+
+    memory.pipe_file(f"{INPUT}/sites/a.jsonl", sites)
+    assert run("plain", output, on_changed_file="replace").swapped_files == ["samples/a.jsonl", "sites/a.jsonl"]
+    assert rows(output / "plain") == {"samples": [LAST, {"id": 9}], "sites": [SITE], "_rejected": [CUT_SHORT]}
+
+
+def test_its_rejected_lines_load_under_a_new_schema(memory, output):
+    memory.rm(f"{INPUT}/samples/a.jsonl")
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "properties": {"id": {"type": "integer"}}}
+    result = run("plain", output, entity_schemas={"samples": schema}, retry_rejected=True)
+    assert (result.retried_lines, result.lines_not_retried, ids(output)) == (2, 1, [1, 3, BIG])
+    assert [row["line_no"] for row in rows(output / "plain")["_rejected"]] == [2, 2]
+
+
+def test_its_stored_keys_hold(memory, output):
+    memory.pipe_file(f"{INPUT}/samples/c.jsonl", b'{"id": 1, "ph": 1}\n{"id": 8}\n')
+    assert run("every_option", output).causes[0]["code"] == "duplicate_id"
+    assert ids(output, "every_option") == [1, 3, 8, BIG]
+    assert run("plain", output, merge_keys={"samples": "id"}).displaced_rows == {"samples": 1}
+    assert rows(output / "plain")["samples"] == [LAST, {"id": 1, "ph": 1}, {"id": 8}]
+
+    keyed = {"unique_keys": {"samples": "id"}}
+    assert run("transform", output, **keyed).held_entities == ["samples"]
+    assert run("transform", output, **keyed, reload="outdated").held_entities == []
+    assert ids(output, "transform") == [8, BIG]
+
+
+class AzureLike(MemoryFileSystem):
+    protocol = "abfss"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(re.sub(r"^abfss://([^@/]*)@[^/]*", r"/\1", path))
+
+
+def test_a_changed_file_is_noticed_under_a_url_that_was_stored_without_its_container(memory, output, monkeypatch):
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "abfss", AzureLike)
+    edit_sources(output, lambda source: source.update(url=source["url"].replace(INPUT, "abfss://account.example")))
+    for name in ("samples/a.jsonl", "sites/a.jsonl"):
+        memory.pipe_file(f"{INPUT}/{name}", b"{}")
+    assert len(run("plain", output, input_dir="abfss://format1@account.example").held_files) == 2

@@ -1,12 +1,12 @@
 """A dataset as users open it: the committed parts, and nothing else that lies in its folders."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from cdm_jsonl._native import LOAD_INFO
+from cdm_jsonl._native import ERRORS, LOAD_INFO
 from cdm_jsonl.dataset import maintenance
 from cdm_jsonl.dataset.load_info import COUNTS, LOAD_INFO_SCHEMA
 from cdm_jsonl.dataset.loaders import locate, parquet_dataset, table_loaders
@@ -22,7 +22,10 @@ _HISTORY += [*COUNTS, "tables", "load_errors", "causes", "undeclared_fields"]
 
 
 class Dataset(Tables):
-    """Table name to `pyarrow.Table`, each read when first asked for. It shows the commits made before it was opened."""
+    """Table name to `pyarrow.Table`, each read when first asked for. It shows the commits made before it was opened.
+
+    As in a result, `_errors` is not listed among the tables. It can be asked for by name.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -37,7 +40,15 @@ class Dataset(Tables):
         parts = sorted(log.state.parts.values(), key=lambda part: (part.table.startswith("_"), part.table))
         super().__init__(table_loaders(folder, parts, log.state.schema_of))
         # Known without reading any.
-        self.row_counts = {table: rows for table, rows in count_rows(parts).items() if table in self}
+        self.row_counts = {
+            table: rows for table, rows in count_rows(parts).items() if table in self and table != ERRORS
+        }
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.row_counts)
+
+    def __len__(self) -> int:
+        return len(self.row_counts)
 
     @property
     def load_info(self) -> pa.Table:

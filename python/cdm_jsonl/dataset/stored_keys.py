@@ -72,10 +72,16 @@ def keys_in_rows(state: State, entity: str, key: Sequence[str]) -> StoredKeys | 
     """For an entity whose rows are its records. None unless its columns hold the key exactly."""
     schema = state.schema_of(entity)
     fields = [None if schema is None else field_at(schema, column) for column in key]
-    if not all(each and each.type in _EXACT and b"jsonschema_type" not in (each.metadata or {}) for each in fields):
+    if not all(each is not None and _is_exact(each) for each in fields):
         return None
     columns = {column: each.type for column, each in zip(key, fields, strict=True) if each}
     return StoredKeys([PartFile(part) for part in state.parts_of(entity)], columns)
+
+
+def _is_exact(column: pa.Field) -> bool:
+    """JSON text, and a union that is stored as text, have lost the types of their values."""
+    label = (column.metadata or {}).get(b"jsonschema_type", b"")
+    return column.type in _EXACT and label != b"json" and not (b"|" in label and column.type == pa.string())
 
 
 def start_key_table(update: Update, entity: str, key: Sequence[str] | None, stored: StoredKeys | None) -> None:

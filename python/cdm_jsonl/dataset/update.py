@@ -19,7 +19,7 @@ from cdm_jsonl.results.counts import Part
 from cdm_jsonl.schema.evolution import merge_schemas
 
 _RELOAD = (
-    "Use reload=outdated to read its files again under the new rules. If some of them are gone, keep the old type, "
+    "Use reload=outdated to read its files again under the new rules. If some of them are gone, keep the old rules, "
     "or load under another dataset_name"
 )
 
@@ -92,7 +92,10 @@ class Update:
         if self.keeps_rows(table):
             stored = self.state.schema_of(table)
             if (stored is None) != (schema is None):
-                raise ConflictError(table, f"{table!r} is stored as {'jsonl' if stored is None else 'parquet'}")
+                raise ConflictError(
+                    table,
+                    f"{table!r} is not stored as {'parquet' if stored is None else 'jsonl'}, as this run would add",
+                )
             if schema is not None:
                 schema = self._merged(table, stored, schema)
         self.state.tables[table] = info._replace(arrow_schema=None if schema is None else encode_schema(schema))

@@ -345,7 +345,9 @@ class RemoteFolder(Folder):
             # Some tools mark a folder with an empty object of the same name, and a web page may link upwards.
             if full != start and "/../" not in full:
                 below = full[len(start) + 1 :] if full.startswith(f"{start}/") else full.rpartition("/")[2]
-                entries[below] = _remote_entry(f"{name}/{below}" if name else below, info)
+                entry = _remote_entry(f"{name}/{below}" if name else below, info)
+                # A stamp would be of the store's file, not of the copy that is read.
+                entries[below] = entry._replace(stamp=None) if self.storage.is_cache else entry
         return list(entries.values())
 
     def source(

@@ -60,6 +60,16 @@ class RemoteFile:
         if self._seen.setdefault(what, value) != value:
             raise OSError(CHANGED)
 
+    def refuse_stale_copy(self, cached: Any) -> None:
+        """A cache gives the version that it holds, which will not do for a reader that was told of another."""
+        version = self._seen.get("version")
+        if isinstance(version, Version) and version.size is not None:
+            with self.storage.in_use():
+                size = cached.seek(0, io.SEEK_END)
+                cached.seek(0)
+            if size != version.size:
+                raise OSError("it has changed since it was cached. Clear the cache, or leave it out of the URL")
+
     def expect_same_version(self) -> None:
         self.expect("version", self.storage.version(self.path))
 
@@ -92,6 +102,8 @@ class Reader(io.RawIOBase):
             version = self._storage.version(remote.path)
             remote.expect("version", version)
             self._size = file.size if is_buffered and version.size is None else version.size
+        elif self._storage.is_cache:
+            remote.refuse_stale_copy(file)
         if is_buffered and response is None:
             file.cache.fetcher = _refusing_excess(file.cache.fetcher)
 

@@ -46,7 +46,9 @@ class Catalog:
     @cached_property
     def short_lengths(self) -> set[int]:
         """Of the texts that are too short to be found by their start."""
-        return {file.length for file in self.state.files.values() if file.length < TEXT_START_BYTES}
+        lengths = {file.length for file in self.state.files.values()}
+        lengths.update(length for file in self.state.files.values() for length, _ in file.earlier)
+        return {length for length in lengths if length < TEXT_START_BYTES}
 
     @cached_property
     def owners(self) -> set[int]:

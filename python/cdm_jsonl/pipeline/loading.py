@@ -155,10 +155,12 @@ class Loading:
 
         keys: dict[str, StoredKeys | None] = {}
         for entity in self._entities & self._settings.unique_keys.keys():
-            keys[entity] = StoredKeys([])
             own = owner_ids(file for file in trial.state.files.values() if file.table == entity)
-            if any(owners & own.difference(swapped) for owners in trial.state.owners_by_table().values()):
-                keys[entity] = self._selection.stored_keys(entity)
+            keys[entity] = self._selection.stored_keys(entity) if own else None
+            if keys[entity] is None and all(
+                owners.isdisjoint(own.difference(swapped)) for owners in trial.state.owners_by_table().values()
+            ):
+                keys[entity] = StoredKeys([])
             if keys[entity] is None and self._is_incremental:
                 raise HoldBackError([entity], f"{_NO_KEYS}.")
         return keys

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
+from math import inf
 from typing import Literal, NamedTuple
 
 from cdm_jsonl.dataset.state import KnownFile, Place, Text, owner_ids
@@ -59,7 +60,7 @@ class Read(NamedTuple):
 @dataclass
 class Decisions:
     reads: list[Read] = field(default_factory=list)
-    """In order of entity and name."""
+    """By entity: the known files in order of arrival, and then the new ones in order of name."""
     skipped: list[InputFile] = field(default_factory=list)
     duplicates: dict[str, str] = field(default_factory=dict)
     """Each skipped file whose name is new, with the name under which its text was loaded."""
@@ -217,7 +218,7 @@ class _Planner:
 
         if place and place.name != file.name and place.name in self._listed:
             self._decided.held[file.name] = str(same_data_error(place.name, file.name))
-        elif known is None or known.id in self._holders:
+        elif known is None or known.id in self._holders or self._is_empty_log(found, known):
             self._reads[file.name] = Read("new", file)
         elif choices.on_changed_file == "replace" or self._is_named(file.name) or not self._catalog.has_rows(known):
             self._claim(Read("swapped", file, known))
@@ -225,6 +226,13 @@ class _Planner:
             self._reads[file.name] = Read("new", file)
         else:
             self._hold(file, known, _CHANGED.format(file.name))
+
+    def _is_empty_log(self, found: Inspected, known: KnownFile) -> bool:
+        """Whether it is the empty log of a quiet day, rotated to the name of the oldest log."""
+        if found.text is None or found.text.length or not known.length:
+            return False
+        places = (self._catalog.place_of(each.file.name) for each in self._listing.others if each.text != found.text)
+        return any(place and not self._files[place.file].length for place in places)
 
     def _hold(self, file: InputFile, known: KnownFile, reason: str) -> None:
         self._decided.held[file.name] = reason
@@ -240,7 +248,7 @@ class _Planner:
         for known in self._files.values():
             names = [known.name, *self._holders.get(known.id, ())]
             is_chosen = is_outdated(known) if is_outdated else any(map(self._is_named, names))
-            if is_chosen and known.table in self._choices.entities and not self._swap(known):
+            if is_chosen and not self._swap(known):
                 self._decided.missing.append(known.name)
 
     def _swap(self, known: KnownFile) -> bool:
@@ -272,7 +280,11 @@ class _Planner:
         decided, ids = self._decided, count(self._catalog.state.next_id)
         order = {entity: index for index, entity in enumerate(self._choices.entities)}
         reads = [read for read in self._reads.values() if read.file.table in order]
-        for read in sorted(reads, key=lambda read: (order[read.file.table], read.file.relative_path)):
+        # The end of a rotated log is older than the start of the new one.
+        reads.sort(
+            key=lambda read: (order[read.file.table], read.known.id if read.known else inf, read.file.relative_path)
+        )
+        for read in reads:
             known = read.known
             if known is None:
                 file = read.file._replace(id=next(ids))

@@ -48,12 +48,10 @@ class Selection:
         if not state.files or not others:
             return Listing(unchanged, list(map(Inspected, others)))
 
-        # What is loaded must be what was looked at. A pre-processor may change its file, but is then not resumed.
-        def pinned(file: InputFile) -> InputFile:
-            return file if file.table in self._plan.preprocessors else file.pinned(self.folder)
-
+        # What is loaded must be what was looked at.
+        threads = 1 if isinstance(self.folder, LocalFolder) else _REQUESTS_AT_ONCE
         readable = [file for file in others if file.error is None]
-        readable = map_on_threads(pinned, readable, 1 if isinstance(self.folder, LocalFolder) else _REQUESTS_AT_ONCE)
+        readable = map_on_threads(lambda file: file.pinned(self.folder), readable, threads)
         reader = TextReader(self._plan, self.folder)
         upgrade_files(state, self.folder_url, readable, reader)
         inspected = inspect(readable, self._catalog, reader, self._plan.options["encoding"])

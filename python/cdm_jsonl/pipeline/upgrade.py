@@ -37,14 +37,14 @@ def upgrade_rules(state: State, plan: Plan, rules: Mapping[str, Rules]) -> None:
     """Files that were loaded under today's rules get their id."""
     old = [file for file in state.files.values() if file.rules.startswith(format1.RULES_PREFIX)]
     for table in rules.keys() & {file.table for file in old}:
-        current = _rules_id(plan, table)
+        current = old_rules_id(plan, table)
         for file in old:
             if file.table == table and file.rules == current:
                 state.files[file.id] = file._replace(rules=rules[table].id)
                 state.rules[rules[table].id] = rules[table]
 
 
-def _rules_id(plan: Plan, table: str) -> str:
+def old_rules_id(plan: Plan, table: str) -> str:
     entity, settings = plan.entities[table], plan.settings
     options = _DEFAULTS | set_options(plan)
     options |= {"format": settings.loader_file_format, "unique_key": settings.unique_keys.get(table)}

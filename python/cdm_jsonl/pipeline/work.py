@@ -180,6 +180,7 @@ def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> lis
                 source = source.sliced(piece.start, piece.end, piece.first_line, piece.text.length)
             return PreparedFile(file, source.resumed(*file.resume) if file.resume else source)
         try:
+            file = file if file.resume else file._replace(version=None)  # a pre-processor may change it
             prepared = _preprocess(folder, file, entity, chains[file.table])
             if prepared is None or file.resume is None:
                 return prepared
