@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import shutil
 import sys
 import tempfile
 from dataclasses import replace
@@ -49,6 +50,8 @@ def _chosen(pattern: re.Pattern[str], ours_only: bool) -> list[Race]:
         needs = SHAPES[race.ours.input.shape].needs
         if needs and not needs.exists():
             print(f"Skipping {race.name}: it enlarges the records in {needs}, which is absent", file=sys.stderr)
+        elif "minio" in race.ours.job and shutil.which("minio") is None:
+            print(f"Skipping {race.name}: it needs minio on the PATH", file=sys.stderr)
         elif ours_only and not all(run.is_ours for run in race.runs):
             races.append(replace(race, rivals=(), target=None))
         else:

@@ -167,4 +167,21 @@ def _features() -> Iterator[Race]:
         yield Race(f"memory/{source.shape}-tenfold", tenfold, (), 300, "peak_bytes")
 
 
-RACES = [*_main_shapes(), *_other_inputs(), *_features()]
+def _feed() -> Iterator[Race]:
+    def later(job: str, source: Input, label: str, **options: Any) -> Run:
+        return Run(label, f"cdm_jsonl_feed.{job}", source, json.dumps(options))
+
+    flat, files = Input("flat"), Input("flat", "small-files")
+    yield Race("feed/nothing-new", later("nothing_new", files, "nothing new"), (_ours("pipeline", files),), 10)
+    again, first = later("on_minio", files, "nothing new", runs=2), later("on_minio", files, "first load", runs=1)
+    yield Race("feed/nothing-new-minio", again, (first,), 10)
+    for name, options in [("feed/run-2000", {}), ("feed/run-2000-command", {"as_command": True})]:
+        late, early = (later("one_new_file", files, f"run {night}", night=night, **options) for night in (2000, 10))
+        yield Race(name, late, (early,), 0.5)
+    yield Race("feed/grown-log", later("grown_log", flat, "1 MB more"), (_ours("pipeline", flat),), 3)
+    merge = later("merge", flat, "merge")
+    yield Race("feed/merge", merge, (Run("deltalake", "deltalake.merge", flat),), 1)
+    yield Race("feed/merge-memory", merge, (), 500, "peak_bytes")
+
+
+RACES = [*_main_shapes(), *_other_inputs(), *_features(), *_feed()]

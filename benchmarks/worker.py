@@ -81,7 +81,7 @@ def measure(order: dict[str, Any]) -> dict[str, Any]:
         figures["peak_bytes"] = _peak_bytes()
 
     if isinstance(result, float):
-        return {"seconds": result}
+        return {"seconds": result, "peak_bytes": figures.get("peak_bytes")}
     if isinstance(result, Path):
         files = sorted(result.iterdir()) if result.is_dir() else [result]
         figures["output_bytes"] = sum(file.stat().st_size for file in files)

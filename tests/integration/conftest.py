@@ -1,16 +1,12 @@
 """Real servers on the loopback interface, and an environment from which no client can reach any other."""
 
 import os
-import secrets
 import shutil
-import socket
-import subprocess
 import sys
-import time
-import urllib.request
 
 import pytest
 
+from benchmarks.minio import serve
 from integration.store import Bucket, Proxy
 from pipeline.conftest import project  # noqa: F401 (a fixture)
 
@@ -43,31 +39,8 @@ def minio(tmp_path_factory):
     """Gives the port, the access key and the secret key."""
     if shutil.which("minio") is None:
         pytest.fail("These tests need `minio` on the PATH, as from conda-forge's minio-server", pytrace=False)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    key, secret = f"key{secrets.token_hex(8)}", f"secret{secrets.token_hex(16)}"
-    folder = tmp_path_factory.mktemp("minio")
-    settings = {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-    with (folder / "log").open("w") as log:
-        command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", folder / "data"]
-        server = subprocess.Popen(command, env=os.environ | settings, stdout=log, stderr=log)
-    try:
-        deadline = time.monotonic() + 60
-        while not _is_ready(port):
-            assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
-            time.sleep(0.1)
-        yield port, key, secret
-    finally:
-        server.kill()
-        server.wait()
-
-
-def _is_ready(port):
-    try:
-        urllib.request.urlopen(f"http://127.0.0.1:{port}/minio/health/cluster", timeout=5).close()
-    except OSError:
-        return False
-    return True
+    with serve(tmp_path_factory.mktemp("minio")) as server:
+        yield server
 
 
 @pytest.fixture

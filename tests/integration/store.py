@@ -62,7 +62,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.port = self.server_address[1]
         self.allowance = lambda head: None
         self.requests = []
-        self.cuts = 0
+        self.cuts, self.most_cuts = 0, float("inf")
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -74,10 +74,9 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     def cut(self, method, word, side, after, times=float("inf")):
         def allowance(head):
-            matches = head.startswith(method) and word in head and self.cuts < times
-            return (side, after) if matches else None
+            return (side, after) if head.startswith(method) and word in head else None
 
-        self.allowance = allowance
+        self.allowance, self.most_cuts = allowance, times
 
 
 class _Connection(socketserver.BaseRequestHandler):
@@ -95,7 +94,7 @@ class _Connection(socketserver.BaseRequestHandler):
                     proxy.requests.append(head)
                     cut_side, left = proxy.allowance(head) or (None, 0)
                 if side == cut_side and not data.startswith(b"HTTP/1.1 100"):
-                    if len(data) > left:
+                    if len(data) > left and proxy.cuts < proxy.most_cuts:
                         proxy.cuts += 1
                         target.sendall(data[:left])
                         return

@@ -115,8 +115,7 @@ def test_later_runs_add_new_files_and_replace_rebuilds(remote, bucket):
     assert stored_ids(bucket) == [1, 2]
 
     bucket.put("in/events/a.jsonl", remote.lines(10, 11))
-    with pytest.raises(cj.PipelineError, match="has changed"):
-        remote.run()
+    assert remote.run().held_files == ["events/a.jsonl"]
     remote.run(write_disposition="replace")
     assert stored_ids(bucket) == [10, 11, 2]
     assert len(bucket.names("out/lab/events")) == 1
@@ -280,7 +279,7 @@ def test_the_commit_is_written_after_the_parts(remote, bucket, proxy):
     remote.run(storage_options=bucket.options(proxy.port))
 
     written = [head.split("/")[4] for head in proxy.requests if head.startswith(f"PUT /{bucket.name}/out/lab/")]
-    assert (sorted(written[:-1]), written[-1]) == (["_rejected", "events"], "_load_info")
+    assert (sorted(written[:-1]), written[-1]) == (["_errors", "_rejected", "events"], "_load_info")
 
 
 def test_a_download_that_is_cut_once_is_retried(remote, bucket, proxy):

@@ -10,6 +10,7 @@ import yaml
 
 import cdm_jsonl as cj
 from manual import NEEDS_SERVERS, blocks, copy_examples, run_block
+from pipeline.feed_model import Feed
 
 RETRIED = """
     import os
@@ -110,7 +111,7 @@ def test_rows_and_report_equal_those_of_a_local_run(messy, run_on_spark, partiti
         (messy.root / "local" / "report.txt").read_text()
     )
     assert cj.open_dataset(messy.dataset).load_info["status"].to_pylist() == [local.status]
-    assert not list(messy.output.rglob(".*"))
+    assert {path.name for path in messy.output.glob("**/.*/*")} <= {"keys"}
 
 
 @pytest.fixture
@@ -339,3 +340,23 @@ def test_the_manuals_examples_of_dlt_object_storage_and_spark(spark, bucket, tmp
     assert pq.read_table(tmp_path / "lake" / "soil" / "samples").num_rows == 4
     assert cj.open_dataset("s3://lake/soil", namespace["options"])["samples"].num_rows == 4
     assert namespace["rejected"].count() == 4
+
+
+@pytest.mark.parametrize(("seed", "is_on_minio"), [(6, False), (3, True), (2, True)])
+def test_a_random_fortnight(tmp_path, spark, bucket, seed, is_on_minio):
+    from cdm_jsonl.spark import run_jsonlines_pipeline
+
+    place = {"root": bucket.url, "storage_options": bucket.options()} if is_on_minio else {}
+    Feed(seed, tmp_path, run=lambda settings: run_jsonlines_pipeline(settings, spark), **place).play(14)
+
+
+def test_a_file_that_was_loaded_in_slices_can_grow_and_be_swapped(project, run_on_spark):
+    line = project.lines({"id": 1, "note": "x" * 1000})
+    project.put("events/a.jsonl", 0)
+    project.put_bytes("events/b.jsonl", line * 40_000 + b'{"id"')
+    assert len(run_on_spark(partitions=2).tables["events"]) == 40_001
+    project.put_bytes("events/b.jsonl", line * 40_000 + b'{"id": 2}\n')
+    assert project.run().counts["lines"] == 1
+    project.put("events/b.jsonl", 3)
+    run_on_spark(on_changed_file="replace")
+    assert (project.ids(), list(cj.open_dataset(project.dataset))) == ([0, 3], ["events"])

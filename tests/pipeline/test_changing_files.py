@@ -205,6 +205,51 @@ def test_naming_an_encoding_does_not_make_known_files_new(project):
     )
 
 
+def test_a_log_may_grow_and_rotate_while_its_encoding_is_named(project):
+    first = '{"id": 1}\n{"id": 2, "note": "é"}\n'.encode("cp1252")
+    log = project.put_bytes("events/a.jsonl", first)
+    project.run()
+    project.put_bytes("events/a.jsonl.1", first + project.lines(3))
+    log.write_bytes(project.lines(4))
+    project.run(encoding="cp1252")
+    assert (project.ids(), rejected(project)) == ([1, 2, 3, 4], [])
+
+
+def test_empty_files_do_not_make_a_daily_folder_look_moved(project):
+    for day in range(3):
+        project.input = project.root / f"day{day}"
+        for name, records in [("a", [day]), ("b", []), ("c", [])]:
+            project.put(f"events/{name}.jsonl", *records)
+        project.run(on_changed_file="replace")
+    assert project.ids() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("start", "choice"), [(b'{"id":', "hold"), (b"\n", "hold"), (b'{"id": 0}\n{"id":', "append")])
+def test_a_file_that_at_first_looks_like_the_start_of_another(project, start, choice):
+    for name, rest in [("a", b" 1}\n"), ("b", b" 2}\n")]:
+        project.put_bytes(f"events/{name}.jsonl", start)
+        project.run()
+        project.put_bytes(f"events/{name}.jsonl", start + b'{"id":' * (start == b"\n") + rest)
+        assert project.run().held_files == ["events/b.jsonl"] * (name == "b" and choice == "append")
+    project.run(on_changed_file=choice)
+    assert [number for number in project.ids() if number] == [1, 2]
+
+
+def test_a_correction_is_swapped_in_beside_an_old_copy_and_after_a_wrong_file(project):
+    project.put("events/a.jsonl", 1)
+    project.put("events/b.jsonl", 2)
+    project.run()
+    copy = project.put("events/copy.jsonl", 1)
+    project.put("events/b.jsonl", 1)
+    project.run()
+    project.put("events/b.jsonl", 22)
+    project.run(on_changed_file="replace")
+    project.put("events/a.jsonl", 11)
+    project.run(reload="events/a.jsonl")
+    copy.touch()
+    assert (project.run().status, project.ids()) == ("completed", [22, 11])
+
+
 def test_a_file_whose_bytes_a_pre_processor_replaces_is_known_as_found(project):
     project.hooks("FILE_PREPROCESSORS = [lambda item: item | {'file_content': item.read_bytes()[4:]}]")
     path = project.put_bytes("events/a.jsonl", b"PAR1" + project.lines(1))
@@ -212,9 +257,8 @@ def test_a_file_whose_bytes_a_pre_processor_replaces_is_known_as_found(project):
     path = path.rename(path.with_name("b.jsonl"))
     assert project.run().already_loaded == ["events/b.jsonl"]
     append(path, project.lines(2))
-    assert project.run().held_files == ["events/b.jsonl"]
-    project.run(on_changed_file="replace")
-    assert project.ids() == [1, 2]
+    path.rename(path.with_name("c.jsonl"))
+    assert (project.run().swapped_files, project.ids()) == (["events/c.jsonl"], [1, 2])
 
 
 def test_new_lines_that_are_not_records_do_not_block_a_run(project):
@@ -222,7 +266,9 @@ def test_new_lines_that_are_not_records_do_not_block_a_run(project):
     project.run(max_rejected=0)
     append(log, b"\n\n")
     assert project.run(max_rejected=0).status == "completed"
-    append(log, b"{\n")
+    append(log, b"{")
+    assert project.run(max_rejected=0).status == "completed"
+    append(log, b"\n")
     assert (project.run(max_rejected=0).status, project.run().counts["rejected"]) == ("blocked", 1)
 
 

@@ -1,6 +1,7 @@
 """Schemas, options and transforms that change between runs; `reload` and `retry_rejected`."""
 
 import json
+import pickle
 import sys
 import types
 
@@ -147,6 +148,28 @@ def test_lines_whose_transform_raised_are_tried_again(project, monkeypatch, mark
     monkeypatch.setenv("SERVICE_IS_UP", "yes")
     assert (project.run().exit_code, project.ids(), len(project.rows("_rejected"))) == (0, [1, 2], 1)
     assert project.run().retried_lines == 0
+
+
+def test_lines_that_wait_for_their_transform_are_not_overwritten(project, monkeypatch):
+    project.hooks("import os\nTABLE_TRANSFORMS = {'events': lambda record: {os.environ['TABLE']: [record]}}")
+    project.put("events/today.jsonl", 1)
+    project.run()
+    monkeypatch.setenv("TABLE", "events")
+    project.put("events/today.jsonl", 2)
+    assert (project.run().held_files, project.ids()) == (["events/today.jsonl"], [1])
+
+
+def test_old_parts_can_be_rewritten_after_an_object_with_a_required_member_is_added(project):
+    project.options["merge_keys"] = {"events": "id"}
+    project.put("events/a.jsonl", 1, 2)
+    project.run()
+    site = project.schema(x="integer") | {"required": ["x"]}
+    project.schemas = {"events": project.schema(id="integer", site=site, sites={"type": "array", "items": site})}
+    project.put("events/b.jsonl", {"id": 2, "site": {"x": 5}}, "{")
+    result = pickle.loads(pickle.dumps(project.run()))
+    cj.open_dataset(project.dataset).compact()
+    assert [(row["id"], row["site"]) for row in project.rows()] == [(1, None), (2, {"x": 5})]
+    assert (result.tables["events"].num_rows, result.errors.num_rows) == (1, 1)
 
 
 def test_only_a_line_that_a_transform_set_aside_whole_is_judged_again(project):

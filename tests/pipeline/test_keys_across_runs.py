@@ -157,3 +157,25 @@ def test_a_reload_leaves_each_key_with_the_record_that_had_it(project):
     project.put("events/b.jsonl", 2)
     project.run(on_changed_file="replace", retry_rejected=True)
     assert notes(project) == {1: "second", 2: None}
+
+
+def test_a_key_can_be_set_on_a_transformed_entity_whose_old_files_are_gone(project):
+    project.hooks("TABLE_TRANSFORMS = {'events': lambda record: {'events': [record]}}")
+    gone = project.put("events/a.jsonl", 1)
+    project.put("events/b.jsonl", 2)
+    project.run()
+    gone.unlink()
+    project.put("events/c.jsonl", 3)
+    project.options["unique_keys"] = {"events": "id"}
+    assert project.run().held_entities == ["events"]
+    assert project.run(reload="outdated").missing_files == ["events/a.jsonl"]
+    project.put("events/d.jsonl", 2, 4)
+    assert (project.run().status, project.ids()) == ("completed", [1, 2, 3, 4])
+
+
+def test_a_file_arrives_when_it_first_has_content(project):
+    project.options |= MERGED
+    for name, records in [("late", []), ("early", [{"id": 1, "note": "early"}]), ("late", [{"id": 1, "note": "late"}])]:
+        project.put(f"events/{name}.jsonl", *records)
+        project.run()
+    assert notes(project) == {1: "late"}

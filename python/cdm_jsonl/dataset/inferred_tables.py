@@ -26,7 +26,6 @@ from cdm_jsonl.schema.widening import widen, with_text_at
 # The engine wrote these lines itself, and a transform may have made one longer than its input.
 _OWN_LINES: JobOptions = {"max_line_bytes": 2**30, "framing": "lines", "reads_marks": True}
 _PROVENANCE = ("_source_file", "_line_no")
-_ADVICE = "Give the table a schema in OUTPUT_SCHEMAS, which then rejects each line that does not fit"
 
 
 def convert_to_parquet(
@@ -80,7 +79,7 @@ class _Table:
             columns = _provenance_last(pa.schema(map(self._as_stored, reduce(widen, schemas))))
         except TypeError as error:
             problem = f"The rows of {self._name!r} have no common type: {error}"
-            raise ConflictError(self._name, problem, _ADVICE) from None
+            raise ConflictError(self._name, problem) from None
         are_alike = all(schema.equals(schemas[0], check_metadata=True) for schema in schemas)
         if are_alike and not merge_schemas(columns, schemas[0])[1]:
             return parts
@@ -143,4 +142,4 @@ def _require_every_row(table: str, counts: Counts) -> None:
     problems += [f"{pointer} has no column" for pointer in counts["undeclared"].get(table, ())]
     if problems:
         problem = f"Some rows of {table!r} do not fit the columns inferred for it: {problems[0]}"
-        raise ConflictError(table, problem, _ADVICE)
+        raise ConflictError(table, problem)

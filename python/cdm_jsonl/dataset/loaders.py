@@ -76,10 +76,10 @@ def pinned_loader(paths: Sequence[str]) -> TableLoader:
     for path in paths:
         with pa.memory_map(path) as file:
             buffers.append(file.read_buffer())
+    return partial(_read_buffers, buffers)
 
-    def load() -> pa.RecordBatchReader:
-        files = [pq.ParquetFile(pa.BufferReader(buffer)) for buffer in buffers]
-        batches = (batch for file in files for batch in file.iter_batches())
-        return pa.RecordBatchReader.from_batches(files[0].schema_arrow, batches)
 
-    return load
+def _read_buffers(buffers: Sequence[pa.Buffer]) -> pa.RecordBatchReader:
+    files = [pq.ParquetFile(pa.BufferReader(buffer)) for buffer in buffers]
+    batches = (batch for file in files for batch in file.iter_batches())
+    return pa.RecordBatchReader.from_batches(files[0].schema_arrow, batches)

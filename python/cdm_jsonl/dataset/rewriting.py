@@ -134,10 +134,7 @@ class _Reader(ExitStack):
         names, columns = set(table.column_names), []
         for column in self._schema:
             values = table[column.name] if column.name in names else pa.nulls(len(table), column.type)
-            values = cast_values(values, column.type)
-            # Types count as equal whatever their inner fields are called, but the engine looks at those names.
-            chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
-            columns.append(pa.chunked_array([chunk.view(column.type) for chunk in chunks], column.type))
+            columns.append(cast_values(values, column.type))
         return pa.Table.from_arrays(columns, schema=self._schema)
 
 

@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from cdm_jsonl._native import KEYS_PREFIX
-from cdm_jsonl.dataset.names import DISPLACED_PREFIX, check_part_names
+from cdm_jsonl.dataset.names import DISPLACED_PREFIX, check_part_names, is_hidden_table
 from cdm_jsonl.results.data import SIDE_TABLES
 
 Run = Sequence[int]
 """Rows that follow each other in a part: the id of their file, the line of the first, and their number."""
-Resume = tuple[int, int, bool]
+Resume = Sequence[Any]
 """Where to go on in a text that has grown: an offset, its line, and whether the text holds values, not lines."""
 
 
@@ -171,10 +170,8 @@ class State:
         """For each of the user's tables, the ids that have rows in it, or rows that a merge displaced."""
         owners: dict[str, set[int]] = {}
         for part in self.parts.values():
-            if holds_data(part.table):
-                owners.setdefault(part.table.removeprefix(DISPLACED_PREFIX), set()).update(
-                    map(itemgetter(0), part.runs)
-                )
+            if is_users_table(table := part.table.removeprefix(DISPLACED_PREFIX)):
+                owners.setdefault(table, set()).update(map(itemgetter(0), part.runs))
         return owners
 
 
@@ -185,8 +182,13 @@ def count_rows(parts: Iterable[StoredPart]) -> Counter[str]:
     return rows
 
 
-def holds_data(table: str) -> bool:
-    return table not in SIDE_TABLES and not table.startswith(KEYS_PREFIX)
+def is_users_table(table: str) -> bool:
+    return table not in SIDE_TABLES and not is_hidden_table(table)
+
+
+def is_cut_short(text: Text | KnownFile) -> bool:
+    """Whether it ends in half a line."""
+    return text.resume is not None and text.resume[0] < text.length
 
 
 def owner_ids(files: Iterable[KnownFile]) -> set[int]:

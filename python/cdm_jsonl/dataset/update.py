@@ -18,21 +18,13 @@ from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.results.counts import Part
 from cdm_jsonl.schema.evolution import merge_schemas
 
-_RELOAD = (
-    "Use reload=outdated to read its files again under the new rules. If some of them are gone, keep the old rules, "
-    "or load under another dataset_name"
-)
-
 
 class ConflictError(PipelineError):
     """New rows that cannot join those that a table has."""
 
-    def __init__(self, table: str, problem: str, advice: str = _RELOAD) -> None:
-        super().__init__(f"{problem}. {advice}.")
-        self.table, self.problem = table, problem
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PipelineError, self.args
+    def __init__(self, table: str, problem: str) -> None:
+        super().__init__(problem)
+        self.table = table
 
 
 class Update:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cdm_jsonl._native import Source, digest
-from cdm_jsonl.dataset.state import Resume, Text
+from cdm_jsonl.dataset.state import Text
 from cdm_jsonl.files import kinds
 from cdm_jsonl.files.finder import File, find
 from cdm_jsonl.files.folders import Folder
@@ -45,7 +45,7 @@ class InputFile(NamedTuple):
     """From `pinned`."""
     id: int = 0
     """The planner gives this and the rest."""
-    resume: Resume | None = None
+    resume: tuple[Any, ...] = ()
     replaces: tuple[int, ...] = ()
     """The ids whose stored rows go if it is read to the end."""
 

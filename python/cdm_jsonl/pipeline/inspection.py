@@ -22,17 +22,23 @@ class Inspected(NamedTuple):
     """Lengths and hashes of the starts that could be known texts."""
     wholes: tuple[tuple[int, str], ...] = ()
     """Its length and hash in each encoding that the dataset's files were read in."""
+    other_prefixes: frozenset[tuple[int, str]] = frozenset()
+    """As `prefixes`, in those other encodings."""
 
 
 def inspect(files: Sequence[InputFile], catalog: Catalog, reader: TextReader, encoding: str | None) -> list[Inspected]:
     if not files:
         return []
-    readings = _read(files, catalog, reader)
-    wholes = {file: [(read.text.length, read.text.hash)] for file, read in readings.items() if read.text}
+    found = {file: Inspected(file) for file in files}
+    for file, (text, prefixes, error) in _read(files, catalog, reader).items():
+        whole = ((text.length, text.hash),) if text else ()
+        found[file] = Inspected(file._replace(error=error), text, frozenset(prefixes), whole)
     for other in {rules.content["options"].get("encoding") for rules in catalog.state.rules.values()} - {encoding}:
-        for file, read in _read(files, catalog, reader.in_encoding(other)).items():
-            wholes.setdefault(file, []).extend([(read.text.length, read.text.hash)] if read.text else [])
-    return [_inspected(file, readings.get(file), wholes.get(file, ())) for file in files]
+        for file, (text, prefixes, _) in _read(files, catalog, reader.in_encoding(other)).items():
+            if text is not None and (each := found[file]).file.error is None:
+                wholes = (*each.wholes, (text.length, text.hash))
+                found[file] = each._replace(wholes=wholes, other_prefixes=each.other_prefixes | prefixes)
+    return list(found.values())
 
 
 def _read(files: Sequence[InputFile], catalog: Catalog, reader: TextReader) -> Mapping[InputFile, Reading]:
@@ -45,12 +51,8 @@ def _read(files: Sequence[InputFile], catalog: Catalog, reader: TextReader) -> M
             continue
         candidates = list(catalog.with_start(file.table, head.text.start))
         candidates += [known for prefix in head.prefixes for known in catalog.with_text(file.table, *prefix)]
-        if candidates:
+        place = catalog.place_of(file.name)
+        # A copy may still hold a text that has since been swapped out.
+        if candidates or (place and place.hash != catalog.state.files[place.file].hash):
             lengths[file] = {length for known in candidates for length, _ in versions(known)}
     return readings | reader.read(lengths)
-
-
-def _inspected(file: InputFile, reading: Reading | None, wholes: Sequence[tuple[int, str]]) -> Inspected:
-    if reading is None:
-        return Inspected(file, wholes=tuple(wholes))
-    return Inspected(file._replace(error=reading.error), reading.text, frozenset(reading.prefixes), tuple(wholes))

@@ -14,16 +14,16 @@ from cdm_jsonl.dataset.inferred_tables import convert_to_parquet
 from cdm_jsonl.dataset.merging import merge
 from cdm_jsonl.dataset.names import is_hidden_table, sequence_of
 from cdm_jsonl.dataset.rewriting import Copier
-from cdm_jsonl.dataset.state import KnownFile, State, count_rows, holds_data, owner_ids
+from cdm_jsonl.dataset.state import KnownFile, State, count_rows, is_cut_short, is_users_table, owner_ids
 from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA, StoredKeys, has_key_table, start_key_table
 from cdm_jsonl.dataset.update import ConflictError, Update
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.pipeline.recording import record_reads, record_sightings, take_failures
-from cdm_jsonl.pipeline.selection import Selection
+from cdm_jsonl.pipeline.selection import OUTDATED, Selection
 from cdm_jsonl.pipeline.work import Target, Work, retry_lines
-from cdm_jsonl.results.counts import Part
+from cdm_jsonl.results.counts import FileCounts, Part
 from cdm_jsonl.results.gate import reasons_to_block
 from cdm_jsonl.results.wording import first_few, plural
 
@@ -33,8 +33,14 @@ Worker = Callable[[Plan, Sequence[InputFile], Path, Target], Work]
 _SECONDS_IN_A_DAY = 86_400
 _NO_KEYS = (
     "Its unique key cannot be compared with the rows that it has, since they do not hold the key as it came. "
-    "Use reload=outdated to read its files again"
+    "Use reload=outdated to read its files again. The keys of any that are gone are then left out of the comparison."
 )
+_RELOAD = (
+    "Use reload=outdated to read its files again under the new rules. If some of them are gone, keep the old rules, "
+    "or load under another dataset_name."
+)
+_RESTORE = "Keep the old rules, or load under another dataset_name."
+_GIVE_SCHEMA = "Give the table a schema in OUTPUT_SCHEMAS, which then rejects each line that does not fit."
 
 
 class HoldBackError(PipelineError):
@@ -85,9 +91,12 @@ class Loading:
         try:
             self._run(worker)
         except ConflictError as error:
+            advice = _RELOAD if self._is_incremental else _RESTORE
+            if self._settings.use_pyarrow and error.table not in self._plan.tables:
+                advice = _GIVE_SCHEMA
             if not self._is_incremental or error.table not in self._selection.state.tables:
-                raise PipelineError(str(error)) from None
-            raise HoldBackError(self._writers_of(error.table), str(error)) from None
+                raise PipelineError(f"{error}. {advice}") from None
+            raise HoldBackError(self._writers_of(error.table), f"{error}. {advice}") from None
 
     def _run(self, worker: Worker) -> None:
         files = [read.file for read in self.decisions.reads]
@@ -117,7 +126,7 @@ class Loading:
         self._merge()
         self._expire_retired()
         update.finish()
-        changes_rows = any(map(holds_data, update.added_rows + update.removed_rows + update.displaced_rows))
+        changes_rows = any(map(is_users_table, update.added_rows + update.removed_rows + update.displaced_rows))
         if done or changes_rows or self._settings.write_disposition == "replace":
             update.state.latest_change = sequence_of(update.load_id)
 
@@ -147,34 +156,34 @@ class Loading:
         stored = {table: trial.state.schema_of(table) for table in trial.state.tables if not is_hidden_table(table)}
         self._stored_columns = {table: schema for table, schema in stored.items() if schema and trial.keeps_rows(table)}
         self._plan = self._plan.with_stored(self._stored_columns)
-        declared = self._plan.job.schemas
+        declared = self._plan.columns
         # A pre-processor may yet pass over a file, so its entity is judged after the work.
         for table in (self._entities & stored.keys()) - self._plan.preprocessors.keys():
             if table in declared or not self._settings.use_pyarrow:
-                trial.admit(table, pa.schema(declared[table]) if table in declared else None)
+                trial.admit(table, declared.get(table))
 
         keys: dict[str, StoredKeys | None] = {}
         for entity in self._entities & self._settings.unique_keys.keys():
             own = owner_ids(file for file in trial.state.files.values() if file.table == entity)
             keys[entity] = self._selection.stored_keys(entity) if own else None
-            if keys[entity] is None and all(
-                owners.isdisjoint(own.difference(swapped)) for owners in trial.state.owners_by_table().values()
-            ):
+            staying = own.difference(swapped)
+            keeps_rows = any(owners & staying for owners in trial.state.owners_by_table().values())
+            if keys[entity] is None and (not keeps_rows or self._settings.reload == OUTDATED):
                 keys[entity] = StoredKeys([])
             if keys[entity] is None and self._is_incremental:
-                raise HoldBackError([entity], f"{_NO_KEYS}.")
+                raise HoldBackError([entity], _NO_KEYS)
         return keys
 
     def _take(self, work: Work) -> None:
         """Give its tables their final form."""
         self.works.append(work)
         column_name = self._destination.column_name
-        declared = {name: pa.schema(schema) for name, schema in self._plan.job.schemas.items()}
+        declared = self._plan.columns
         if self._settings.use_pyarrow and work.parts:
             final = {*declared, *(part["table"] for part in work.parts if is_hidden_table(part["table"]))}
             scratch = self._transaction.scratch
             work.parts = convert_to_parquet(self._plan.options, work.parts, final, scratch, self._stored, column_name)
-        known = dict(declared) if column_name is None else {}
+        known = declared if column_name is None else {}
         known |= {part["table"]: KEY_SCHEMA for part in work.parts if is_hidden_table(part["table"])}
         self.schemas |= _written_schemas(work.parts, known)
 
@@ -203,7 +212,7 @@ class Loading:
                 raise HoldBackError([file.table], f"{reason}.")
 
     def _reasons_to_block(self, work: Work) -> list[str]:
-        settings, files, decisions = self._settings, work.counts["files"], self.decisions
+        settings, files, decisions = self._settings, self._finished_lines(work), self.decisions
         has_known = decisions.skipped or decisions.held or self._to_retry or any(read.known for read in decisions.reads)
         has_news = any(file["error"] is not None or file["lines"] > file["blank"] for file in files)
         if self._is_incremental and not has_news and (has_known or self._transaction.state.files):
@@ -212,9 +221,7 @@ class Loading:
         if settings.write_disposition != "replace":
             return reasons
         stored = count_rows(self._transaction.state.parts.values())
-        emptied = [
-            table for table in stored if holds_data(table) and not is_hidden_table(table) and table not in work.runs
-        ]
+        emptied = [table for table in stored if is_users_table(table) and table not in work.runs]
         if work.load_errors:
             reasons.append(f"replace would lose the rows of {plural(len(work.load_errors), 'failed file')}")
         elif not files and not settings.allow_empty_tables:
@@ -224,8 +231,18 @@ class Loading:
             reasons.append(f"replace would leave no rows in {tables}, and allow_empty_tables is not set")
         return reasons
 
+    def _finished_lines(self, work: Work) -> list[FileCounts]:
+        """The counts of the files, less the half line that a growing log's writer has yet to finish."""
+        growing = {read.file.id for read in self.decisions.reads if read.kind == "grown"}
+        files = list(work.counts["files"])
+        for index, (file, text) in enumerate(work.texts.items()) if growing else ():
+            counts = files[index]
+            if file in growing and text and is_cut_short(text) and counts["rejected"]:
+                files[index] = {**counts, "lines": counts["lines"] - 1, "rejected": counts["rejected"] - 1}
+        return files
+
     def _remove_half_lines(self, grown: Sequence[KnownFile]) -> None:
-        if cut_short := [file for file in grown if file.resume and file.resume[0] < file.length]:
+        if cut_short := list(filter(is_cut_short, grown)):
             from cdm_jsonl.dataset.rejected_lines import RejectedLines
 
             RejectedLines(self.update, cut_short).remove_half_lines()

@@ -62,12 +62,12 @@ class Plan:
 
     def _check_merge_keys(self) -> None:
         """A transform's table with no schema is checked when it has rows."""
-        declared = self.job.schemas if self.settings.merge_keys else {}
+        declared = self.columns if self.settings.merge_keys else {}
         for table, keys in self.settings.merge_keys.items():
             if table in SIDE_TABLES or (table not in declared and not self.transforms):
                 raise ValueError(f"Unknown table names in merge_keys: {table}")
             if table in declared:
-                check_merge_columns(table, pa.schema(declared[table]), keys, self.settings.merge_order_by.get(table))
+                check_merge_columns(table, declared[table], keys, self.settings.merge_order_by.get(table))
 
     def with_options(self, options: JobOptions) -> "Plan":
         """For options that shape no schema or table, so that neither these nor the hooks are loaded again."""
@@ -85,6 +85,11 @@ class Plan:
     def unchecked(self) -> dict[str, Sequence[Unchecked]]:
         """For the summary."""
         return {name: schema.unchecked for name, schema in self.entities.items()}
+
+    @property
+    def columns(self) -> dict[str, pa.Schema]:
+        """Of each table that has a schema, as stored, the side tables included."""
+        return {name: pa.schema(schema) for name, schema in self.job.schemas.items()}
 
     def open(self, folder: Path | str) -> Folder:
         return open_folder(folder, self.options["storage_options"])

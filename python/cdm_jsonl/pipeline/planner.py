@@ -6,7 +6,7 @@ docs/feed.md has its decisions as a table.
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain, count, filterfalse
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -22,7 +22,7 @@ _CHANGED = (
 )
 _DIVERGED = (
     "{} starts with lines that were loaded from {}, but does not go on as that does, so it is held back. "
-    "Move it away, or keep only its new lines in it."
+    "If it is a copy, move it away. If it is another file, on_changed_file=append loads all of it."
 )
 _IN_FORMAT_1 = (
     "{} is held back. It was loaded in format 1, which can only swap the rows of a whole load, and {} of that load "
@@ -55,6 +55,8 @@ class Read(NamedTuple):
     """If it was read already."""
     continues: bool = False
     """Whether it starts with all of the known text."""
+    had_rows: bool = False
+    """A text that gave none, such as half a first line, could be the start of any file. It is not remembered."""
 
 
 @dataclass
@@ -126,6 +128,9 @@ class _Planner:
         if file.error is not None or not found.wholes:
             return False
         place = self._catalog.place_of(file.name)
+        if place and place.hash and place.hash in dict(found.wholes).values():
+            self._skip(file, self._files[place.file], place.hash, file.stamp)
+            return True
         namesakes = [
             self._files[each.file] for each in ([place] if place else []) + [*self._catalog.namesakes(file.name)]
         ]
@@ -145,7 +150,8 @@ class _Planner:
 
     def _skip(self, file: InputFile, known: KnownFile, text_hash: str, stamp: str | None) -> None:
         self._skipped.append(file)
-        self._recognised.add(file.name)
+        if known.length:
+            self._recognised.add(file.name)
         url = self._catalog.url(file.name)
         self._decided.places.append(Place(url, file.name, stamp, known.id, text_hash))
         earlier = self._catalog.state.places.get(url)
@@ -155,33 +161,32 @@ class _Planner:
             self._holders.setdefault(known.id, {})[file.name] = file
 
     def _take_grown(self, found: Inspected, is_own: bool) -> bool:
-        file, text = found.file, found.text
-        if text is None or text.resume is None:
+        file, text, starts = found.file, found.text, found.prefixes | found.other_prefixes
+        if not starts:
             return False
         place = self._catalog.place_of(file.name)
         candidates = [
             known
             for known in self._started_by(found)
-            if (known.length, known.hash) in found.prefixes
-            and known.length < text.length
-            and known.resume is not None
+            if (known.length, known.hash) in starts.difference(found.wholes)
             and known.id not in self._claimed
             and (place is not None and place.file == known.id if is_own else not self._is_in_place(known))
         ]
         if not candidates:
             return False
         known = max(candidates, key=lambda known: (known.length, known.name == file.name))
-        # The start of a pretty-printed file can look like lines.
-        is_misread = (
-            known.resume is not None and known.resume[2] != text.resume[2] and not self._catalog.has_rows(known)
-        )
-        self._claim(Read("swapped" if is_misread else "grown", file, known, text, continues=True))
+        had_rows = self._catalog.has_rows(known)
+        # It is read whole if a pre-processor or another encoding made the old lines, or if it only looked like lines.
+        resumes = known.resume is not None and (known.length, known.hash) in found.prefixes
+        if text and text.resume and known.resume and known.resume[2] != text.resume[2]:
+            resumes = resumes and had_rows
+        self._claim(Read("grown" if resumes else "swapped", file, known, text, True, had_rows))
         self._recognised.add(file.name)
         return True
 
     def _started_by(self, found: Inspected) -> Iterator[KnownFile]:
         """The known files of which it starts with some version."""
-        for prefix in sorted(found.prefixes):
+        for prefix in sorted(found.prefixes | found.other_prefixes):
             for known in self._catalog.with_text(found.file.table, *prefix):
                 if partition_of(known.name) == partition_of(found.file.name):
                     yield known
@@ -196,7 +201,7 @@ class _Planner:
         catalog = self._catalog
         if not self._recognised:
             return False
-        names = [each.file.name for each in self._listing.others]
+        names = [each.file.name for each in self._listing.others if each.text is None or each.text.length]
         strangers = [name for name in names if catalog.place_of(name) is None and catalog.namesakes(name)]
         return 2 * len(self._recognised.intersection(strangers)) > len(strangers)
 
@@ -213,23 +218,34 @@ class _Planner:
             read = self._claimed.get(original.id)
             if read and read.continues and read.text == found.text and choices.duplicate_files == "skip":
                 return self._skip(file, original, original.hash, None)
-            if original == known or choices.duplicate_files == "skip":
+            is_chosen = choices.on_changed_file == "append" or self._is_named(file.name)
+            is_copy = original == known or choices.duplicate_files == "skip"
+            if is_copy and not is_chosen and self._catalog.has_rows(original):
                 return self._hold(file, original, _DIVERGED.format(file.name, original.name))
 
         if place and place.name != file.name and place.name in self._listed:
             self._decided.held[file.name] = str(same_data_error(place.name, file.name))
-        elif known is None or known.id in self._holders or self._is_empty_log(found, known):
+        elif known is None or not known.length or self._is_elsewhere(file, known) or self._is_empty_log(found):
             self._reads[file.name] = Read("new", file)
-        elif choices.on_changed_file == "replace" or self._is_named(file.name) or not self._catalog.has_rows(known):
+        elif choices.on_changed_file == "replace" or self._is_named(file.name) or not self._may_give_rows(known):
             self._claim(Read("swapped", file, known))
         elif choices.on_changed_file == "append":
             self._reads[file.name] = Read("new", file)
         else:
             self._hold(file, known, _CHANGED.format(file.name))
 
-    def _is_empty_log(self, found: Inspected, known: KnownFile) -> bool:
+    def _is_elsewhere(self, file: InputFile, known: KnownFile) -> bool:
+        """Whether the known text lives on under another name. A reload that names only the original corrects it."""
+        names = self._holders.get(known.id, ())
+        is_correction = file.name == known.name and known.id not in self._claimed and self._is_named(file.name)
+        return any(map(self._is_named, names)) if is_correction else bool(names)
+
+    def _may_give_rows(self, known: KnownFile) -> bool:
+        return known.may_have_raised or self._catalog.has_rows(known)
+
+    def _is_empty_log(self, found: Inspected) -> bool:
         """Whether it is the empty log of a quiet day, rotated to the name of the oldest log."""
-        if found.text is None or found.text.length or not known.length:
+        if found.text is None or found.text.length:
             return False
         places = (self._catalog.place_of(each.file.name) for each in self._listing.others if each.text != found.text)
         return any(place and not self._files[place.file].length for place in places)
@@ -248,7 +264,7 @@ class _Planner:
         for known in self._files.values():
             names = [known.name, *self._holders.get(known.id, ())]
             is_chosen = is_outdated(known) if is_outdated else any(map(self._is_named, names))
-            if is_chosen and not self._swap(known):
+            if is_chosen and known.length and not self._swap(known):
                 self._decided.missing.append(known.name)
 
     def _swap(self, known: KnownFile) -> bool:
@@ -289,15 +305,24 @@ class _Planner:
             if known is None:
                 file = read.file._replace(id=next(ids))
             elif read.kind == "grown":
-                file = read.file._replace(id=known.id, resume=known.resume and (*known.resume,))
+                file = read.file._replace(id=known.id, resume=tuple(known.resume or ()))
             else:
                 file = read.file._replace(id=known.id, replaces=tuple(owner_ids([known])))
             decided.reads.append(read._replace(file=file))
         decided.next_id = next(ids)
         busy = self._reads.keys() | decided.held.keys()
         decided.skipped = [file for file in self._skipped if file.name not in busy] if busy else self._skipped
+        decided.places = list(filterfalse(self._hides_own_file, decided.places))
         self._note_moves()
         return decided
+
+    def _hides_own_file(self, place: Place) -> bool:
+        """Whether another file's copy has been put over one that has rows. The next text there still changes that."""
+        earlier = self._catalog.state.places.get(place.url)
+        if earlier is None or earlier.file == place.file or earlier.file in self._holders:
+            return False
+        own = self._files[earlier.file]
+        return own.url == place.url and self._catalog.has_rows(own) and self._is_in_place(self._files[place.file])
 
     def _note_moves(self) -> None:
         """A text that has turned up under a new name leaves its old ones free for other files."""

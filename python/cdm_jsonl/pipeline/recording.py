@@ -54,7 +54,7 @@ def record_reads(state: State, selection: Selection, reads: Sequence[Read], work
 
 def _continued(read: Read, old: KnownFile, new: KnownFile, text: Text) -> KnownFile:
     """For a file that has grown, or is reloaded."""
-    earlier = [*old.earlier, (old.length, old.hash)] if old.length < text.length else old.earlier
+    earlier = [*old.earlier, (old.length, old.hash)] if old.length < text.length and read.had_rows else old.earlier
     new = new._replace(earlier=earlier[-_VERSIONS_KEPT:])
     if read.kind == "swapped":
         return new

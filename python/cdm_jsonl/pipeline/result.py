@@ -58,7 +58,7 @@ class PipelineResult(Result, ResultMembers):
         if self.retried_lines:
             yield f"Judged {plural(self.retried_lines, 'rejected line')} again"
         if self.lines_not_retried:
-            yield f"Only reload can judge {plural(self.lines_not_retried, 'line')} again: _rejected lacks the true text"
+            yield f"Only reload can judge {plural(self.lines_not_retried, 'other line')} again"
         if self.removed_rows:
             yield f"Removed {_rows(self.removed_rows)}. `cdm-jsonl undo` takes this load back."
         if self.displaced_rows:

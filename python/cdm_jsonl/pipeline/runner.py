@@ -8,15 +8,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from cdm_jsonl._native import ERRORS, merge_counts
 from cdm_jsonl.dataset.commit import DatasetDestination
 from cdm_jsonl.dataset.destination import Destination, Publication, Transaction
 from cdm_jsonl.dataset.load_info import Load
 from cdm_jsonl.dataset.loaders import pinned_loader
 from cdm_jsonl.dataset.names import is_hidden_table
-from cdm_jsonl.dataset.state import holds_data
+from cdm_jsonl.dataset.state import is_users_table
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.files.urls import is_url
@@ -142,7 +140,7 @@ class Run:
         load_errors = [*work.load_errors, *holds]
         if failures := counts["transform_failures"]:
             load_errors.append(f"A transform failed on {plural(failures, 'line')}: see _rejected")
-        declared = {name: pa.schema(schema) for name, schema in self._plan.job.schemas.items()}
+        declared = self._plan.columns
         globs = [f"{table}/{settings.file_glob}" for table in self._plan.entities]
         read = {
             kind: [each.file.name for each in decisions.reads if each.kind == kind and work.texts.get(each.file.id)]
@@ -185,13 +183,11 @@ class Run:
         result.lines_not_retried = loading.lines_not_retried
         result.outdated_files = sum(map(selection.is_outdated, update.state.files.values()))
         removed = update.removed_rows.items()
-        result.removed_rows = {
-            table: rows for table, rows in removed if holds_data(table) and not is_hidden_table(table)
-        }
+        result.removed_rows = {table: rows for table, rows in removed if is_users_table(table)}
         result.displaced_rows = dict(update.displaced_rows)
         if settings.write_disposition == "replace":
             names = {file.name for file in selection.found.files}
-            result.missing_files = sorted({file.name for file in selection.state.files.values()} - names)
+            result.missing_files = sorted({file.name for file in selection.state.files.values() if file.length} - names)
         return result
 
     def _publish(

@@ -72,7 +72,7 @@ class Selection:
         return decisions
 
     def is_outdated(self, file: KnownFile) -> bool:
-        return file.table in self.rules and file.rules != self.rules[file.table].id
+        return file.length > 0 and file.table in self.rules and file.rules != self.rules[file.table].id
 
     def stored_keys(self, entity: str) -> StoredKeys | None:
         """None if the dataset cannot tell which keys the entity's rows have."""

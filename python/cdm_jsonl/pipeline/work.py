@@ -182,7 +182,7 @@ def prepare_files(plan: Plan, folder: Folder, files: Sequence[InputFile]) -> lis
         try:
             file = file if file.resume else file._replace(version=None)  # a pre-processor may change it
             prepared = _preprocess(folder, file, entity, chains[file.table])
-            if prepared is None or file.resume is None:
+            if prepared is None or not file.resume:
                 return prepared
             if prepared.substituted:
                 raise ValueError(_CANNOT_RESUME)

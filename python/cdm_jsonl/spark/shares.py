@@ -35,7 +35,7 @@ def slice_counts(plan: Plan, files: Sequence[InputFile], tasks: int) -> dict[Inp
 def _can_be_cut(plan: Plan, file: InputFile) -> bool:
     """A pre-processor needs a whole file, and so does telling which of its stored keys a file still has."""
     needs_whole = file.table in plan.preprocessors or (file.replaces and file.table in plan.settings.unique_keys)
-    return file.error is None and not file.archive and file.resume is None and not needs_whole
+    return file.error is None and not file.archive and not file.resume and not needs_whole
 
 
 def cut(file: InputFile, count: int, survey: "Survey") -> list[InputFile]:
