@@ -18,8 +18,8 @@ __all__ = [
     "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "HEAD_BYTES", "KEYS_PREFIX", "LOAD_INFO",
     "OWN_ROW", "PRUNED", "REJECTED", "TEXT_START_BYTES",
     "Entity", "Job", "Merge", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
-    "check_table_name", "digest", "fold_key", "guess", "hash_keys", "infer", "join_pointer", "merge_counts",
-    "side_table_schema", "split_pointer",
+    "check_table_name", "describe_files", "digest", "fold_key", "guess", "hash_keys", "infer",
+    "join_pointer", "merge_counts", "side_table_schema", "split_pointer", "stamps_of", "wait_out_tick",
 ]  # fmt: skip
 __version__: str
 REJECTED: str
@@ -273,6 +273,13 @@ def guess(sources: Sequence[Source], options: Options) -> tuple[str, str] | None
 
 def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:
     """The hex digest of a source's stored bytes. OSError if it cannot be read."""
+
+def describe_files(folder: str, names: Sequence[str]) -> list[tuple[Any, ...] | None]:
+    """For each, the fields of an `Entry`, or None if it is missing, a broken link or out of reach."""
+
+def stamps_of(folder: str, names: Sequence[str]) -> list[str | None]: ...
+def wait_out_tick(stamps: Sequence[str]) -> None:
+    """Once this returns, any write to these local files changes their stamps."""
 
 def merge_counts(shares: Sequence[Counts], *, of_one_file: bool = False) -> Counts:
     """The counts of runs over consecutive files or slices, as if one run had read them all."""

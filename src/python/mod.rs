@@ -4,6 +4,7 @@
 mod arguments;
 mod arrow_table;
 mod counts;
+mod disk;
 mod hooks;
 mod job;
 mod names;
@@ -67,5 +68,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("WrongGuessError", module.py().get_type::<WrongGuessError>())?;
     module.add_function(wrap_pyfunction!(counts::merge_counts, module)?)?;
     module.add_function(wrap_pyfunction!(source::digest, module)?)?;
+    module.add_function(wrap_pyfunction!(disk::describe_files, module)?)?;
+    module.add_function(wrap_pyfunction!(disk::wait_out_tick, module)?)?;
+    module.add_function(wrap_pyfunction!(disk::stamps_of, module)?)?;
     names::add_to(module)
 }

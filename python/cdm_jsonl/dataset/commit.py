@@ -88,12 +88,14 @@ class DatasetTransaction(ABC):
     def __init__(self, folder: Folder, scratch: Path) -> None:
         self.folder = folder
         self.scratch = scratch
-        self._present = {name for name in folder.file_names(_holds_parts) if not is_hidden(name)}
+        self._present = {entry.name for entry in folder.walk(_holds_parts)}
         self.log = Log(folder, self._present)
         self.state = self.log.state
         self.load_id = new_load_id(self.log.last_sequence + 1)
         others = self._present.difference(self.state.parts, self.log.commits)
-        self._refuse_foreign({name for name in others - self.state.retired.keys() if not name.startswith(".")})
+        self._refuse_foreign(
+            {name for name in others - self.state.retired.keys() if not name.startswith(".") and not is_hidden(name)}
+        )
         self._move_out(others & self.state.retired.keys())  # a run died after its commit
 
     def _refuse_foreign(self, unrecorded: set[str]) -> None:

@@ -1,11 +1,11 @@
 """The `_load_info` row that commits a run: an account of it for people, and its `changes` for the next run."""
 
-import io
 import json
-import struct
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -87,9 +87,7 @@ def encode_commit(load: Load, load_id: str, dataset_name: str, outcome: Mapping[
         **outcome,
     }
     row |= row.pop("counts")
-    text = changes.encode()
-    column = pa.Array.from_buffers(_TEXT, 1, [None, _offsets(len(text)), pa.py_buffer(text)])
-    batch = pa.RecordBatch.from_arrays([*_one_row(row), column], schema=LOAD_INFO_SCHEMA)
+    batch = pa.RecordBatch.from_arrays([*_one_row(row), _strings([changes])], schema=LOAD_INFO_SCHEMA)
     file = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_batches([batch]), file, write_statistics=False, use_dictionary=False)
     return bytes(file.getvalue())
@@ -104,9 +102,9 @@ def _one_row(row: Mapping[str, Any]) -> list[pa.Array]:
     for name in _LISTS:
         starts = range(0, len(row[name]), _ITEMS_IN_A_LINE)
         records += [{name: row[name][start : start + _ITEMS_IN_A_LINE]} for start in starts]
-    text = "\n".join(map(json.dumps, records)).encode()
     job = build_copy_job({"row": _ACCOUNT}, {"threads": 1})
-    counts, tables = job.collect([Source(LOAD_INFO, open=lambda: io.BytesIO(text))])
+    batch = pa.RecordBatch.from_arrays([_strings(map(json.dumps, records))], ["line"])
+    counts, tables = job.collect([Source(LOAD_INFO, batches=lambda: [batch])])
     if counts["causes"]:
         raise PipelineError(f"Cannot make the {LOAD_INFO} row: {counts['causes'][0]['message']}")
     pieces = pa.RecordBatchReader.from_stream(tables["row"]).read_all()
@@ -116,8 +114,15 @@ def _one_row(row: Mapping[str, Any]) -> list[pa.Array]:
 def _joined(lists: pa.ChunkedArray) -> pa.Array:
     """One list of all their items."""
     items = pa.concat_arrays(lists.chunks).values
-    return pa.Array.from_buffers(lists.type, 1, [None, _offsets(len(items))], children=[items])
+    return pa.Array.from_buffers(lists.type, 1, [None, _offsets([len(items)])], children=[items])
 
 
-def _offsets(length: int) -> pa.Buffer:
-    return pa.py_buffer(struct.pack("=ii", 0, length))
+def _strings(texts: Iterable[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    return pa.Array.from_buffers(
+        _TEXT, len(encoded), [None, _offsets(map(len, encoded)), pa.py_buffer(b"".join(encoded))]
+    )
+
+
+def _offsets(lengths: Iterable[int]) -> pa.Buffer:
+    return pa.py_buffer(array("i", accumulate(lengths, initial=0)))

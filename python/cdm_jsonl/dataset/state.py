@@ -9,13 +9,14 @@ import base64
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from cdm_jsonl.dataset.names import DISPLACED_PREFIX, check_part_names, is_hidden_table
+from cdm_jsonl.files.records import as_records
 from cdm_jsonl.results.data import SIDE_TABLES
 
 Run = Sequence[int]
@@ -155,8 +156,7 @@ class State:
                 check_part_names(map(itemgetter(0), put))
             for key in changes[kind]["drop"]:
                 records.pop(key, None)
-            # Three times as fast as calling the class, and a large dataset has very many.
-            records.update(zip(map(itemgetter(0), put), map(partial(tuple.__new__, record_type), put), strict=True))
+            records.update(zip(map(itemgetter(0), put), as_records(record_type, put), strict=True))
 
     def parts_of(self, table: str) -> list[StoredPart]:
         """In row order."""

@@ -2,16 +2,10 @@
 
 import errno
 import os
-import time
-from collections.abc import Iterable
 from pathlib import Path
 
 # Plain strings where a path is handled once for each input file.
 # ruff: noqa: PTH100, PTH111, PTH118
-
-# A file system takes its times from a clock that moves this seldom, or if it keeps no fractions, every 2 s.
-_TICK_NS = 10**7
-_COARSE_TICK_NS = 2 * 10**9
 
 
 def as_text(value: object) -> str:
@@ -40,20 +34,6 @@ def local_version(file: str | int) -> tuple[int, ...]:
     """A value that changes when the file at a path or a descriptor does. It starts with the size."""
     status = os.stat(file)  # noqa: PTH116
     return status.st_size, status.st_mtime_ns, status.st_ino
-
-
-def local_stamp(status: os.stat_result) -> str | None:
-    """A write within the same tick would leave the times as they are, so only `wait_out_tick` makes it safe."""
-    changed = status.st_ctime_ns
-    if changed % _TICK_NS == 0 and time.time_ns() - changed < _COARSE_TICK_NS:
-        return None
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ino} {changed}"
-
-
-def wait_out_tick(stamps: Iterable[str | None]) -> None:
-    """Any write to these local files after this call changes their stamps."""
-    latest = max((int(stamp.rpartition(" ")[2]) for stamp in stamps if stamp), default=0)
-    time.sleep(min(_TICK_NS, max(0, latest + _TICK_NS - time.time_ns())) / 10**9)
 
 
 def sync_file(path: Path) -> None:

@@ -1,14 +1,15 @@
 """The one finder: which of a folder's files a glob stands for, on any storage and in every entry point."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 from cdm_jsonl._native import Source
 from cdm_jsonl.files import kinds
 from cdm_jsonl.files.folders import Entry, Folder, RemoteFolder
 from cdm_jsonl.files.globs import Glob
-from cdm_jsonl.files.kinds import is_archive, is_bookkeeping, is_copy, is_hidden, is_sidecar
+from cdm_jsonl.files.kinds import is_archive, is_bookkeeping, is_copy, is_hidden, is_sidecar, is_usual
+from cdm_jsonl.files.records import as_records
 from cdm_jsonl.files.urls import join_url, public_name
 
 
@@ -59,24 +60,37 @@ class Found(NamedTuple):
     """Backups, unfinished downloads and links to other files found."""
     missed: list[File]
     """The other files of a matched folder, or with `list_all` of every folder."""
+    unchanged: list[str]
+    """The names of the matches that are left out of `files`, since the caller knows them as they are."""
 
 
-def find(folder: Folder, glob: Glob, shown: str, *, list_all: bool = False, allows_doubles: bool = False) -> Found:
+def find(
+    folder: Folder, glob: Glob, shown: str, *, list_all: bool = False, stamps: Mapping[str, str | None] | None = None
+) -> Found:
     """Checksums, copies and hidden files are found only by a glob that names their kind, as `*.bak` does.
 
     `shown` is the folder's name as the user would write it, with its last `/` unless it is a chained URL.
-    Unless it `allows_doubles`, ValueError if two of the files look like the same data.
+    ValueError if two of the files look like the same data, unless the caller has the `stamps` of files that it knows,
+    by name, and so can tell for itself.
     """
-    found = _search(folder, glob, shown, list_all)
-    found.files.sort(key=lambda file: file.relative_path)
-    if not allows_doubles:
+    found = _search(folder, glob, shown, list_all, stamps=stamps)
+    found.files.sort(key=lambda file: file.relative_path if file.archive else file.entry.name)
+    if stamps is None:
         kinds.refuse_doubles(file.name for file in found.files)
     return found
 
 
-def _search(folder: Folder, glob: Glob, shown: str, list_all: bool, archive: str = "") -> Found:
-    found = Found([], [], [])
+def _search(
+    folder: Folder,
+    glob: Glob,
+    shown: str,
+    list_all: bool,
+    archive: str = "",
+    stamps: Mapping[str, str | None] | None = None,
+) -> Found:
+    found = Found([], [], [], [])
     wants_sidecars, wants_copies, wants_hidden = (kind(glob.file_pattern) for kind in (is_sidecar, is_copy, is_hidden))
+    taken: list[Entry] = []
     json_files: list[Entry] = []
     archives: list[tuple[Entry, Glob]] = []
 
@@ -85,11 +99,6 @@ def _search(folder: Folder, glob: Glob, shown: str, list_all: bool, archive: str
 
     def add(files: list[File], entry: Entry) -> None:
         files.append(File(name_of(entry), folder, entry, archive))
-
-    def take(entry: Entry) -> None:
-        with suppress(OSError):  # reading it will report the reason
-            entry = folder.entry(entry.name) if folder.fs is None else entry
-        add(found.files, entry._replace(error="Not a regular file") if entry.is_pipe else entry)
 
     def enter(entry: Entry) -> bool:
         parent = entry.name.rpartition("/")[0]
@@ -107,6 +116,9 @@ def _search(folder: Folder, glob: Glob, shown: str, list_all: bool, archive: str
 
     for entry in folder.walk(enter, fail, "" if list_all else glob.prefix):
         parent, _, name = entry.name.rpartition("/")
+        if is_usual(name) and glob.matches_name(parent, name):
+            taken.append(entry)
+            continue
         if is_sidecar(name) and not wants_sidecars:
             continue
         # An archive may hold itself, so those within one are not entered.
@@ -115,7 +127,7 @@ def _search(folder: Folder, glob: Glob, shown: str, list_all: bool, archive: str
         if matches and is_copy(name) and not wants_copies:
             add(found.copies, entry)
         elif matches and (wants_hidden or not is_hidden(name)):
-            take(entry)
+            taken.append(entry)
             if inner_glob is not None:
                 archives.append((entry, inner_glob))
         elif glob.may_take_json(parent, name):
@@ -123,16 +135,31 @@ def _search(folder: Folder, glob: Glob, shown: str, list_all: bool, archive: str
         elif (matches or not _is_clutter(name)) and (list_all or glob.is_matched_folder(parent)):
             add(found.missed, entry)
 
-    has_json_lines = any(not file.entry.is_folder for file in found.files)
-    for entry in json_files:
-        if has_json_lines:
-            add(found.missed, entry)
-        else:
-            take(entry)
+    for entry in json_files if taken else ():
+        add(found.missed, entry)
+    taken = taken or json_files
+    # A link is told from the file that it leads to only if both are looked at.
+    if stamps and not any(entry.is_link for entry in taken):
+        taken = _set_unchanged_aside(found, taken, folder.stamps(taken), shown, stamps)
+    described = folder.described(taken)
+    entries = [entry._replace(error="Not a regular file") if entry.is_pipe else entry for entry in described]
+    found.files.extend(as_records(File, [(name_of(entry), folder, entry, archive) for entry in entries]))
     _set_links_aside(found)
     if archives:
         _enter_archives(found, {entry.name: inner_glob for entry, inner_glob in archives})
     return found
+
+
+def _set_unchanged_aside(
+    found: Found, entries: Sequence[Entry], now: Sequence[str | None], shown: str, known: Mapping[str, str | None]
+) -> list[Entry]:
+    others = []
+    for entry, stamp in zip(entries, now, strict=True):
+        if stamp is not None and known.get(name := shown + entry.name) == stamp:
+            found.unchanged.append(name)
+        else:
+            others.append(entry)
+    return others
 
 
 def _is_clutter(name: str) -> bool:
@@ -141,7 +168,9 @@ def _is_clutter(name: str) -> bool:
 
 
 def _set_links_aside(found: Found) -> None:
-    links = kinds.redundant_links((file.path, file.entry.inode) for file in found.files)
+    links = set()
+    if len({file.entry.inode for file in found.files}) < len(found.files):
+        links = kinds.redundant_links((file.path, file.entry.inode) for file in found.files)
     if in_archive := [file for file in found.files if file.entry.target is not None]:
         paths = {file.path for file in found.files}
         links |= {file.path for file in in_archive if file.entry.target in paths}

@@ -9,21 +9,21 @@ import errno
 import os
 import re
 import shutil
-import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 from urllib.parse import quote
 
-from cdm_jsonl._native import Source
+from cdm_jsonl._native import Source, describe_files, stamps_of
 from cdm_jsonl.files.archive_bytes import ArchiveFile
 from cdm_jsonl.files.archives import Archive
-from cdm_jsonl.files.disk import local_stamp, make_folder, sync_file, sync_folder
+from cdm_jsonl.files.disk import make_folder, sync_file, sync_folder
 from cdm_jsonl.files.kinds import is_hidden
 from cdm_jsonl.files.opening import open_storage
+from cdm_jsonl.files.records import as_records
 from cdm_jsonl.files.remote_files import Reader, RemoteFile
 from cdm_jsonl.files.storage import Storage
 from cdm_jsonl.files.urls import is_url, join_url, public_name
@@ -145,9 +145,12 @@ class Folder(ABC):
             return False
         return True
 
-    def file_names(self, enter: Enter) -> Iterable[str]:
-        """Those of `walk`."""
-        return (entry.name for entry in self.walk(enter))
+    def described(self, entries: Sequence[Entry]) -> list[Entry]:
+        """These entries of a listing, with all that `entry` gives."""
+        return list(entries)
+
+    def stamps(self, entries: Sequence[Entry]) -> list[str | None]:
+        return [entry.stamp for entry in entries]
 
     def walk(self, enter: Enter = _is_visible, fail: OnError | None = None, prefix: str | None = "") -> Iterator[Entry]:
         """The files here and in each folder that passes `enter`. A missing folder has none.
@@ -209,22 +212,31 @@ class LocalFolder(Folder):
         return f"{self._url}/{quote(name, errors='surrogateescape') if _NEEDS_QUOTING.search(name) else name}"
 
     def entry(self, name: str) -> Entry:
-        status = os.lstat(self.path(name))
-        if is_link := stat.S_ISLNK(status.st_mode):
-            try:
-                status = os.stat(self.path(name))  # noqa: PTH116
-            except OSError:  # a broken link: reading it will report the reason
-                return Entry(name, False, is_link=True)
-        is_folder = stat.S_ISDIR(status.st_mode)
-        is_pipe = not is_folder and not stat.S_ISREG(status.st_mode)
-        inode, stamp = (status.st_dev, status.st_ino), local_stamp(status)
-        return Entry(name, is_folder, status.st_size, status.st_mtime, inode, is_link, is_pipe, stamp=stamp)
+        [found] = describe_files("", [self.path(name)])
+        if found is not None:
+            return Entry(name, *found[1:])
+        os.lstat(self.path(name))  # it raises the reason, unless this is a broken link. Reading that will.
+        return Entry(name, False, is_link=True)
 
     def entries(self, name: str = "") -> list[Entry]:
-        """Names and kinds alone: `entry` has the rest, at the cost of a system call."""
-        prefix = f"{name}/" if name else ""
+        """Names and kinds alone: `described` has the rest, at the cost of a system call each."""
+        prefix, rest = f"{name}/" if name else "", Entry("", False)[2:]
         with os.scandir(self.path(name)) as found:
-            return [Entry(prefix + each.name, _is_folder(each), is_link=each.is_symlink()) for each in found]
+            rows = [
+                (prefix + each.name, False, *rest)
+                if each.is_file(follow_symlinks=False)
+                else _other_entry(prefix, each)
+                for each in found
+            ]
+        return list(as_records(Entry, rows))
+
+    def described(self, entries: Sequence[Entry]) -> list[Entry]:
+        """One that cannot be looked at stays as it is. Reading it will report the reason."""
+        found = describe_files(self.path(""), [entry.name for entry in entries])
+        return list(as_records(Entry, (row or entry for row, entry in zip(found, entries, strict=True))))
+
+    def stamps(self, entries: Sequence[Entry]) -> list[str | None]:
+        return stamps_of(self.path(""), [entry.name for entry in entries])
 
     def source(
         self, name: str, entity: int = 0, size: int | None = None, *, shown: str = "", version: Any = None
@@ -288,8 +300,9 @@ class LocalFolder(Folder):
                 (self.root / folder).rmdir()
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (never raises)
+def _other_entry(prefix: str, entry: os.DirEntry[str]) -> Entry:
+    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (never raises)
+    return Entry(prefix + entry.name, is_folder, is_link=entry.is_symlink())
 
 
 class RemoteFolder(Folder):

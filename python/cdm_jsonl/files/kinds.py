@@ -13,6 +13,12 @@ _COPY = re.compile(r"(~|\.(bak|backup|orig|old|part|partial|tmp|temp|crdownload|
 _ARCHIVE_SUFFIXES: tuple[str, ...] = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst")
 _ARCHIVE_SUFFIXES += tuple(f".tar{suffix}" for suffix in COMPRESSION_SUFFIXES)
 _ARCHIVE_HINT = re.compile(r"\.(zip|tar|tgz|tbz|txz|tzst)", re.IGNORECASE)
+_USUAL_SUFFIXES = (".jsonl", ".jsonl.gz", ".jsonl.zst", ".ndjson", ".json", ".json.gz")
+
+
+def is_usual(file_name: str) -> bool:
+    """A quick way to know that it is no sidecar, archive, copy or hidden file, as most are not."""
+    return file_name.endswith(_USUAL_SUFFIXES) and file_name[0] not in ".#"
 
 
 def is_parquet(file_name: str) -> bool:

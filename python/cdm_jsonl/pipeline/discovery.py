@@ -10,6 +10,7 @@ from cdm_jsonl.files import kinds
 from cdm_jsonl.files.finder import File, find
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.files.globs import Glob
+from cdm_jsonl.files.records import as_records
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.options import DEFAULT_GLOB
 
@@ -49,6 +50,9 @@ class InputFile(NamedTuple):
     replaces: tuple[int, ...] = ()
     """The ids whose stored rows go if it is read to the end."""
 
+    def planned(self, file_id: int, resume: tuple[Any, ...], replaces: tuple[int, ...]) -> "InputFile":
+        return tuple.__new__(InputFile, (*self[:-3], file_id, resume, replaces))  # `_replace` takes five times as long
+
     def place(self, input_folder: Folder) -> tuple[Folder, str]:
         """The folder that can open it, and its name there."""
         if not self.archive:
@@ -75,29 +79,37 @@ class Discovery:
     """The `files` to read, the `copies`, and the `missed` files, which include data that is in no entity's folder.
 
     `package_files` gives the name under which a table's file lies in a data package, anywhere in the folder.
+    A file that still has its stamp in `stamps` may be only named, among the `unchanged`.
     """
 
     def __init__(
-        self, folder: Folder, tables: Collection[str], file_glob: str, package_files: Mapping[str, str]
+        self,
+        folder: Folder,
+        tables: Collection[str],
+        file_glob: str,
+        package_files: Mapping[str, str],
+        stamps: Mapping[str, str | None],
     ) -> None:
+        self.unchanged: list[str] = []
         self.files: list[InputFile] = []
         self.copies: list[str] = []
         self._folder = folder
-        self._kept_open: list[Folder] = []  # so that the work need not unpack an archive again
+        self._kept_open: set[Folder] = set()  # so that the work need not unpack an archive again
         is_default = file_glob == DEFAULT_GLOB
         ignore_case = file_glob.rpartition("/")[2] == DEFAULT_GLOB
         glob = Glob(file_glob, ignore_case=ignore_case, enters_partitions=is_default)
         strays = [public_name(entry.name) for entry in folder.entries() if _is_stray(entry.name, tables)]
         missed = set(strays)
         for table in tables:
-            found = find(folder.child(table), glob, f"{table}/", list_all=True, allows_doubles=True)
-            files = [self._input_file(table, f"{table}/", file) for file in found.files]
+            found = find(folder.child(table), glob, f"{table}/", list_all=True, stamps={} if package_files else stamps)
+            self.unchanged += found.unchanged
+            files = self._input_files(table, f"{table}/", found.files)
             self.copies += [file.name for file in found.copies]
             if is_default and table in package_files:
                 files += self._search_packages(table, package_files[table], files)
             own_missed = sorted(file.name for file in found.missed)
             missed.update(own_missed)
-            if not files:
+            if not files and not found.unchanged:
                 files = _failure_if_data_is_missed(table, file_glob, own_missed, strays)
             self.files += files
         if package_files:
@@ -105,14 +117,16 @@ class Discovery:
         self.missed = sorted(missed.difference(self.copies))
         self.copies.sort()
 
-    def _input_file(self, table: str, start: str, file: File) -> InputFile:
-        entry = file.entry
-        path = (start + file.relative_path).removesuffix("/")
-        found = InputFile(table, path, public_name(path), entry.size, entry.modified, entry.stamp, entry.error)
-        if not file.archive:
-            return found
-        self._kept_open.append(file.folder)
-        return found._replace(archive=start + file.archive)
+    def _input_files(self, table: str, start: str, files: Sequence[File]) -> list[InputFile]:
+        rows, rest = [], InputFile("", "", "")[-4:]
+        for name, folder, entry, archive in files:
+            path = start + entry.name
+            if archive or not entry.name:
+                self._kept_open.add(folder)
+                path = (f"{start}{archive}/{entry.name}" if archive else path).removesuffix("/")
+                name, archive = public_name(path), archive and start + archive
+            rows.append((table, path, name, entry.size, entry.modified, entry.stamp, entry.error, None, archive, *rest))
+        return list(as_records(InputFile, rows))
 
     def _search_packages(self, table: str, name: str, others: Sequence[InputFile]) -> list[InputFile]:
         """A package often lies beside its unpacked form, or beside a copy of its file."""
@@ -123,7 +137,7 @@ class Discovery:
         files = []
         for pattern in (f"**/{name}", f"**/*.zip/**/{name}"):
             for found in find(self._folder, Glob(pattern), "").files:
-                file = self._input_file(table, "", found)
+                [file] = self._input_files(table, "", [found])
                 if file.relative_path in paths:
                     continue
                 paths.add(file.relative_path)

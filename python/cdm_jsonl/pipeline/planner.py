@@ -3,7 +3,7 @@
 docs/feed.md has its decisions as a table.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count, filterfalse
@@ -31,8 +31,8 @@ _IN_FORMAT_1 = (
 
 
 class Listing(NamedTuple):
-    unchanged: Sequence[InputFile]
-    """Their stamps are those of their places."""
+    unchanged: Mapping[str, InputFile | None]
+    """By name, those whose stamps are those of their places. None where the run cannot have to read it."""
     others: Sequence[Inspected]
 
 
@@ -63,7 +63,7 @@ class Read(NamedTuple):
 class Decisions:
     reads: list[Read] = field(default_factory=list)
     """By entity: the known files in order of arrival, and then the new ones in order of name."""
-    skipped: list[InputFile] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
     duplicates: dict[str, str] = field(default_factory=dict)
     """Each skipped file whose name is new, with the name under which its text was loaded."""
     held: dict[str, str] = field(default_factory=dict)
@@ -94,6 +94,9 @@ class _Planner:
         self._recognised: set[str] = set()
 
     def decide(self) -> Decisions:
+        if not self._files:
+            self._reads = {each.file.name: Read("new", each.file) for each in self._listing.others}
+            return self._finish()
         waiting = [each for each in self._listing.others if not self._take_same(each)]
         # A file that grew under its own name has the first claim on its text.
         for is_own in (True, False):
@@ -107,18 +110,18 @@ class _Planner:
         return self._finish()
 
     @cached_property
-    def _holders(self) -> dict[int, dict[str, InputFile]]:
+    def _holders(self) -> dict[int, dict[str, InputFile | None]]:
         """By id and name, the listed files that hold all of a known text, and perhaps more."""
-        holders: dict[int, dict[str, InputFile]] = {}
-        for file in self._listing.unchanged:
-            place = self._catalog.state.places[self._catalog.url(file.name)]
+        holders: dict[int, dict[str, InputFile | None]] = {}
+        for name, file in self._listing.unchanged.items():
+            place = self._catalog.state.places[self._catalog.url(name)]
             if place.hash == self._files[place.file].hash:
-                holders.setdefault(place.file, {})[file.name] = file
+                holders.setdefault(place.file, {})[name] = file
         return holders
 
     @cached_property
     def _listed(self) -> set[str]:
-        return {file.name for file in chain(self._listing.unchanged, (each.file for each in self._listing.others))}
+        return {*self._listing.unchanged, *(each.file.name for each in self._listing.others)}
 
     def _is_in_place(self, known: KnownFile) -> bool:
         return known.url == self._catalog.url(known.name) and known.name in self._holders.get(known.id, ())
@@ -149,7 +152,7 @@ class _Planner:
         return False
 
     def _skip(self, file: InputFile, known: KnownFile, text_hash: str, stamp: str | None) -> None:
-        self._skipped.append(file)
+        self._skipped.append(file.name)
         if known.length:
             self._recognised.add(file.name)
         url = self._catalog.url(file.name)
@@ -207,7 +210,7 @@ class _Planner:
 
     def _take_other(self, found: Inspected, has_moved: bool) -> None:
         file, choices = found.file, self._choices
-        place = self._catalog.place_of(file.name) if self._files and file.error is None else None
+        place = self._catalog.place_of(file.name) if file.error is None else None
         if place is None and has_moved and file.error is None:
             place = next(reversed(self._catalog.namesakes(file.name)), None)
         known = self._files[place.file] if place else None
@@ -273,7 +276,9 @@ class _Planner:
         if known.id in self._claimed:
             self._claim(self._claimed[known.id]._replace(kind="swapped"))
         elif holders:
-            self._claim(Read("swapped", holders.get(known.name) or holders[min(holders)], known, continues=True))
+            file = holders.get(known.name) or holders[min(holders)]
+            assert file is not None
+            self._claim(Read("swapped", file, known, continues=True))
         return bool(holders)
 
     def _complete_loads(self) -> None:
@@ -300,18 +305,14 @@ class _Planner:
         reads.sort(
             key=lambda read: (order[read.file.table], read.known.id if read.known else inf, read.file.relative_path)
         )
-        for read in reads:
-            known = read.known
-            if known is None:
-                file = read.file._replace(id=next(ids))
-            elif read.kind == "grown":
-                file = read.file._replace(id=known.id, resume=tuple(known.resume or ()))
-            else:
-                file = read.file._replace(id=known.id, replaces=tuple(owner_ids([known])))
-            decided.reads.append(read._replace(file=file))
+        for kind, file, known, text, continues, had_rows in reads:
+            resume = tuple(known.resume or ()) if known and kind == "grown" else ()
+            replaces = tuple(owner_ids([known])) if known and kind == "swapped" else ()
+            file = file.planned(known.id if known else next(ids), resume, replaces)
+            decided.reads.append(Read(kind, file, known, text, continues, had_rows))
         decided.next_id = next(ids)
         busy = self._reads.keys() | decided.held.keys()
-        decided.skipped = [file for file in self._skipped if file.name not in busy] if busy else self._skipped
+        decided.skipped = [name for name in self._skipped if name not in busy] if busy else self._skipped
         decided.places = list(filterfalse(self._hides_own_file, decided.places))
         self._note_moves()
         return decided

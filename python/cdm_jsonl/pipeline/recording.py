@@ -26,30 +26,27 @@ def take_failures(state: State, selection: Selection, decisions: Decisions, work
     """Forget the earlier failures of the files that this run has judged, and give the ids of their rows."""
     if not state.failures:
         return set()
-    judged = [*decisions.skipped, *(read.file for read in decisions.reads if read.file.id in work.texts)]
-    urls = state.failures.keys() & {place_url(selection.folder_url, file.name) for file in judged}
+    judged = [*decisions.skipped, *(read.file.name for read in decisions.reads if read.file.id in work.texts)]
+    urls = state.failures.keys() & {place_url(selection.folder_url, name) for name in judged}
     return {state.failures.pop(url).id for url in urls}
 
 
 def record_reads(state: State, selection: Selection, reads: Sequence[Read], work: Work) -> None:
-    has_raised = bool(work.counts["transform_failures"])
-    counts = dict(zip(work.texts, work.counts["files"], strict=True))
-    for read in reads:
-        file = read.file
-        if file.id not in work.texts:  # a pre-processor passed over it
-            continue
-        text, url = work.texts[file.id], place_url(selection.folder_url, file.name)
+    has_raised, start = bool(work.counts["transform_failures"]), place_url(selection.folder_url, "")
+    files = {read.file.id: read for read in reads}  # a pre-processor may have passed over some
+    for (file_id, text), counts in zip(work.texts.items(), work.counts["files"], strict=True):
+        read = files[file_id]
+        table, name = read.file.table, read.file.name
         if text is None:
-            state.failures[url] = Failure(url, -file.id)
+            state.failures[start + name] = Failure(start + name, -file_id)
             continue
-        rules = selection.rules[file.table]
-        state.rules.setdefault(rules.id, rules)
-        may_have_raised = has_raised and counts[file.id]["rejected"] > 0
-        known = KnownFile(file.id, file.table, file.name, url, *text, rules.id, (), may_have_raised)
+        rules, url = selection.rules[table], start + name
+        state.rules[rules.id] = state.rules.get(rules.id, rules)
+        known = KnownFile(file_id, table, name, url, *text, rules.id, (), has_raised and counts["rejected"] > 0)
         if read.known is not None and read.continues:
             known = _continued(read, read.known, known, text)
-        state.files[file.id] = known
-        state.places[url] = Place(url, file.name, file.stamp, file.id, known.hash)
+        state.files[file_id] = known
+        state.places[url] = Place(url, name, read.file.stamp, file_id, known.hash)
 
 
 def _continued(read: Read, old: KnownFile, new: KnownFile, text: Text) -> KnownFile:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +17,7 @@ from cdm_jsonl.dataset.names import is_hidden_table
 from cdm_jsonl.dataset.state import is_users_table
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.files.folders import Folder
+from cdm_jsonl.files.records import collector_paused
 from cdm_jsonl.files.urls import is_url
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.loading import HoldBackError, Loading, Worker
@@ -86,6 +87,10 @@ class Run:
             raise PipelineError(f"Cannot use the output folder: {error}") from error
 
     def execute(self, worker: Worker) -> PipelineResult:
+        with collector_paused() if self._runs_only_our_code() else nullcontext():
+            return self._execute(worker)
+
+    def _execute(self, worker: Worker) -> PipelineResult:
         with ExitStack() as until_reported:
             try:
                 transaction = until_reported.enter_context(self._destination.begin())
@@ -103,6 +108,13 @@ class Run:
             result.reported &= self._write_lintol(result)
         logger.info("Load %s %s: %s", ", ".join(result.loads_ids), result.status, result.row_counts)
         return result
+
+    def _runs_only_our_code(self) -> bool:
+        """Hooks, models and the clients of stores may leave cycles of garbage."""
+        plan, settings = self._plan, self._plan.settings
+        has_hooks = plan.transforms or plan.preprocessors or any(each.record_check for each in plan.entities.values())
+        has_clients = settings.use_destination or is_url(settings.input_dir) or is_url(str(settings.output_dir))
+        return not has_hooks and not has_clients
 
     def _failure(self, error: Exception) -> PipelineError:
         message = str(error).encode(errors="backslashreplace").decode()
@@ -160,9 +172,9 @@ class Run:
             skipped_files=selection.found.copies,
             encoding=options["encoding"],
             keeps_undeclared=options["undeclared_fields"] == "keep",
-            already_loaded=[file.name for file in decisions.skipped],
+            already_loaded=decisions.skipped,
             missed_files=selection.found.missed,
-            unmatched_globs=[] if selection.found.files else globs,
+            unmatched_globs=[] if selection.found.files or selection.found.unchanged else globs,
             unchecked=self._plan.unchecked,
             held_back=holds,
             dataset_name=self._destination.dataset_name,
@@ -181,7 +193,7 @@ class Run:
         result.grown_files, result.swapped_files = read["grown"], read["swapped"]
         result.retried_lines = sum(file["lines"] for each in retries for file in each.counts["files"])
         result.lines_not_retried = loading.lines_not_retried
-        result.outdated_files = sum(map(selection.is_outdated, update.state.files.values()))
+        result.outdated_files = selection.count_outdated(update.state)
         removed = update.removed_rows.items()
         result.removed_rows = {table: rows for table, rows in removed if is_users_table(table)}
         result.displaced_rows = dict(update.displaced_rows)

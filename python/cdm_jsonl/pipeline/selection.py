@@ -1,13 +1,16 @@
 """The first step of a run: list the input, look at what may have changed, and let the planner decide."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from operator import attrgetter
 
+from cdm_jsonl._native import wait_out_tick
 from cdm_jsonl.dataset.state import KnownFile, State
 from cdm_jsonl.dataset.stored_keys import StoredKeys, keys_in_rows, keys_in_table
-from cdm_jsonl.files.disk import wait_out_tick
 from cdm_jsonl.files.folders import LocalFolder
 from cdm_jsonl.files.globs import Glob
 from cdm_jsonl.files.kinds import refuse_doubles
+from cdm_jsonl.files.records import as_records
 from cdm_jsonl.pipeline.catalog import Catalog
 from cdm_jsonl.pipeline.discovery import Discovery, InputFile, map_on_threads
 from cdm_jsonl.pipeline.inspection import Inspected, inspect
@@ -28,25 +31,32 @@ class Selection:
         self._plan, settings = plan, plan.settings
         self.folder = plan.open(settings.input_dir)
         self.folder_url = self.folder.url("").rstrip("/")
-        self.found = Discovery(self.folder, plan.entities, settings.file_glob, settings.package_files)
         self.rules = {table: rules_of(plan, table) for table in plan.entities}
         self.state = state.copy()
         upgrade_rules(self.state, plan, self.rules)
         is_incremental = settings.write_disposition == "incremental"
         self._catalog = Catalog(self.state if is_incremental else State(next_id=state.next_id), self.folder_url)
-        self._listing = self._look_at(self.found.files)
+        start = self._catalog.url("")
+        stamps = {name: stamp for url, name, stamp, _, _ in self._catalog.state.places.values() if url == start + name}
+        # A file that may be read again though it is unchanged must be listed in full.
+        rereads = settings.reload is not None or any(file.load for file in state.files.values())
+        self.found = Discovery(
+            self.folder, plan.entities, settings.file_glob, settings.package_files, {} if rereads else stamps
+        )
+        self._listing = self._look_at(stamps)
 
-    def _look_at(self, files: Sequence[InputFile]) -> Listing:
-        state, url = self._catalog.state, self._catalog.url
-        unchanged: list[InputFile] = []
-        others: list[InputFile] = []
-        for file in files:
-            place = state.places.get(url(file.name)) if file.stamp and state.places else None
-            (unchanged if place and place.stamp == file.stamp and file.error is None else others).append(file)
+    def _look_at(self, stamps: Mapping[str, str | None]) -> Listing:
+        state, others = self._catalog.state, []
+        unchanged: dict[str, InputFile | None] = dict.fromkeys(sorted(self.found.unchanged))
+        for file in self.found.files:
+            if file.stamp is not None and file.stamp == stamps.get(file.name) and file.error is None:
+                unchanged[file.name] = file
+            else:
+                others.append(file)
         if others and isinstance(self.folder, LocalFolder):
-            wait_out_tick(file.stamp for file in others)
+            wait_out_tick([file.stamp for file in others if file.stamp])
         if not state.files or not others:
-            return Listing(unchanged, list(map(Inspected, others)))
+            return Listing(unchanged, _uninspected(others))
 
         # What is loaded must be what was looked at.
         threads = 1 if isinstance(self.folder, LocalFolder) else _REQUESTS_AT_ONCE
@@ -55,7 +65,7 @@ class Selection:
         reader = TextReader(self._plan, self.folder)
         upgrade_files(state, self.folder_url, readable, reader)
         inspected = inspect(readable, self._catalog, reader, self._plan.options["encoding"])
-        return Listing(unchanged, inspected + [Inspected(file) for file in others if file.error is not None])
+        return Listing(unchanged, inspected + _uninspected(file for file in others if file.error is not None))
 
     def decide(self, held_entities: Collection[str]) -> Decisions:
         """ValueError if two new files look like the same data."""
@@ -72,7 +82,14 @@ class Selection:
         return decisions
 
     def is_outdated(self, file: KnownFile) -> bool:
-        return file.length > 0 and file.table in self.rules and file.rules != self.rules[file.table].id
+        return file.length > 0 and self._are_outdated(file.table, file.rules)
+
+    def count_outdated(self, state: State) -> int:
+        alike = Counter(map(attrgetter("table", "rules"), filter(attrgetter("length"), state.files.values())))
+        return sum(count for (table, rules), count in alike.items() if self._are_outdated(table, rules))
+
+    def _are_outdated(self, table: str, rules: str) -> bool:
+        return table in self.rules and rules != self.rules[table].id
 
     def stored_keys(self, entity: str) -> StoredKeys | None:
         """None if the dataset cannot tell which keys the entity's rows have."""
@@ -81,3 +98,8 @@ class Selection:
         if found is None and entity not in self._plan.transforms:
             return keys_in_rows(self.state, entity, key)
         return found
+
+
+def _uninspected(files: Iterable[InputFile]) -> list[Inspected]:
+    nothing_known = tuple(Inspected._field_defaults.values())
+    return list(as_records(Inspected, [(file, *nothing_known) for file in files]))

@@ -1,0 +1,26 @@
+"""Making a record for each of very many files, quickly."""
+
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+_Record = TypeVar("_Record", bound=tuple[Any, ...])
+
+
+def as_records(record_type: type[_Record], rows: Iterable[Iterable[Any]]) -> Iterator[_Record]:
+    """Three times as fast as calling a named tuple's class. Each row must have every field."""
+    return map(partial(tuple.__new__, record_type), rows)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and looking for some among them would double the time that it takes to make them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
