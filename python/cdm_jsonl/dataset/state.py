@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from cdm_jsonl._native import ERRORS
 from cdm_jsonl.dataset.names import DISPLACED_PREFIX, check_part_names, is_hidden_table
 from cdm_jsonl.files.records import as_records
 from cdm_jsonl.results.data import SIDE_TABLES
@@ -184,6 +185,11 @@ def count_rows(parts: Iterable[StoredPart]) -> Counter[str]:
 
 def is_users_table(table: str) -> bool:
     return table not in SIDE_TABLES and not is_hidden_table(table)
+
+
+def is_published_alone(table: str) -> bool:
+    """Whether its parts mean anything without the log, as for a blocked run or in a dlt destination."""
+    return table != ERRORS and not is_hidden_table(table)
 
 
 def is_cut_short(text: Text | KnownFile) -> bool:

@@ -19,8 +19,8 @@ from cdm_jsonl._native import ERRORS, LOAD_INFO
 from cdm_jsonl.dataset.destination import Publication
 from cdm_jsonl.dataset.load_info import Load
 from cdm_jsonl.dataset.loaders import place_parts
-from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, is_hidden_table, new_load_id
-from cdm_jsonl.dataset.state import State
+from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, new_load_id
+from cdm_jsonl.dataset.state import State, is_published_alone
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder, LocalFolder
@@ -150,9 +150,7 @@ class DltDestination:
             self._notify("Pipeline blocked")
             return Publication([self.load_id], self._location, {}, self._pipeline)
 
-        parts = update.new_parts(
-            part for part in update.added if part.table != ERRORS and not is_hidden_table(part.table)
-        )
+        parts = update.new_parts(part for part in update.added if is_published_alone(part.table))
         refuse_colliding_tables(self._naming, {*self._declared, *(part["table"] for part in parts)})
         folder = self._workspace.child("parts")
         kept, loaders = place_parts(folder, "", self.load_id, self._tables.prepare(parts), {})

@@ -14,18 +14,18 @@ from cdm_jsonl.dataset.inferred_tables import convert_to_parquet
 from cdm_jsonl.dataset.merging import merge
 from cdm_jsonl.dataset.names import is_hidden_table, sequence_of
 from cdm_jsonl.dataset.rewriting import Copier
-from cdm_jsonl.dataset.state import KnownFile, State, count_rows, is_cut_short, is_users_table, owner_ids
+from cdm_jsonl.dataset.state import KnownFile, State, is_cut_short, is_users_table, owner_ids
 from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA, StoredKeys, has_key_table, start_key_table
 from cdm_jsonl.dataset.update import ConflictError, Update
 from cdm_jsonl.errors import PipelineError
+from cdm_jsonl.pipeline.blocking import reasons_to_block_load
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.plan import Plan
-from cdm_jsonl.pipeline.recording import record_reads, record_sightings, take_failures
+from cdm_jsonl.pipeline.planner import Read
+from cdm_jsonl.pipeline.recording import record_reads, record_retries, record_sightings, take_failures
 from cdm_jsonl.pipeline.selection import OUTDATED, Selection
 from cdm_jsonl.pipeline.work import Target, Work, retry_lines
-from cdm_jsonl.results.counts import FileCounts, Part
-from cdm_jsonl.results.gate import reasons_to_block
-from cdm_jsonl.results.wording import first_few, plural
+from cdm_jsonl.results.counts import Part
 
 Worker = Callable[[Plan, Sequence[InputFile], Path, Target], Work]
 """The middle step. It is given an empty scratch folder."""
@@ -52,7 +52,7 @@ class HoldBackError(PipelineError):
 
 
 class Loading:
-    """After `run`, either there are `blocked_reasons`, or `update` is ready to be published."""
+    """After `run`, `update` is ready to be published. It changes nothing if there are `blocked_reasons`."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Loading:
         held: Collection[str],
     ) -> None:
         self._plan, self._settings = plan, plan.settings
-        self._destination, self._transaction, self._selection = destination, transaction, selection
+        self._destination, self._transaction, self.selection = destination, transaction, selection
         self._is_incremental = plan.settings.write_disposition == "incremental"
         self._copier = Copier(transaction.scratch, plan.options["compression"], plan.options["threads"])
         self.decisions = selection.decide(held)
@@ -73,13 +73,15 @@ class Loading:
         self._stored_columns: dict[str, pa.Schema] = {}
         self.works: list[Work] = []
         """That on the files, and then that on any lines that were judged again."""
+        self.done: list[Read] = []
+        """The files that were read to the end, and so are in the update."""
         self.lines_not_retried = 0
         self.blocked_reasons: list[str] = []
         self.schemas: dict[str, pa.Schema] = {}
         """Of the tables as this run wrote them."""
 
     def _files_to_retry(self) -> list[KnownFile]:
-        files = self._selection.state.files.values()
+        files = self.selection.state.files.values()
         if self._settings.retry_rejected and self._settings.write_disposition != "replace":
             return [file for file in files if file.table in self._plan.entities]
         if self._is_incremental:
@@ -94,7 +96,7 @@ class Loading:
             advice = _RELOAD if self._is_incremental else _RESTORE
             if self._settings.use_pyarrow and error.table not in self._plan.tables:
                 advice = _GIVE_SCHEMA
-            if not self._is_incremental or error.table not in self._selection.state.tables:
+            if not self._is_incremental or error.table not in self.selection.state.tables:
                 raise PipelineError(f"{error}. {advice}") from None
             raise HoldBackError(self._writers_of(error.table), f"{error}. {advice}") from None
 
@@ -104,24 +106,26 @@ class Loading:
         stored_keys = self._look_ahead(swapped)
         target = Target(self._destination.dataset_name, self._destination.column_name)
         if self._is_incremental:
-            target = target._replace(
-                stored_keys={name: keys for name, keys in stored_keys.items() if keys}, gone=swapped
-            )
+            compared = {name: keys for name, keys in stored_keys.items() if keys is not None}
+            target = target._replace(stored_keys=compared, gone=swapped)
         work = worker(self._plan, files, self._new_folder(), target)
         self._take(work)
         self._require_entangled_swaps(work)
-        self.blocked_reasons = self._reasons_to_block(work)
+        self.blocked_reasons = reasons_to_block_load(self._plan, self._transaction.state, self.decisions, work)
         if self.blocked_reasons:
-            return
+            self.update = self._update_of(self._transaction.state)
+        else:
+            self._make_update(work, stored_keys, target)
 
-        done = [read for read in self.decisions.reads if work.texts.get(read.file.id)]
+    def _make_update(self, work: Work, stored_keys: Mapping[str, StoredKeys | None], target: Target) -> None:
+        self.done = done = [read for read in self.decisions.reads if work.texts.get(read.file.id)]
         self.update = update = self._new_update({owner for read in done for owner in read.file.replaces})
-        record_sightings(update.state, self._selection, self.decisions)
-        update.take_out(take_failures(update.state, self._selection, self.decisions, work))
+        record_sightings(update.state, self.selection, self.decisions)
+        update.take_out(take_failures(update.state, self.selection, self.decisions, work))
         self._remove_half_lines([read.known for read in done if read.kind == "grown" and read.known])
         self._prepare_key_tables(stored_keys)
         self._add(work)
-        record_reads(update.state, self._selection, self.decisions.reads, work)
+        record_reads(update.state, self.selection, self.decisions.reads, work)
         self._retry(target)
         self._merge()
         self._expire_retired()
@@ -134,19 +138,18 @@ class Loading:
         return Path(tempfile.mkdtemp(dir=self._transaction.scratch))
 
     def _new_update(self, swapped: Collection[int]) -> Update:
-        state = self._selection.state
+        state = self.selection.state
         replaces = self._settings.write_disposition == "replace"
         if replaces:
             state = State(state.parts, retired=state.retired, next_id=state.next_id)
-        update = Update(state, self._transaction.folder, self._transaction.load_id, self._copier)
+        update = self._update_of(state)
         for part in state.parts.values() if replaces else ():
             update.drop(part)
         update.take_out(swapped)
         return update
 
-    def idle_update(self) -> Update:
-        """For a blocked run."""
-        return Update(self._transaction.state, self._transaction.folder, self._transaction.load_id, self._copier)
+    def _update_of(self, state: State) -> Update:
+        return Update(state, self._transaction.folder, self._transaction.load_id, self._copier)
 
     def _look_ahead(self, swapped: Collection[int]) -> dict[str, StoredKeys | None]:
         """Find what the work must fit once the swapped rows are gone, and the conflicts that show before it."""
@@ -165,7 +168,7 @@ class Loading:
         keys: dict[str, StoredKeys | None] = {}
         for entity in self._entities & self._settings.unique_keys.keys():
             own = owner_ids(file for file in trial.state.files.values() if file.table == entity)
-            keys[entity] = self._selection.stored_keys(entity) if own else None
+            keys[entity] = self.selection.stored_keys(entity) if own else None
             staying = own.difference(swapped)
             keeps_rows = any(owners & staying for owners in trial.state.owners_by_table().values())
             if keys[entity] is None and (not keeps_rows or self._settings.reload == OUTDATED):
@@ -211,36 +214,6 @@ class Loading:
                 reason = next((error for error in work.load_errors if file.name in error), f"{file.name} was not read")
                 raise HoldBackError([file.table], f"{reason}.")
 
-    def _reasons_to_block(self, work: Work) -> list[str]:
-        settings, files, decisions = self._settings, self._finished_lines(work), self.decisions
-        has_known = decisions.skipped or decisions.held or self._to_retry or any(read.known for read in decisions.reads)
-        has_news = any(file["error"] is not None or file["lines"] > file["blank"] for file in files)
-        if self._is_incremental and not has_news and (has_known or self._transaction.state.files):
-            return []
-        reasons = reasons_to_block(files, self._plan.options)
-        if settings.write_disposition != "replace":
-            return reasons
-        stored = count_rows(self._transaction.state.parts.values())
-        emptied = [table for table in stored if is_users_table(table) and table not in work.runs]
-        if work.load_errors:
-            reasons.append(f"replace would lose the rows of {plural(len(work.load_errors), 'failed file')}")
-        elif not files and not settings.allow_empty_tables:
-            reasons.append("there is no input file, so replace would empty the dataset")
-        elif emptied and not settings.allow_empty_tables:
-            tables = first_few([f"{table!r} ({plural(stored[table], 'row')})" for table in sorted(emptied)], 3)
-            reasons.append(f"replace would leave no rows in {tables}, and allow_empty_tables is not set")
-        return reasons
-
-    def _finished_lines(self, work: Work) -> list[FileCounts]:
-        """The counts of the files, less the half line that a growing log's writer has yet to finish."""
-        growing = {read.file.id for read in self.decisions.reads if read.kind == "grown"}
-        files = list(work.counts["files"])
-        for index, (file, text) in enumerate(work.texts.items()) if growing else ():
-            counts = files[index]
-            if file in growing and text and is_cut_short(text) and counts["rejected"]:
-                files[index] = {**counts, "lines": counts["lines"] - 1, "rejected": counts["rejected"] - 1}
-        return files
-
     def _remove_half_lines(self, grown: Sequence[KnownFile]) -> None:
         if cut_short := list(filter(is_cut_short, grown)):
             from cdm_jsonl.dataset.rejected_lines import RejectedLines
@@ -268,20 +241,7 @@ class Loading:
         work = retry_lines(self._plan, sources, self._new_folder(), target)
         self._take(work)
         self._add(work)
-
-        for file in files:
-            # What this run's own reading raised is not among the stored lines.
-            if file.may_have_raised and not (
-                self.works[0].texts.get(file.id) and self.works[0].counts["transform_failures"]
-            ):
-                state.files[file.id] = file._replace(may_have_raised=False)
-        for each, counts in zip(lines, work.counts["files"], strict=True):
-            file = state.files[each.file]
-            if counts["rejected"] and work.counts["transform_failures"]:
-                file = file._replace(may_have_raised=True)
-            if counts["lines"] > counts["rejected"] and self._selection.is_outdated(file):
-                file = file._replace(rules="")
-            state.files[file.id] = file
+        record_retries(state, self.selection, files, [each.file for each in lines], *self.works)
 
     def _merge(self) -> None:
         update, settings = self.update, self._settings

@@ -65,3 +65,21 @@ def _continued(read: Read, old: KnownFile, new: KnownFile, text: Text) -> KnownF
         load=old.load,
         first_name=old.first_name,
     )
+
+
+def record_retries(
+    state: State, selection: Selection, files: Sequence[KnownFile], sources: Sequence[int], work: Work, retry: Work
+) -> None:
+    """`files` were looked at for lines to judge again, and `sources` has the file of each that `retry` was given."""
+    # What the work itself raised on was not among the stored lines.
+    raised_anew = work.texts.keys() if work.counts["transform_failures"] else set()
+    for file in files:
+        if file.may_have_raised and file.id not in raised_anew:
+            state.files[file.id] = file._replace(may_have_raised=False)
+    for file_id, counts in zip(sources, retry.counts["files"], strict=True):
+        file = state.files[file_id]
+        if counts["rejected"] and retry.counts["transform_failures"]:
+            file = file._replace(may_have_raised=True)
+        if counts["lines"] > counts["rejected"] and selection.is_outdated(file):
+            file = file._replace(rules="")
+        state.files[file_id] = file

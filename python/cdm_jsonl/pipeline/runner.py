@@ -8,29 +8,27 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cdm_jsonl._native import ERRORS, merge_counts
+from cdm_jsonl._native import ERRORS
 from cdm_jsonl.dataset.commit import DatasetDestination
-from cdm_jsonl.dataset.destination import Destination, Publication, Transaction
-from cdm_jsonl.dataset.load_info import Load
-from cdm_jsonl.dataset.loaders import pinned_loader
-from cdm_jsonl.dataset.names import is_hidden_table
-from cdm_jsonl.dataset.state import is_users_table
+from cdm_jsonl.dataset.destination import Destination, Transaction
+from cdm_jsonl.dataset.state import is_published_alone
 from cdm_jsonl.errors import JsonlJsonschemaError, PipelineError
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.files.records import collector_paused
 from cdm_jsonl.files.urls import is_url
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.loading import HoldBackError, Loading, Worker
+from cdm_jsonl.pipeline.outcome import account_of, result_of
 from cdm_jsonl.pipeline.output_folder import OutputFolder, join_errors
 from cdm_jsonl.pipeline.plan import Plan
-from cdm_jsonl.pipeline.report import TOP_CAUSES, describe_failure, describe_run, top_undeclared
+from cdm_jsonl.pipeline.report import describe_failure, describe_run
 from cdm_jsonl.pipeline.result import PipelineResult
 from cdm_jsonl.pipeline.selection import Selection
 from cdm_jsonl.pipeline.settings import plan_for
 from cdm_jsonl.pipeline.work import Target, Work, process_files
 from cdm_jsonl.results.lintol import write_report
 from cdm_jsonl.results.progress import Progress
-from cdm_jsonl.results.wording import describe_cause, plural
+from cdm_jsonl.results.wording import plural
 
 logger = logging.getLogger(__name__)
 
@@ -98,8 +96,8 @@ class Run:
                 loading, held = self._load(transaction, selection, worker)
                 errors = [part for work in loading.works for part in work.parts if part["table"] == ERRORS]
                 errors_file = join_errors(errors, transaction.scratch)
-                result = self._describe(selection, loading, held, errors_file)
-                self._publish(transaction, selection, loading, result)
+                result = result_of(self._plan, loading, held, self._destination.dataset_name, errors_file)
+                self._publish(transaction, loading, result)
             except (JsonlJsonschemaError, OSError, PipelineError, ValueError) as error:
                 raise self._failure(error) from error
             # The load is committed, so nothing from here on may raise PipelineError.
@@ -141,111 +139,20 @@ class Run:
             else:
                 return loading, held
 
-    def _describe(
-        self, selection: Selection, loading: Loading, held: Mapping[str, str], errors_file: str
-    ) -> PipelineResult:
-        """All of the result but where it was published."""
-        settings, options, decisions = self._plan.settings, self._plan.options, loading.decisions
-        work, *retries = loading.works
-        counts = merge_counts([each.counts for each in loading.works]) if retries else work.counts
-        holds = [*held.values(), *decisions.held.values()]
-        load_errors = [*work.load_errors, *holds]
-        if failures := counts["transform_failures"]:
-            load_errors.append(f"A transform failed on {plural(failures, 'line')}: see _rejected")
-        declared = self._plan.columns
-        globs = [f"{table}/{settings.file_glob}" for table in self._plan.entities]
-        read = {
-            kind: [each.file.name for each in decisions.reads if each.kind == kind and work.texts.get(each.file.id)]
-            for kind in ("grown", "swapped")
-        }
-        result = PipelineResult(
-            operation="load",
-            engine_counts=counts,
-            loaders={ERRORS: pinned_loader([errors_file])} if counts["row_counts"].get(ERRORS) else {},
-            schemas=declared
-            | {
-                name: schema
-                for name, schema in loading.schemas.items()
-                if name not in declared and not is_hidden_table(name)
-            },
-            blocked_reasons=loading.blocked_reasons,
-            skipped_files=selection.found.copies,
-            encoding=options["encoding"],
-            keeps_undeclared=options["undeclared_fields"] == "keep",
-            already_loaded=decisions.skipped,
-            missed_files=selection.found.missed,
-            unmatched_globs=[] if selection.found.files or selection.found.unchanged else globs,
-            unchecked=self._plan.unchecked,
-            held_back=holds,
-            dataset_name=self._destination.dataset_name,
-            load_errors=load_errors,
-            ingested_files=[file["path"] for file in work.counts["files"] if file["error"] is None],
-            held_files=list(decisions.held),
-            held_entities=list(held),
-            duplicate_files=decisions.duplicates,
-            missing_files=decisions.missing,
-        )
-        if loading.blocked_reasons:
-            return result
-        update = loading.update
-        rows = {table: update.added_rows[table] for table in counts["row_counts"] if update.added_rows[table]}
-        counts["row_counts"] = rows
-        result.grown_files, result.swapped_files = read["grown"], read["swapped"]
-        result.retried_lines = sum(file["lines"] for each in retries for file in each.counts["files"])
-        result.lines_not_retried = loading.lines_not_retried
-        result.outdated_files = selection.count_outdated(update.state)
-        removed = update.removed_rows.items()
-        result.removed_rows = {table: rows for table, rows in removed if is_users_table(table)}
-        result.displaced_rows = dict(update.displaced_rows)
-        if settings.write_disposition == "replace":
-            names = {file.name for file in selection.found.files}
-            result.missing_files = sorted({file.name for file in selection.state.files.values() if file.length} - names)
-        return result
-
-    def _publish(
-        self, transaction: Transaction, selection: Selection, loading: Loading, result: PipelineResult
-    ) -> None:
-        load = Load(
-            "load",
-            self._started,
-            result.status,
-            self._plan.settings.write_disposition,
-            result.counts,
-            load_errors=result.load_errors,
-            causes=[
-                {
-                    "table": cause["table_name"],
-                    "code": cause["code"],
-                    "count": cause["count"],
-                    "description": describe_cause(cause),
-                }
-                for cause in result.causes[:TOP_CAUSES]
-            ],
-            undeclared_fields=[
-                {"table": table, "pointer": pointer, "count": count}
-                for table, fields in top_undeclared(result).items()
-                for pointer, count in fields.items()
-            ],
-        )
+    def _publish(self, transaction: Transaction, loading: Loading, result: PipelineResult) -> None:
+        load = account_of(result, self._plan, loading, self._started)
         if result.blocked_reasons:
-            publication = self._set_aside(
-                transaction, loading, replace(load, load_errors=[*result.blocked_reasons, *load.load_errors])
-            )
+            parts = [part for part in loading.works[0].parts if is_published_alone(part["table"])]
+            home, loaders = self._output.set_aside(transaction.load_id, parts, loading.schemas)
+            publication = replace(transaction.publish(load, loading.update), location=home, loaders=loaders)
         else:
-            publication = transaction.publish(replace(load, sources=_sources(selection, loading)), loading.update)
+            publication = transaction.publish(load, loading.update)
         result.loaders = {**publication.loaders, **result.loaders}
         result.location, result.loads_ids = publication.location, publication.load_ids
         result.artifacts = {"report": self._output.report_location, "dataset": publication.location}
         result.dlt_pipeline, result.load_info = publication.pipeline, publication.load_info
         result.load_info_error = publication.load_info_error
         result.seconds = (datetime.now(UTC) - self._started).total_seconds()
-
-    def _set_aside(self, transaction: Transaction, loading: Loading, load: Load) -> Publication:
-        parts = [
-            part for part in loading.works[0].parts if part["table"] != ERRORS and not is_hidden_table(part["table"])
-        ]
-        home, loaders = self._output.set_aside(transaction.load_id, parts, loading.schemas)
-        return replace(transaction.publish(load, loading.idle_update()), location=home, loaders=loaders)
 
     def _write_lintol(self, result: PipelineResult) -> bool:
         if self._plan.settings.lintol is None:
@@ -256,20 +163,3 @@ class Run:
             logger.error("Cannot write the Lintol report %s: %s", self._plan.settings.lintol, error)
             return False
         return True
-
-
-def _sources(selection: Selection, loading: Loading) -> list[dict[str, Any]]:
-    """The files that were read to the end, for `_load_info`."""
-    work, known = loading.works[0], loading.update.state.files
-    sizes = {file: counts["size"] for file, counts in zip(work.texts, work.counts["files"], strict=True)}
-    return [
-        {
-            "table": file.table,
-            "url": selection.folder.url(file.relative_path),
-            "relative_path": file.name,
-            "size": sizes[file.id],
-            "hash": known[file.id].hash,
-        }
-        for file in (read.file for read in loading.decisions.reads)
-        if work.texts.get(file.id)
-    ]
