@@ -75,6 +75,7 @@ def test_a_glob_reloads_the_files_that_it_names_and_fills_a_new_column(project):
         project.put(f"events/{name}.jsonl", {"id": int(name[-2:]), "site": name})
     project.run()
     project.schemas = {"events": project.schema(id="integer", site="string")}
+    assert "reload=2026-* swapped no file" in repr(project.run(reload="2026-*"))
     project.run(reload="events/2026-*")
     assert project.rows() == [{"id": 12, "note": None, "site": None}, {"id": 1, "note": None, "site": "2026-01"}]
     project.run(reload="events")

@@ -243,6 +243,16 @@ def test_its_rejected_lines_load_under_a_new_schema(memory, output):
     assert [row["line_no"] for row in rows(output / "plain")["_rejected"]] == [2, 2]
 
 
+def test_rejected_lines_of_both_formats_may_share_a_part(memory, output):
+    memory.pipe_file(f"{INPUT}/samples/c.jsonl", b'{\n"\xe9"\n')
+    run("plain", output)
+    dataset = cj.open_dataset(output / "plain")
+    dataset.compact()
+    before = in_any_order(rows(output / "plain"))
+    assert run("plain", output, retry_rejected=True).retried_lines == 4
+    assert (in_any_order(rows(output / "plain")), len(cj.open_dataset(output / "plain")["_errors"])) == (before, 4)
+
+
 def test_its_stored_keys_hold(memory, output):
     memory.pipe_file(f"{INPUT}/samples/c.jsonl", b'{"id": 1, "ph": 1}\n{"id": 8}\n')
     assert run("every_option", output).causes[0]["code"] == "duplicate_id"

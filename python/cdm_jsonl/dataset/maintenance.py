@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cdm_jsonl._native import ERRORS
 from cdm_jsonl.dataset.commit import DatasetTransaction, begin
 from cdm_jsonl.dataset.load_info import Load
 from cdm_jsonl.dataset.names import is_hidden_table, retired_name
@@ -137,7 +138,11 @@ def _publish(transaction: DatasetTransaction, update: Update, undone: str | None
     before, after = (count_rows(_visible(state)) for state in (transaction.state, update.state))
     update.added_rows, update.removed_rows = after - before, before - after
     transaction.publish(Load("undo" if undone else "compact", started, undoes=undone), update)
-    rows = {table: (before[table], after[table]) for table in before | after if before[table] != after[table]}
+    rows = {
+        table: (before[table], after[table])
+        for table in before | after
+        if before[table] != after[table] and table != ERRORS
+    }
     parts: Any = tuple(len(_visible(state)) for state in (transaction.state, update.state))
     return Change(transaction.load_id, undone, rows, parts)
 

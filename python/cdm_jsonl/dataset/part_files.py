@@ -58,7 +58,10 @@ class PartFile:
 
 def mask_of(runs: Sequence[Run], is_chosen: Callable[[int], bool]) -> pa.BooleanArray:
     """For each row, whether its file is chosen."""
-    flags = b"".join((b"\1" if is_chosen(file) else b"\0") * rows for file, _, rows in runs)
+    return as_mask(b"".join((b"\1" if is_chosen(file) else b"\0") * rows for file, _, rows in runs))
+
+
+def as_mask(flags: bytes | bytearray) -> pa.BooleanArray:
     return pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(flags)]).cast(pa.bool_())
 
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdm_jsonl._native import ERRORS, OWN_ROW, REJECTED
-from cdm_jsonl.dataset.part_files import PartFile
+from cdm_jsonl.dataset.part_files import PartFile, as_mask, mask_of
 from cdm_jsonl.dataset.state import KnownFile, owner_ids
 from cdm_jsonl.dataset.update import Update
 
@@ -57,15 +57,11 @@ class RejectedLines:
             left = set(last_lines.to_pylist())
             for file in reversed(files):
                 keys = self._keys(file)
-                rows = []
-                for row in reversed(pc.indices_nonzero(pc.is_in(keys, last_lines)).to_pylist()):
-                    if keys[row].as_py() in left:
-                        left.remove(keys[row].as_py())
-                        rows.append(row)
                 flags = bytearray(len(keys))
-                for row in rows:
-                    flags[row] = 1
-                file.remove(pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(flags)]).cast(pa.bool_()))
+                for row in reversed(pc.indices_nonzero(pc.is_in(keys, last_lines)).to_pylist()):
+                    flags[row] = keys[row].as_py() in left
+                    left.discard(keys[row].as_py())
+                file.remove(as_mask(flags))
 
     def take(self, *, only_raised: bool) -> tuple[list[Lines], int]:
         """Remove the lines that can be judged again, and give them, with the number of those that cannot."""
@@ -74,30 +70,30 @@ class RejectedLines:
         origins: list[tuple[int, str]] = []
         left = 0
         with pa.ipc.new_file(str(path), _LINES) as writer:
-            for table, files in self._parts.items():
-                for file in files:
-                    keys, masks, start = self._keys(file), [], 0
-                    is_wanted = pc.is_in(keys, raised) if only_raised else pc.is_valid(keys)
-                    can_go = pc.and_not(is_wanted, pc.is_in(keys, final))
-                    is_undecoded = pc.is_in(keys, undecoded)
-                    for batch in file.batches(self._update.dataset):
-                        rows = slice(start, start + len(batch))
-                        start += len(batch)
-                        masks.append(self._goes(file, batch, can_go[rows]))
-                        if table == REJECTED:
-                            left += pc.and_not(is_wanted[rows], masks[-1]).true_count
-                            is_escaped = pc.and_(is_undecoded[rows], pc.starts_with(batch["error_detail"], _NOT_UTF8))
-                            text, is_line = batch["raw_record"].cast(pa.binary()), pc.and_not(masks[-1], is_escaped)
-                        else:
-                            text, is_line = batch["raw"], pc.and_(masks[-1], pc.is_valid(batch["raw"]))
-                        origins += _write_lines(writer, batch, keys[rows], text, is_line)
-                    file.remove(pa.concat_arrays(masks))
+            for table, file in [(table, file) for table, files in self._parts.items() for file in files]:
+                keys = self._keys(file)
+                is_wanted = pc.is_in(keys, raised) if only_raised else pc.is_valid(keys)
+                goes = pc.and_not(is_wanted, pc.is_in(keys, final))
+                if table == REJECTED:
+                    goes = pc.and_not(goes, self._final_in_format_1(file))
+                    left += is_wanted.true_count - goes.true_count
+                is_undecoded, start = pc.is_in(keys, undecoded), 0
+                for batch in file.batches(self._update.dataset):
+                    rows = slice(start, start + len(batch))
+                    text, has_text = _texts(table, batch, is_undecoded[rows])
+                    origins += _write_lines(writer, batch, keys[rows], text, pc.and_(goes[rows], has_text))
+                    start += len(batch)
+                file.remove(goes)
         return _read_lines(path, origins), left
 
-    def _goes(self, file: PartFile, batch: pa.RecordBatch, can_go: pa.BooleanArray) -> pa.BooleanArray:
-        if "error_detail" not in batch.schema.names or not any(run[0] in self._names for run in file.part.runs):
-            return can_go
-        return pc.and_(can_go, pc.match_substring_regex(batch["error_detail"], _FORMAT_1_RETRIES).fill_null(False))
+    def _final_in_format_1(self, file: PartFile) -> pa.BooleanArray:
+        """For a part of `_rejected`, which after compaction may hold rows of both formats."""
+        is_old = mask_of(file.part.runs, self._names.__contains__)
+        if not is_old.true_count:
+            return is_old
+        details = (batch["error_detail"] for batch in file.batches(self._update.dataset, ["error_detail"]))
+        may_pass = [pc.match_substring_regex(each, _FORMAT_1_RETRIES).fill_null(False) for each in details]
+        return pc.and_not(is_old, pa.concat_arrays(may_pass))
 
     def _classify(self) -> list[pa.Array]:
         """The lines that must stay, those whose transform raised, and those whose bytes only `_errors` has."""
@@ -149,6 +145,14 @@ class RejectedLines:
 
 def _key(file: int, line: int) -> int:
     return (file << _LINE_BITS) + line
+
+
+def _texts(table: str, batch: pa.RecordBatch, is_undecoded: pa.BooleanArray) -> tuple[pa.Array, pa.BooleanArray]:
+    """Each row's line, and whether it is the true one. Only `_errors` has that of a line that is not UTF-8."""
+    if table == ERRORS:
+        return batch["raw"], pc.is_valid(batch["raw"])
+    is_escaped = pc.and_(is_undecoded, pc.starts_with(batch["error_detail"], _NOT_UTF8))
+    return batch["raw_record"].cast(pa.binary()), pc.invert(is_escaped)
 
 
 def _write_lines(

@@ -69,6 +69,8 @@ def _add_changes(result: PipelineResult, plan: Plan, loading: Loading) -> None:
     result.outdated_files = selection.count_outdated(update.state)
     result.removed_rows = {table: rows for table, rows in update.removed_rows.items() if is_users_table(table)}
     result.displaced_rows = dict(update.displaced_rows)
+    if not result.swapped_files and not result.missing_files and not result.held_back:
+        result.unmatched_reload = plan.settings.reload
     if plan.settings.write_disposition == "replace":
         loaded = {file.name for file in selection.state.files.values() if file.length}
         result.missing_files = sorted(loaded.difference(file.name for file in selection.found.files))

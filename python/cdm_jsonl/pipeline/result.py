@@ -33,6 +33,8 @@ class PipelineResult(Result, ResultMembers):
     """Files loaded earlier that the input lacks, among those to reload or in a `replace`."""
     outdated_files: int = 0
     """How many of the dataset's files were loaded under earlier rules."""
+    unmatched_reload: str | None = None
+    """The value of `reload`, if no file was swapped."""
     retried_lines: int = 0
     lines_not_retried: int = 0
     removed_rows: Mapping[str, int] = field(default_factory=dict)
@@ -55,6 +57,8 @@ class PipelineResult(Result, ResultMembers):
             yield f"Read only the new lines of {_files(self.grown_files)}"
         if self.swapped_files:
             yield f"Swapped the rows of {_files(self.swapped_files)}"
+        if self.unmatched_reload:
+            yield f"reload={excerpt(self.unmatched_reload)} swapped no file"
         if self.retried_lines:
             yield f"Judged {plural(self.retried_lines, 'rejected line')} again"
         if self.lines_not_retried:
