@@ -16,7 +16,7 @@ from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
     "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "HEAD_BYTES", "KEYS_PREFIX", "LOAD_INFO",
-    "OWN_ROW", "PRUNED", "REJECTED", "TEXT_START_BYTES",
+    "MAX_PART_BYTES", "OWN_ROW", "PRUNED", "REJECTED", "TEXT_START_BYTES",
     "Entity", "Job", "Merge", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
     "check_table_name", "describe_files", "digest", "fold_key", "guess", "hash_keys", "infer",
     "join_pointer", "merge_counts", "side_table_schema", "split_pointer", "stamps_of", "wait_out_tick",
@@ -29,6 +29,7 @@ LOAD_INFO: str
 KEYS_PREFIX: str  # with an entity's name after it, the table of its unique keys
 OWN_ROW: str  # the keyword of a `_rejected` row from a transform that is not simply its line
 DEFAULT_MAX_LINE_BYTES: int
+MAX_PART_BYTES: int
 HEAD_BYTES: int  # as much of a text as decides its framing
 TEXT_START_BYTES: int
 COMPRESSION_SUFFIXES: tuple[str, ...]

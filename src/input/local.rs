@@ -113,7 +113,8 @@ pub(super) fn changed() -> io::Error {
     io::Error::other("it changed while it was being read; read it again once it is complete")
 }
 
-fn modified(metadata: &Metadata) -> u128 {
+/// In nanoseconds.
+pub fn modified(metadata: &Metadata) -> u128 {
     metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map_or(0, |age| age.as_nanos())
 }
 

@@ -18,7 +18,7 @@ mod values;
 pub use chunk::{Chunk, Extent, FileEnd, PADDING_BYTES, ReadOptions};
 pub use decode::{COMPRESSION_SUFFIXES, encoding_for, has_compression_suffix};
 pub use framing::START_BYTES;
-pub use local::{LocalFile, Version};
+pub use local::{LocalFile, Version, modified};
 pub use reader::Reader;
 pub use seekable::Fetch;
 pub use signals::Signals;

@@ -1,4 +1,4 @@
-//! What the system says of many local files at once. Python takes four times as long to ask.
+//! What the system says of many local files at once, asked on several threads.
 
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
+
+use crate::input::modified;
 
 /// A file system takes its times from a clock that moves this seldom, or if it keeps no fractions, every 2 s.
 const TICK: Duration = Duration::from_millis(10);
@@ -31,8 +33,8 @@ pub fn describe_files<'py>(
     let entries = names.into_iter().zip(found).map(|(name, status)| {
         let Status { metadata, is_link, stamp } = status?;
         let (is_folder, is_pipe) = (metadata.is_dir(), !metadata.is_dir() && !metadata.is_file());
-        let (modified, inode) = (since_1970(&metadata).as_secs_f64(), identity(&metadata).0);
-        Some((name, is_folder, metadata.len(), modified, inode, is_link, is_pipe, None::<bool>, None::<bool>, stamp))
+        let (seconds, inode) = (since_1970(&metadata).as_secs_f64(), identity(&metadata).0);
+        Some((name, is_folder, metadata.len(), seconds, inode, is_link, is_pipe, None::<bool>, None::<bool>, stamp))
     });
     PyList::new(py, entries)
 }
@@ -81,14 +83,14 @@ fn look_at(path: &Path) -> Option<Status> {
     let (inode, changed) = identity(&metadata);
     let is_coarse = changed.as_nanos().is_multiple_of(TICK.as_nanos());
     let is_trusted = !is_coarse || age(changed).is_some_and(|age| age > COARSE_TICK);
-    let (size, modified) = (metadata.len(), since_1970(&metadata).as_nanos());
+    let (size, modified) = (metadata.len(), modified(&metadata));
     let stamp =
         inode.filter(|_| is_trusted).map(|(_, inode)| format!("{size} {modified} {inode} {}", changed.as_nanos()));
     Some(Status { metadata, is_link, stamp })
 }
 
 fn since_1970(metadata: &Metadata) -> Duration {
-    metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default()
+    Duration::from_nanos(modified(metadata) as u64)
 }
 
 fn age(time: Duration) -> Option<Duration> {

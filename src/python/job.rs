@@ -23,7 +23,7 @@ use crate::reject::SIDE_TABLES;
 use crate::schema::{self, LayoutOptions, PruneNames, ReadReference, SchemaOptions};
 
 /// A part's footer is held in memory until the part ends, so this also bounds memory.
-const MAX_PART_BYTES: u64 = 128 << 20;
+pub const MAX_PART_BYTES: u64 = 128 << 20;
 
 type Dict<'py> = Bound<'py, PyDict>;
 

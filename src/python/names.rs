@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3_arrow::PySchema;
 
+use super::job::MAX_PART_BYTES;
 use crate::json::pointer;
 use crate::{engine, input, record, reject, schema, stored};
 
@@ -15,6 +16,7 @@ pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("LOAD_INFO", engine::LOAD_INFO)?;
     module.add("KEYS_PREFIX", engine::KEYS_PREFIX)?;
     module.add("OWN_ROW", reject::OWN_ROW)?;
+    module.add("MAX_PART_BYTES", MAX_PART_BYTES)?;
     module.add("HEAD_BYTES", input::START_BYTES)?;
     module.add("TEXT_START_BYTES", input::TEXT_START_BYTES)?;
     module.add("DEFAULT_MAX_LINE_BYTES", record::DEFAULT_MAX_LINE_BYTES)?;

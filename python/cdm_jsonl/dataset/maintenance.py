@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl._native import ERRORS
+from cdm_jsonl._native import ERRORS, MAX_PART_BYTES
 from cdm_jsonl.dataset.commit import DatasetTransaction, begin
 from cdm_jsonl.dataset.load_info import Load
 from cdm_jsonl.dataset.names import is_hidden_table, retired_name
@@ -26,9 +26,6 @@ from cdm_jsonl.files.disk import sync_file
 from cdm_jsonl.files.folders import Folder, RemoteFolder
 from cdm_jsonl.options import Compression
 from cdm_jsonl.results.wording import excerpt, plural
-
-# As the engine ends a part.
-_PART_BYTES = 2**27
 
 
 class Change(NamedTuple):
@@ -108,10 +105,10 @@ def _neighbours(files: Sequence[PartFile], size_of: Callable[[PartFile], int]) -
     for file in files:
         size = size_of(file)
         # A part that is half full is not worth copying again each time.
-        size = size if size < _PART_BYTES // 2 else _PART_BYTES
+        size = size if size < MAX_PART_BYTES // 2 else MAX_PART_BYTES
         if size > room:
             groups.append([])
-            room = _PART_BYTES
+            room = MAX_PART_BYTES
         groups[-1].append(file)
         room -= size
     return groups

@@ -11,6 +11,7 @@ from cdm_jsonl._native import Merge
 from cdm_jsonl.dataset.names import DISPLACED_PREFIX
 from cdm_jsonl.dataset.part_files import PartFile, field_at, steps_of, values_at
 from cdm_jsonl.dataset.update import Update
+from cdm_jsonl.schema.evolution import holds_json
 
 _TYPES = pa.types
 
@@ -23,7 +24,7 @@ def check_merge_columns(table: str, schema: pa.Schema, keys: Sequence[str], orde
         found = field_at(schema, column)
         if found is None:
             raise ValueError(f"{setting} names {column!r}, which is not a column of {table!r}")
-        is_json = (found.metadata or {}).get(b"jsonschema_type") == b"json"
+        is_json = holds_json(found)
         if is_json or _TYPES.is_nested(found.type) or "binary" in str(found.type):
             kind = "JSON text" if is_json else found.type
             raise ValueError(f"{setting} cannot use {column!r} of {table!r}, which holds {kind}. Name a plain column.")
@@ -42,7 +43,7 @@ def merge(update: Update, table: str, keys: Sequence[str], order_by: str | None)
     update.state.tables[table] = info._replace(keys=definition)
 
     live, displaced = update.files_of(table), update.files_of(DISPLACED_PREFIX + table)
-    emptier = [file for file in update.losing_rows(table) if displaced]
+    emptier = update.losing_rows(table) if displaced else []
     arriving = live + displaced if is_first else [file for file in live if file.new_path is not None]
     if not arriving and not emptier:
         return
@@ -65,7 +66,7 @@ def merge(update: Update, table: str, keys: Sequence[str], order_by: str | None)
         for key_values, order in reader.read(file):
             contest.add(key_values, order)
     for file, moves in zip(files, contest.finish(), strict=True):
-        file.moved = None if moves is None else pa.Array._import_from_c_capsule(*moves.__arrow_c_array__())
+        file.moved = None if moves is None else pa.array(moves)
 
 
 class _Columns:

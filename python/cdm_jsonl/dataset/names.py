@@ -30,7 +30,7 @@ PART_NAME = re.compile(
     rf"(?P<stem>(?:{'|'.join(map(re.escape, HIDDEN_TABLE_FOLDERS))})?[^./][^/]*/{_LOAD_ID}\.\d{{5,}})"
     rf"(?:\.{_LOAD_ID})?\.(?:parquet|jsonl\.gz)"
 )
-COMMIT_NAME = re.compile(rf"{LOAD_INFO}/(?P<sequence>\d{{8}})(-[0-9a-f]{{8}})?\.parquet")
+COMMIT_NAME = re.compile(rf"{LOAD_INFO}/\d{{8}}(-[0-9a-f]{{8}})?\.parquet")
 
 
 def new_load_id(sequence: int) -> str:

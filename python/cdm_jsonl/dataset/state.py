@@ -167,13 +167,10 @@ class State:
         info = self.tables.get(table.removeprefix(DISPLACED_PREFIX))
         return _decode_schema(info.arrow_schema) if info and info.arrow_schema else None
 
-    def owners_by_table(self) -> dict[str, set[int]]:
-        """For each of the user's tables, the ids that have rows in it, or rows that a merge displaced."""
-        owners: dict[str, set[int]] = {}
-        for part in self.parts.values():
-            if is_users_table(table := part.table.removeprefix(DISPLACED_PREFIX)):
-                owners.setdefault(table, set()).update(map(itemgetter(0), part.runs))
-        return owners
+    def owners_of_rows(self) -> set[int]:
+        """The ids that have rows in the user's tables, or rows that a merge displaced."""
+        parts = (part for part in self.parts.values() if is_users_table(part.table.removeprefix(DISPLACED_PREFIX)))
+        return {run[0] for part in parts for run in part.runs}
 
 
 def count_rows(parts: Iterable[StoredPart]) -> Counter[str]:

@@ -21,6 +21,7 @@ from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.files.disk import sync_file
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.results.counts import Part
+from cdm_jsonl.schema.evolution import holds_json
 
 Label = TypeVar("Label", bound=Hashable)
 
@@ -80,21 +81,21 @@ def keys_in_rows(state: State, entity: str, key: Sequence[str]) -> StoredKeys | 
 
 def _is_exact(column: pa.Field) -> bool:
     """JSON text, and a union that is stored as text, have lost the types of their values."""
-    label = (column.metadata or {}).get(b"jsonschema_type", b"")
-    return column.type in _EXACT and label != b"json" and not (b"|" in label and column.type == pa.string())
+    is_union = b"|" in (column.metadata or {}).get(b"jsonschema_type", b"")
+    return column.type in _EXACT and not holds_json(column) and not (is_union and column.type == pa.string())
 
 
 def start_key_table(update: Update, entity: str, key: Sequence[str] | None, stored: StoredKeys | None) -> None:
-    """Drop the entity's table of keys. With a `key`, begin another, of those of the `stored` keys whose rows stay."""
+    """Drop the entity's table of keys. Given both a `key` and its `stored` keys, begin another of those that stay."""
     table = KEYS_PREFIX + entity
     for part in update.state.parts_of(table) if table in update.state.tables else ():
         update.drop(part)
     update.state.tables.pop(table, None)
-    if key is None:
+    if key is None or stored is None:
         return
     update.state.tables[table] = TableInfo(table, None, list(key))
-    for file in stored.files if stored else ():
-        batches = stored.read_part(file, update.dataset, lambda owner: owner)  # type: ignore[union-attr]
+    for file in stored.files:
+        batches = stored.read_part(file, update.dataset, lambda owner: owner)
         _add_keys(update, table, ((owner, pa.record_batch(keys)) for owner, keys in batches))
 
 

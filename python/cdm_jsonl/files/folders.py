@@ -25,13 +25,11 @@ from cdm_jsonl.files.kinds import is_hidden
 from cdm_jsonl.files.opening import open_storage
 from cdm_jsonl.files.records import as_records
 from cdm_jsonl.files.remote_files import Reader, RemoteFile
-from cdm_jsonl.files.storage import Storage
+from cdm_jsonl.files.storage import CONTENT_STAMPS, Storage
 from cdm_jsonl.files.urls import is_url, join_url, public_name
 
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9_.~/-]")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
-# A time alone will not do: a store may give it to the minute, and by a clock of its own.
-_CONTENT_KEYS = ("generation", "ETag", "etag")
 
 
 class Entry(NamedTuple):
@@ -439,5 +437,5 @@ class RemoteFolder(Folder):
 def _remote_entry(name: str, info: Mapping[str, Any]) -> Entry:
     is_folder = info["type"] == "directory" or (info.get("name", "").endswith("/") and info.get("size") == 0)
     modified = next((info[key] for key in _TIME_KEYS if info.get(key)), None)
-    stamp = next((f"{info.get('size')} {info[key]}" for key in _CONTENT_KEYS if info.get(key)), None)
+    stamp = next((f"{info.get('size')} {info[key]}" for key in CONTENT_STAMPS if info.get(key)), None)
     return Entry(name, is_folder, info.get("size"), modified, target=info.get("link_target"), stamp=stamp)

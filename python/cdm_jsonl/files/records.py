@@ -10,13 +10,13 @@ _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
 def as_records(record_type: type[_Record], rows: Iterable[Iterable[Any]]) -> Iterator[_Record]:
-    """Three times as fast as calling a named tuple's class. Each row must have every field."""
+    """A named tuple's own constructor is Python code, which this skips. Each row must have every field."""
     return map(partial(tuple.__new__, record_type), rows)
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and looking for some among them would double the time that it takes to make them."""
+    """Records hold no cycles, so looking for some among them is wasted time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -15,8 +15,10 @@ _GCS = {"gs", "gcs"}
 _WITH_BUCKETS = {"s3", "abfs", *_GCS}
 # Their requests all run on fsspec's one event loop, or on descriptors of their own.
 _THREAD_SAFE = {"file", *_HTTP, *_WITH_BUCKETS}
+CONTENT_STAMPS = ("generation", "ETag", "etag")
+"""Unlike a time, which a store may give to the minute, these are sure to change with the content."""
 # The most exact first.
-_STAMPS = ("generation", "ETag", "etag", "LastModified", "last_modified", "Last-Modified", "mtime", "created")
+_STAMPS = (*CONTENT_STAMPS, "LastModified", "last_modified", "Last-Modified", "mtime", "created")
 
 # By file system, since fsspec gives one instance to every URL with the same options.
 _locks: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()

@@ -51,12 +51,11 @@ class Catalog:
         return {length for length in lengths if length < TEXT_START_BYTES}
 
     @cached_property
-    def owners(self) -> set[int]:
-        """The ids that have rows."""
-        return set().union(*self.state.owners_by_table().values())
+    def _owners(self) -> set[int]:
+        return self.state.owners_of_rows()
 
     def has_rows(self, file: KnownFile) -> bool:
-        return file.id in self.owners or file.load in self.owners
+        return file.id in self._owners or file.load in self._owners
 
     @cached_property
     def _by_name(self) -> Mapping[str, list[Place]]:

@@ -51,7 +51,9 @@ class InputFile(NamedTuple):
     """The ids whose stored rows go if it is read to the end."""
 
     def planned(self, file_id: int, resume: tuple[Any, ...], replaces: tuple[int, ...]) -> "InputFile":
-        return tuple.__new__(InputFile, (*self[:-3], file_id, resume, replaces))  # `_replace` takes five times as long
+        return tuple.__new__(
+            InputFile, (*self[:-3], file_id, resume, replaces)
+        )  # `_replace` is slow, and this runs for each file
 
     def place(self, input_folder: Folder) -> tuple[Folder, str]:
         """The folder that can open it, and its name there."""

@@ -170,7 +170,7 @@ class Loading:
             own = owner_ids(file for file in trial.state.files.values() if file.table == entity)
             keys[entity] = self.selection.stored_keys(entity) if own else None
             staying = own.difference(swapped)
-            keeps_rows = any(owners & staying for owners in trial.state.owners_by_table().values())
+            keeps_rows = bool(staying & trial.state.owners_of_rows())
             if keys[entity] is None and (not keeps_rows or self._settings.reload == OUTDATED):
                 keys[entity] = StoredKeys([])
             if keys[entity] is None and self._is_incremental:
@@ -224,7 +224,7 @@ class Loading:
         for entity in self._entities:
             key, stored = self._settings.unique_keys.get(entity), stored_keys.get(entity)
             if key is None or not has_key_table(self.update.state, entity, key):
-                start_key_table(self.update, entity, None if stored is None else key, stored)
+                start_key_table(self.update, entity, key, stored)
 
     def _retry(self, target: Target) -> None:
         """The files come first, so that a record that was sent again keeps its key."""

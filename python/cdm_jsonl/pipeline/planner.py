@@ -131,7 +131,7 @@ class _Planner:
         if file.error is not None or not found.wholes:
             return False
         place = self._catalog.place_of(file.name)
-        if place and place.hash and place.hash in dict(found.wholes).values():
+        if place and place.hash and any(text_hash == place.hash for _, text_hash in found.wholes):
             self._skip(file, self._files[place.file], place.hash, file.stamp)
             return True
         namesakes = [
@@ -164,14 +164,15 @@ class _Planner:
             self._holders.setdefault(known.id, {})[file.name] = file
 
     def _take_grown(self, found: Inspected, is_own: bool) -> bool:
-        file, text, starts = found.file, found.text, found.prefixes | found.other_prefixes
+        file, text = found.file, found.text
+        starts = (found.prefixes | found.other_prefixes).difference(found.wholes)
         if not starts:
             return False
         place = self._catalog.place_of(file.name)
         candidates = [
             known
             for known in self._started_by(found)
-            if (known.length, known.hash) in starts.difference(found.wholes)
+            if (known.length, known.hash) in starts
             and known.id not in self._claimed
             and (place is not None and place.file == known.id if is_own else not self._is_in_place(known))
         ]
@@ -248,10 +249,13 @@ class _Planner:
 
     def _is_empty_log(self, found: Inspected) -> bool:
         """Whether it is the empty log of a quiet day, rotated to the name of the oldest log."""
-        if found.text is None or found.text.length:
-            return False
-        places = (self._catalog.place_of(each.file.name) for each in self._listing.others if each.text != found.text)
-        return any(place and not self._files[place.file].length for place in places)
+        return found.text is not None and not found.text.length and self._has_empty_file_gone
+
+    @cached_property
+    def _has_empty_file_gone(self) -> bool:
+        """Whether a name that was empty now holds something."""
+        filled = (each.file.name for each in self._listing.others if each.text is None or each.text.length)
+        return any(place and not self._files[place.file].length for place in map(self._catalog.place_of, filled))
 
     def _hold(self, file: InputFile, known: KnownFile, reason: str) -> None:
         self._decided.held[file.name] = reason

@@ -37,11 +37,12 @@ def record_reads(state: State, selection: Selection, reads: Sequence[Read], work
     for (file_id, text), counts in zip(work.texts.items(), work.counts["files"], strict=True):
         read = files[file_id]
         table, name = read.file.table, read.file.name
+        url = start + name
         if text is None:
-            state.failures[start + name] = Failure(start + name, -file_id)
+            state.failures[url] = Failure(url, -file_id)
             continue
-        rules, url = selection.rules[table], start + name
-        state.rules[rules.id] = state.rules.get(rules.id, rules)
+        rules = selection.rules[table]
+        state.rules.setdefault(rules.id, rules)
         known = KnownFile(file_id, table, name, url, *text, rules.id, (), has_raised and counts["rejected"] > 0)
         if read.known is not None and read.continues:
             known = _continued(read, read.known, known, text)

@@ -90,8 +90,9 @@ def _adopt(state: State, reader: TextReader, candidates: Mapping[InputFile, Sequ
     matches: list[tuple[InputFile, KnownFile, int | None]] = []
     # The same stored bytes, or else a plain file that has grown or been compressed since.
     for decodes in (False, True):
-        asked = {file: _lengths(known) if decodes else [] for file, known in left.items()}
-        if not decodes:
+        if decodes:
+            asked = {file: _lengths(known) for file, known in left.items()}
+        else:
             asked = {file: [] for file, known in left.items() if file.size is None or file.size in _lengths(known)}
         for file, read in reader.read(asked, in_blocks=False, decodes=decodes).items():
             found = [known for known in left[file] if (known.length, known.hash) in read.prefixes]

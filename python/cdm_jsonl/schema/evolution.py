@@ -51,7 +51,7 @@ class _Merger:
             merged = stored.with_type(list_of(self._field(old.value_field, new.value_field, f"{path}/*")))
         elif self._widens and (stored.metadata == NO_TYPE_YET or _is_wider(new, old)):
             merged = incoming.with_name(stored.name)
-        elif old != new or _holds_json(stored) != _holds_json(incoming):
+        elif old != new or holds_json(stored) != holds_json(incoming):
             self.conflicts.append(f"{path} was {_describe(stored)} and is now {_describe(incoming)}")
         return merged.with_nullable(stored.nullable or incoming.nullable)
 
@@ -67,9 +67,9 @@ def _is_wider(new: pa.DataType, old: pa.DataType) -> bool:
     return are_alike and bool(new.bit_width > old.bit_width)
 
 
-def _holds_json(field: pa.Field) -> bool:
+def holds_json(field: pa.Field) -> bool:
     return bool((field.metadata or {}).get(b"jsonschema_type") == b"json")
 
 
 def _describe(field: pa.Field) -> str:
-    return "JSON text" if _holds_json(field) else str(field.type)
+    return "JSON text" if holds_json(field) else str(field.type)
