@@ -11,6 +11,8 @@ from benchmarks.inputs import Input
 # and a target is a ceiling.
 Metric = Literal["seconds", "scan_seconds", "peak_bytes", "output_bytes", "serial_percent"]
 
+_TOOLS = ("DuckDB", "DataFusion", "ClickHouse", "pyarrow", "Polars")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -70,8 +72,7 @@ def _writers(source: Input, **options: Any) -> tuple[Run, ...]:
 
 
 def _readers(job: str, source: Input) -> tuple[Run, ...]:
-    tools = ("DuckDB", "DataFusion", "ClickHouse", "pyarrow", "Polars")
-    return tuple(Run(tool, f"{tool.lower()}.{job}", source) for tool in tools)
+    return tuple(Run(tool, f"{tool.lower()}.{job}", source) for tool in _TOOLS)
 
 
 def _orjson_loop(job: str, source: Input) -> tuple[Run]:
@@ -184,4 +185,19 @@ def _feed() -> Iterator[Race]:
     yield Race("feed/merge-memory", merge, (), 500, "peak_bytes")
 
 
-RACES = [*_main_shapes(), *_other_inputs(), *_features(), *_feed()]
+def _lakehouse() -> Iterator[Race]:
+    for shape in ("flat", "assembly"):
+        source = Input(shape, "tenfold", share=0.5)
+        plain, delta = _ours("pipeline", source), _ours("pipeline", source, "Delta", loader_file_format="delta")
+        writers = tuple(
+            Run(f"{tool} + deltalake", "deltalake.write", source, json.dumps({"reader": tool.lower()}))
+            for tool in _TOOLS
+        )
+        yield Race(f"delta/{shape}", delta, writers, 2)
+        yield Race(f"delta/{shape}-cost", delta, (plain,), 0.91)
+        yield Race(f"dlt/{shape}-cost", _ours("through_dlt", source, "dlt folder"), (plain,), 0.77)
+        small = Input(shape, share=1 / 20)
+        yield Race(f"dlt/{shape}", _ours("through_dlt", small, "dlt folder"), (Run("dlt alone", "dlt.load", small),))
+
+
+RACES = [*_main_shapes(), *_other_inputs(), *_features(), *_feed(), *_lakehouse()]

@@ -83,7 +83,7 @@ def measure(order: dict[str, Any]) -> dict[str, Any]:
     if isinstance(result, float):
         return {"seconds": result, "peak_bytes": figures.get("peak_bytes")}
     if isinstance(result, Path):
-        files = sorted(result.iterdir()) if result.is_dir() else [result]
+        files = sorted(result.glob("*.parquet")) if result.is_dir() else [result]
         figures["output_bytes"] = sum(file.stat().st_size for file in files)
         result = result.read_bytes().count(b"\n") if result.suffix == ".jsonl" else _parquet_rows(files)
         if order["scan_output"]:

@@ -1,5 +1,6 @@
 """Our jobs, through the public interface, with default settings unless a race says otherwise."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,12 @@ def pipeline(data: Stored, out: Path, **options: Any) -> Path:
     )
     cj.run_jsonlines_pipeline(settings)
     return out / "bench" / data.table
+
+
+def through_dlt(data: Stored, out: Path) -> Path:
+    os.environ.update(DESTINATION__LAKE__DESTINATION_TYPE="filesystem", DESTINATION__LAKE__BUCKET_URL=str(out / "lake"))
+    pipeline(data, out / "report", use_destination="lake")
+    return out / "lake" / "bench" / data.table
 
 
 def preset(data: Stored, out: Path) -> Path:

@@ -65,6 +65,10 @@ def read(data: Stored, out: Path) -> int:
     return _connection.query_arrow_reader(_select(data)).read_all().num_rows
 
 
+def stream(data: Stored) -> pa.RecordBatchReader:
+    return _connection.query_arrow_reader(_select(data))
+
+
 def scan(data: Stored, out: Path) -> int:
     with chdb.query_arrow_batches(_select(data)) as batches:
         return sum(batch.num_rows for batch in batches)

@@ -42,5 +42,9 @@ def read(data: Stored, out: Path) -> int:
     return sum(batch.num_rows for batch in _frame(data).collect())
 
 
+def stream(data: Stored) -> DataFrame:
+    return _frame(data)
+
+
 def scan(data: Stored, out: Path) -> int:
     return sum(batch.to_pyarrow().num_rows for batch in _frame(data).execute_stream())

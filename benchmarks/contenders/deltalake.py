@@ -1,6 +1,7 @@
-"""deltalake is given its rows as Arrow, outside the time that is measured."""
+"""deltalake, which takes its rows as Arrow."""
 
 import time
+from importlib import import_module
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,12 +12,19 @@ from benchmarks.contenders.nights import apart, expect, write_new_versions
 from benchmarks.inputs import Stored
 
 
+def write(data: Stored, out: Path, reader: str) -> Path:
+    """From another contender's stream of batches."""
+    write_deltalake(out / "table", import_module(f"benchmarks.contenders.{reader}").stream(data))
+    return out / "table"
+
+
 def _first_load(stored: Path, out: Path) -> None:
     data = Stored(stored)
     write_deltalake(out / "table", pa.RecordBatchReader.from_stream(cj.scan(data.files[0], data.schema)))
 
 
 def merge(data: Stored, out: Path) -> float:
+    """The new rows are read outside the time that is measured."""
     apart(_first_load, data.folder, out)
     count = write_new_versions(data, out / "second.jsonl")
     rows = cj.read(out / "second.jsonl", data.schema).table

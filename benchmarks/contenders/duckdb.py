@@ -49,5 +49,9 @@ def read(data: Stored, out: Path) -> int:
     return _relation(data).to_arrow_table().num_rows
 
 
+def stream(data: Stored) -> pa.RecordBatchReader:
+    return _relation(data).to_arrow_reader(122_880)
+
+
 def scan(data: Stored, out: Path) -> int:
-    return sum(batch.num_rows for batch in _relation(data).to_arrow_reader(122_880))
+    return sum(batch.num_rows for batch in stream(data))

@@ -33,5 +33,9 @@ def read(data: Stored, out: Path) -> int:
     return _frame(data).collect().height
 
 
+def stream(data: Stored) -> object:
+    return _frame(data).collect_batches()
+
+
 def scan(data: Stored, out: Path) -> int:
     return sum(batch.height for batch in _frame(data).collect_batches())

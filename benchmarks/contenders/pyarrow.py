@@ -74,5 +74,9 @@ def read(data: Stored, out: Path) -> int:
     return _table(data).num_rows
 
 
+def stream(data: Stored) -> pa.RecordBatchReader:
+    return pa.RecordBatchReader.from_batches(columns(data.shape), _batches(data))
+
+
 def scan(data: Stored, out: Path) -> int:
     return sum(batch.num_rows for batch in _batches(data))

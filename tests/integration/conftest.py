@@ -3,10 +3,13 @@
 import os
 import shutil
 import sys
+import tempfile
+from contextlib import closing
 
 import pytest
 
 from benchmarks.minio import serve
+from integration.killing import Killer
 from integration.store import Bucket, Proxy
 from pipeline.conftest import project  # noqa: F401 (a fixture)
 
@@ -16,6 +19,7 @@ for name in list(os.environ):
         del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
+    AWS_METADATA_ENDPOINT="http://127.0.0.1:9",  # deltalake's client ignores the variable above
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     AWS_MAX_ATTEMPTS="1",
@@ -65,3 +69,18 @@ def destination(monkeypatch):
         return {"use_destination": "lake"}
 
     return configure
+
+
+@pytest.fixture(scope="session")
+def killer():
+    with closing(Killer()) as killer:
+        yield killer
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    """The system's temporary folder, for this process and for any that is given its environment."""
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder

@@ -22,6 +22,15 @@ class Bucket:
     def options(self, port=None):
         return {"key": self.key, "secret": self.secret, "endpoint_url": f"http://127.0.0.1:{port or self.port}"}
 
+    def delta_options(self):
+        return {
+            "aws_access_key_id": self.key,
+            "aws_secret_access_key": self.secret,
+            "aws_endpoint_url": self.options()["endpoint_url"],
+            "aws_region": "us-east-1",
+            "aws_allow_http": "true",
+        }
+
     def dlt_keys(self, port=None):
         return {
             "bucket_url": f"{self.url}/lake",

@@ -95,7 +95,7 @@ def test_a_folder_gets_dlts_layout_and_names(genomes, lake):
 
 def test_parts_are_not_encoded_again_and_later_runs_append(genomes, lake):
     genomes.run(compression="zstd")
-    genomes.run(compression="zstd")
+    genomes.run(compression="zstd", write_disposition="append")
 
     parts = [pq.read_metadata(path) for table in ("genome_reports", "_rejected") for path in lake.glob(f"*/{table}/*")]
     assert [part.created_by.split()[0] for part in parts] == ["parquet-rs"] * 4
@@ -104,7 +104,7 @@ def test_parts_are_not_encoded_again_and_later_runs_append(genomes, lake):
 
 def test_duckdb(genomes, query):
     genomes.run()
-    genomes.run()
+    genomes.run(write_disposition="append")
 
     rows = query("select genome_id, gc_content, sequenced_on, taxa->>'$[0].taxId' from my_data_set.genome_reports")
     assert rows == [("a", 0.5, date(2024, 2, 29), "562"), ("é", None, None, None)] * 2
@@ -188,11 +188,16 @@ def test_iceberg(genomes, lake, bucket, destination, place):
     if place == "s3":
         destination("filesystem", **bucket.dlt_keys())
     genomes.run(loader_file_format="iceberg")
-    result = genomes.run(loader_file_format="iceberg")
+    result = genomes.run(loader_file_format="iceberg", write_disposition="append")
 
     tables = get_iceberg_tables(result.pipeline)
     assert set(tables) == {"genome_reports", "_rejected"}
-    # pyiceberg itself turns a null list of structs into an empty one.
+    parts = [
+        tables["genome_reports"].io.new_input(task.file.file_path)
+        for task in tables["genome_reports"].scan().plan_files()
+    ]
+    assert [row for part in parts for row in pq.read_table(part.open()).to_pylist()] == ROWS * 2
+    # pyiceberg's own reader shows a null list of structs as an empty one.
     rows = [row | {"taxa": row["taxa"] or None} for row in tables["genome_reports"].scan().to_arrow().to_pylist()]
     assert rows == ROWS * 2
     assert tables["_rejected"].scan().to_arrow()["line_no"].to_pylist() == [3, 3]
@@ -201,7 +206,7 @@ def test_iceberg(genomes, lake, bucket, destination, place):
 
 
 def test_it_is_pyiceberg_that_empties_a_null_list_of_structs(tmp_path):
-    """With no part of this package involved. Once it fails, the docs and `test_iceberg` can drop the exception."""
+    """With no part of this package involved. Once it fails, `refuse_altering_rewrite` can go."""
     from pyiceberg.catalog.sql import SqlCatalog
 
     rows = pa.table({"structs": [[{"n": 1}], None], "numbers": [[1], None]})
@@ -230,7 +235,7 @@ def test_iceberg_names_its_extra(project, lake, monkeypatch):
 def test_jsonl_keeps_records_whole_under_dlts_names(genomes, lake):
     genomes.put("GenomeReports/a.jsonl", {"genomeId": "a", "notDeclared": {"keptAsIs": 1}, "n": 1}, "{")
     genomes.run(loader_file_format="jsonl")
-    genomes.put("GenomeReports/a.jsonl", {"genomeId": "b", "n": "one"}, {"genomeId": "c", "n": 1.5})
+    genomes.put("GenomeReports/b.jsonl", {"genomeId": "b", "n": "one"}, {"genomeId": "c", "n": 1.5})
     genomes.run(loader_file_format="jsonl")
 
     assert json_lines(lake / "my_data_set" / "genome_reports") == [
@@ -244,7 +249,7 @@ def test_jsonl_keeps_records_whole_under_dlts_names(genomes, lake):
 def test_jsonl_into_a_database_loses_no_value(project, query):
     project.put("events/a.jsonl", {"id": 1, "mixedUp": 1, "n": 1.5}, {"id": 2, "mixedUp": "x", "deep": {"a": [1]}})
     project.run(loader_file_format="jsonl")
-    project.put("events/a.jsonl", {"id": 3, "n": 2, "count": 1})
+    project.put("events/b.jsonl", {"id": 3, "n": 2, "count": 1})
     project.run(loader_file_format="jsonl")
 
     assert query("select id, mixed_up, n, deep->>'$.a[0]' from lab.events") == [
@@ -252,7 +257,7 @@ def test_jsonl_into_a_database_loses_no_value(project, query):
         (2, "x", None, "1"),
         (3, None, 2.0, None),
     ]
-    project.put("events/a.jsonl", {"id": 4, "count": 1.5})
+    project.put("events/c.jsonl", {"id": 4, "count": 1.5})
     with pytest.raises(cj.PipelineError, match=r"1\.5 does not fit the int64 column '/count'"):
         project.run(loader_file_format="jsonl")
 
@@ -261,7 +266,7 @@ def test_a_table_with_no_schema_keeps_every_row_and_its_types(project, query):
     project.hooks("TABLE_TRANSFORMS = {'events': lambda record: {'Readings': [record]}}")
     project.put("events/a.jsonl", {"meanValue": 1, "label": 1}, {"meanValue": 1.5, "label": "x"})
     project.run()
-    project.put("events/a.jsonl", {"meanValue": 2, "label": 7})
+    project.put("events/b.jsonl", {"meanValue": 2, "label": 7})
     project.run()
 
     assert query("select mean_value, label from lab.readings") == [(1.0, "1"), (1.5, "x"), (2.0, "7")]
@@ -271,10 +276,10 @@ def test_columns_may_come_and_go_but_not_change_type(project, query):
     project.put("events/a.jsonl", {"id": 1, "note": "a"})
     project.run()
     project.schemas = {"events": project.schema(size="number", id="integer")}
-    project.put("events/a.jsonl", {"id": 2, "size": 0.5})
+    project.put("events/b.jsonl", {"id": 2, "size": 0.5})
     project.run()
     project.schemas = {"events": project.schema(id="number")}
-    project.put("events/a.jsonl", {"id": 2.5})
+    project.put("events/c.jsonl", {"id": 2.5})
 
     with pytest.raises(cj.PipelineError, match="id was bigint and is now double"):
         project.run()
@@ -317,7 +322,7 @@ def test_a_failed_load_is_an_error_and_is_never_loaded_later(project, query, mon
     project.put("events/a.jsonl", 1)
     project.run()
     query("create unique index one_of_each on lab.events (id)")
-    project.put("events/a.jsonl", 1, 2)
+    project.put("events/b.jsonl", 2, 1)
 
     with pytest.raises(cj.PipelineError, match=r"(?i)duplicate key") as raised:
         project.run()
@@ -325,7 +330,7 @@ def test_a_failed_load_is_an_error_and_is_never_loaded_later(project, query, mon
     assert project.report()["status"] == "error"
 
     query("drop index lab.one_of_each")
-    project.put("events/a.jsonl", 3)
+    project.put("events/b.jsonl", 3)
     project.run()
     assert query("select id from lab.events") == [(1,), (3,)]
 
@@ -352,7 +357,7 @@ def test_a_load_info_row_that_fails_is_reported_but_fails_nothing(project, query
     project.run()
     query("create unique index one_of_each on lab._load_info (dataset_name)")
 
-    assert project.run().status == "completed"
+    assert project.run(write_disposition="append").status == "completed"
     assert project.report()["pipeline_load_info_errs"].startswith("Loading pipeline load info failed: ")
     assert query("select id from lab.events") == [(1,), (1,)]
 
@@ -383,17 +388,18 @@ def test_dev_mode_and_pipeline_metadata(genomes, lake):
     copy.deactivate()
 
 
-def test_the_working_folder_lasts_as_long_as_the_tables(genomes, lake, tmp_path, monkeypatch):
+def test_the_tables_outlast_the_parts_and_the_working_folder(genomes, lake, tmp_path, monkeypatch):
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
 
-    tables = genomes.run().tables
-    gc.collect()
-    assert tables["GenomeReports"].to_pylist() == ROWS
+    result = genomes.run()
+    assert list(temporary.iterdir()) and not list(temporary.rglob("*.parquet"))
 
-    del tables
+    tables = result.tables
+    del result
     gc.collect()
     assert list(temporary.iterdir()) == []
+    assert tables["GenomeReports"].to_pylist() == ROWS
 
 
 def test_the_command_reads_dlts_configuration_files(genomes, bucket):

@@ -3,12 +3,14 @@
 import gzip
 import json
 import random
+from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
 import yaml
 
 import cdm_jsonl as cj
+from integration.delta_readers import DeltaFeed
 from manual import NEEDS_SERVERS, blocks, copy_examples, run_block
 from pipeline.feed_model import Feed
 
@@ -300,10 +302,18 @@ def test_dlt_publishes_what_executors_wrote(project, run_on_spark, destination, 
     if exchange == "s3":
         project.options |= {"output_dir": f"{bucket.url}/out", "storage_options": bucket.options()}
 
-    result = run_on_spark(**destination("filesystem", bucket_url=project.root / "lake"))
+    project.options |= destination("filesystem", bucket_url=project.root / "lake")
+    project.options["unique_keys"] = {"events": ["eventId"]}
+
+    result = run_on_spark()
 
     assert sorted(pq.read_table(project.root / "lake" / "lab" / "events")["event_id"].to_pylist()) == [1, 2]
     assert result.tables["events"]["event_id"].to_pylist() == [1, 2]
+
+    project.put("events/c.jsonl", {"eventId": 2}, {"eventId": 3})
+    result = run_on_spark()
+    assert (result.ingested_files, result.counts["rejected"]) == (["events/c.jsonl"], 1)
+    assert sorted(pq.read_table(project.root / "lake" / "lab" / "events")["event_id"].to_pylist()) == [1, 2, 3]
 
 
 def test_spark_reads_the_tables_back(project, run_on_spark, spark):
@@ -348,6 +358,14 @@ def test_a_random_fortnight(tmp_path, spark, bucket, seed, is_on_minio):
 
     place = {"root": bucket.url, "storage_options": bucket.options()} if is_on_minio else {}
     Feed(seed, tmp_path, run=lambda settings: run_jsonlines_pipeline(settings, spark), **place).play(14)
+
+
+@pytest.mark.parametrize("is_on_minio", [False, True])
+def test_a_random_week_of_delta_tables(tmp_path, spark, bucket, is_on_minio):
+    from cdm_jsonl.spark import run_jsonlines_pipeline
+
+    place = {"root": bucket.url, "storage_options": bucket.options(), "delta_options": bucket.delta_options()}
+    DeltaFeed(1, tmp_path, run=partial(run_jsonlines_pipeline, spark=spark), **place if is_on_minio else {}).play(7)
 
 
 def test_a_file_that_was_loaded_in_slices_can_grow_and_be_swapped(project, run_on_spark):

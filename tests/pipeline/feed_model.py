@@ -39,11 +39,13 @@ class Loaded:
 
 
 class Feed:
-    def __init__(self, seed, tmp_path, root=None, run=cj.run_jsonlines_pipeline, storage_options=None):
+    def __init__(
+        self, seed, tmp_path, root=None, run=cj.run_jsonlines_pipeline, storage_options=None, file_format=None
+    ):
         self.random = random.Random(seed)
         self.mode = ["plain", "merge", "unique", "ordered"][seed % 4]
         self.has_transform = seed % 3 == 0
-        self.is_jsonl = self.mode == "plain" and seed % 5 == 0
+        self.file_format = file_format or ("jsonl" if self.mode == "plain" and seed % 5 == 0 else "parquet")
         self.root, self.storage_options, self.run_pipeline = root or str(tmp_path), storage_options or {}, run
         self.fs = fsspec.core.url_to_fs(self.root, **self.storage_options)[0]
         self.fs.makedirs(f"{self.root}/in/events", exist_ok=True)
@@ -219,7 +221,7 @@ class Feed:
             properties["extra"] = {"type": "string"}
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object", "properties": properties}
         options |= {
-            "plain": {"loader_file_format": "jsonl" if self.is_jsonl else "parquet"},
+            "plain": {},
             "merge": {"merge_keys": {"events": ["key"]}},
             "ordered": {"merge_keys": {"events": ["key"]}, "merge_order_by": {"events": "value"}},
             "unique": {"unique_keys": {"events": ["key"]}},
@@ -230,6 +232,7 @@ class Feed:
             dataset_name="feed",
             entity_schemas={"events": schema},
             transforms_module=self.hooks if self.has_transform else None,
+            loader_file_format=self.file_format,
             storage_options=self.storage_options,
             **options,
         )
@@ -284,7 +287,7 @@ class Feed:
             if self.has_transform and self.is_down and record["n"] % 2:
                 known.raised.add(number)
                 continue
-            keeps_extra = self.has_extra or self.has_transform or self.is_jsonl
+            keeps_extra = self.has_extra or self.has_transform or self.file_format == "jsonl"
             known.rows[number] = record | ({} if keeps_extra else {"extra": None})
             known.rules.add(self.rules)
             del known.rejected[number]
@@ -322,7 +325,9 @@ class Feed:
             {(row["source_file"], row["line_no"]) for row in stored.get(name, [])} for name in ("_rejected", "_errors")
         ]
         assert lines[0] == lines[1], when
+        self.compare_other_readers(dataset, when)
 
+    def compare_other_readers(self, dataset, when):
         self.fs.invalidate_cache()
         seen_by_a_glob = {path.rpartition("/")[2] for path in self.fs.glob(f"{self.root}/out/feed/events/*")}
         committed = dataset.paths("events") if "events" in dataset else []

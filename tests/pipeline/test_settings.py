@@ -106,7 +106,7 @@ def test_bad_values(project, values, message):
 
 
 def test_a_destination_appends(project):
-    assert project.settings(use_destination="local_fs").write_disposition == "append"
+    assert project.settings(use_destination="local_fs").write_disposition == "incremental"
 
 
 def test_urls_are_tidied_and_their_credentials_never_shown(project):

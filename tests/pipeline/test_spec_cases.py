@@ -80,6 +80,8 @@ def values(folder, run, overrides, tmp_path):
         if input_dir.is_file():
             (tmp_path / "in" / entity).mkdir(parents=True)
             input_dir = Path(shutil.copy(input_dir, tmp_path / "in" / entity)).parents[1]
+    if "use_destination" in overrides:  # or it would skip the files that an earlier test loaded into ncbi_datasets
+        values["write_disposition"] = "append"
     return values | params | overrides | {"input_dir": input_dir, "output_dir": tmp_path / "out"}
 
 

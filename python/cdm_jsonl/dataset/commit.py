@@ -8,22 +8,23 @@ from __future__ import annotations
 import json
 import logging
 import re
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from cdm_jsonl.dataset.destination import Publication
 from cdm_jsonl.dataset.load_info import Load, encode_commit
 from cdm_jsonl.dataset.loaders import table_loaders
-from cdm_jsonl.dataset.lock import locked_scratch
+from cdm_jsonl.dataset.lock import locked_scratch, temporary_folder
 from cdm_jsonl.dataset.log import COMMITS_BETWEEN_CHECKPOINTS, Log, encode_changes, encode_checkpoint
 from cdm_jsonl.dataset.names import (
     CHECKPOINT,
+    DELTA_LOG,
     HIDDEN_FOLDER,
     HIDDEN_TABLE_FOLDERS,
     JOURNAL,
@@ -32,7 +33,9 @@ from cdm_jsonl.dataset.names import (
     commit_name,
     new_load_id,
     retired_name,
+    sequence_of,
 )
+from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.dataset.state import State
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError
@@ -40,7 +43,10 @@ from cdm_jsonl.files.folders import Entry, Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.files.kinds import is_hidden
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.job import ColumnName
-from cdm_jsonl.options import PipelineSettings
+from cdm_jsonl.options import FileFormat, PipelineSettings
+
+if TYPE_CHECKING:
+    from cdm_jsonl.dataset.delta.tables import DeltaTables
 
 logger = logging.getLogger(__name__)
 
@@ -56,20 +62,22 @@ class DatasetDestination:
         name = settings.dataset_name
         self.dataset_name = _fresh_name(output, name) if settings.dlt_dev_mode else name
         self.folder = output.child(self.dataset_name)
+        self._as_delta = settings.loader_file_format == FileFormat.delta
 
     def begin(self) -> AbstractContextManager[DatasetTransaction]:
-        return begin(self.folder)
+        return begin(self.folder, as_delta=self._as_delta)
 
 
 @contextmanager
-def begin(folder: Folder) -> Iterator[DatasetTransaction]:
+def begin(folder: Folder, *, as_delta: bool = False) -> Iterator[DatasetTransaction]:
+    """A dataset that has a Delta log stays Delta, whatever `as_delta` says, or its readers would see stale rows."""
     if isinstance(folder, RemoteFolder):
-        with tempfile.TemporaryDirectory(prefix="cdm_jsonl-", ignore_cleanup_errors=True) as temporary:
-            yield RemoteTransaction(folder, Path(temporary))
+        with temporary_folder() as scratch:
+            yield RemoteTransaction(folder, scratch, as_delta)
     elif isinstance(folder, LocalFolder):
         with locked_scratch(folder.root) as scratch:
             _settle_journal(folder)
-            yield LocalTransaction(folder, scratch)
+            yield LocalTransaction(folder, scratch, as_delta)
 
 
 def _fresh_name(output: Folder, dataset_name: str) -> str:
@@ -85,7 +93,7 @@ def _fresh_name(output: Folder, dataset_name: str) -> str:
 class DatasetTransaction(ABC):
     """Raises PipelineError if the folder holds someone else's data."""
 
-    def __init__(self, folder: Folder, scratch: Path) -> None:
+    def __init__(self, folder: Folder, scratch: Path, as_delta: bool) -> None:
         self.folder = folder
         self.scratch = scratch
         self._present = {entry.name for entry in folder.walk(_holds_parts)}
@@ -93,10 +101,24 @@ class DatasetTransaction(ABC):
         self.state = self.log.state
         self.load_id = new_load_id(self.log.last_sequence + 1)
         others = self._present.difference(self.state.parts, self.log.commits)
+        delta_logs = {name for name in others if f"/{DELTA_LOG}/" in name} if self.log.commits else set()
+        others -= delta_logs
         self._refuse_foreign(
             {name for name in others - self.state.retired.keys() if not name.startswith(".") and not is_hidden(name)}
         )
+        self._delta = self._open_delta(delta_logs) if as_delta or delta_logs else None
         self._move_out(others & self.state.retired.keys())  # a run died after its commit
+
+    def _open_delta(self, log_files: set[str]) -> DeltaTables:
+        """Catches up any log that a crash left behind."""
+        try:
+            from cdm_jsonl.dataset.delta.tables import DeltaTables
+        except ImportError as error:
+            raise PipelineError(f"{self.folder.location} holds Delta tables. {error}") from None
+        delta = DeltaTables(self.folder, self.scratch, self._write, {name.partition("/")[0] for name in log_files})
+        if log_files:
+            delta.follow(self.state, self.log.last_sequence)
+        return delta
 
     def _refuse_foreign(self, unrecorded: set[str]) -> None:
         if isinstance(self.folder, RemoteFolder):  # with no lock, another run may be uploading its parts
@@ -121,10 +143,16 @@ class DatasetTransaction(ABC):
     def stored_columns(self, table: str) -> pa.Schema | None:
         return None
 
+    def stored_keys(self, entity: str) -> list[PartFile]:
+        return []
+
     def publish(self, load: Load, update: Update) -> Publication:
         state = update.state
         self.require_every_part(state)
-        self.folder.remove(map(retired_name, self.state.retired.keys() - state.retired.keys()))
+        if self._delta is not None:
+            self._delta.check(state)
+        expired = self.state.retired.keys() - state.retired.keys()
+        self.folder.remove([*map(retired_name, expired), *(expired & self._present)])
         changes = encode_changes(state.changes_since(self.state))
         dataset_name = self.folder.location.rpartition("/")[2]
         name = commit_name(self.load_id, exclusive=isinstance(self.folder, RemoteFolder))
@@ -136,14 +164,23 @@ class DatasetTransaction(ABC):
         except OSError as error:
             logger.warning("The load is committed, and the next run will tidy up after it: %s", error)
         loaders = table_loaders(self.folder, update.added, state.schema_of)
-        return Publication([self.load_id], self.folder.location, loaders)
+        return Publication([self.load_id], self.folder.location, loaders, errors=self._follow_in_delta(load, state))
+
+    def _follow_in_delta(self, load: Load, state: State) -> list[str]:
+        try:
+            if self._delta is not None:
+                self._delta.follow(state, sequence_of(self.load_id), changes_data=load.operation != "compact")
+        except (OSError, PipelineError, pa.ArrowException) as error:
+            return [f"The load is committed, but a Delta log lacks it until the next run: {error}"]
+        return []
 
     def _move_out(self, parts: set[str]) -> None:
-        if parts:
+        """Delta's earlier versions need their parts where they were."""
+        if parts and self._delta is None:
             self.folder.rename({name: retired_name(name) for name in sorted(parts)})
 
-    def _write(self, name: str, content: bytes) -> None:
-        self.folder.write(name, content)
+    def _write(self, name: str, content: bytes, exclusive: bool = False) -> None:
+        self.folder.write(name, content, exclusive=exclusive)
 
     @abstractmethod
     def _commit(self, parts: Mapping[str, str], name: str, commit: bytes) -> None:
@@ -159,8 +196,8 @@ def _holds_parts(folder: Entry) -> bool:
 class LocalTransaction(DatasetTransaction):
     folder: LocalFolder
 
-    def _write(self, name: str, content: bytes) -> None:
-        self.folder.write(name, content, via=self.scratch / "next-file")
+    def _write(self, name: str, content: bytes, exclusive: bool = False) -> None:
+        self.folder.write(name, content, exclusive=exclusive, via=self.scratch / "next-file")
 
     def _commit(self, parts: Mapping[str, str], name: str, commit: bytes) -> None:
         try:

@@ -1,6 +1,6 @@
 """Where a run's parts go: a dataset under `output_dir`, or a dlt destination."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from cdm_jsonl.dataset.load_info import Load
+from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.dataset.state import State
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.files.folders import Folder
@@ -28,6 +29,8 @@ class Publication:
     """This and `pipeline` are dlt's own objects."""
     load_info_error: str | None = None
     """Why the `_load_info` row is missing, for a destination where that row is not the commit."""
+    errors: Sequence[str] = ()
+    """What failed after the commit, and keeps some readers from seeing it. The next run makes up for it."""
 
 
 class Transaction(Protocol):
@@ -42,6 +45,9 @@ class Transaction(Protocol):
 
     def stored_columns(self, table: str) -> pa.Schema | None:
         """The types that a table with no schema must keep, under their stored names, where `state` does not say."""
+
+    def stored_keys(self, entity: str) -> Sequence[PartFile]:
+        """Local files of the hashes of an entity's unique keys, where `state` has no parts for them."""
 
     def publish(self, load: Load, update: Update) -> Publication:
         """Publish all of the update and the `_load_info` row, or raise. A blocked run's update changes nothing."""

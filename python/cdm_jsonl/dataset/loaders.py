@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cdm_jsonl._native import Source
 from cdm_jsonl.dataset.inferred_tables import read_json_lines
-from cdm_jsonl.dataset.names import RETIRED_FOLDER, is_hidden_table, part_name, retired_name
-from cdm_jsonl.dataset.state import StoredPart
+from cdm_jsonl.dataset.names import RETIRED_FOLDER, format_of, is_hidden_table, part_name, retired_name
+from cdm_jsonl.dataset.state import StoredPart, count_rows
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.results.counts import Part
 from cdm_jsonl.results.result import TableLoader
@@ -72,11 +73,31 @@ def parquet_dataset(folder: Folder, names: Sequence[str], schema: pa.Schema | No
 
 def pinned_loader(paths: Sequence[str]) -> TableLoader:
     """A loader for local Parquet files that still works once they are moved or deleted. It reads nothing yet."""
+    return partial(_read_buffers, _mapped(paths))
+
+
+def pinned_loaders(folder: Folder, parts: Sequence[StoredPart]) -> dict[str, TableLoader]:
+    """As `pinned_loader`, for each table of these local parts."""
+    loaders: dict[str, TableLoader] = {}
+    for table in count_rows(parts):
+        paths = [folder.path(part.path) for part in parts if part.table == table]
+        if format_of(paths[0]) == "parquet":
+            loaders[table] = pinned_loader(paths)
+        else:
+            loaders[table] = partial(_read_line_buffers, table, _mapped(paths))
+    return loaders
+
+
+def _mapped(paths: Sequence[str]) -> list[pa.Buffer]:
     buffers = []
     for path in paths:
         with pa.memory_map(path) as file:
             buffers.append(file.read_buffer())
-    return partial(_read_buffers, buffers)
+    return buffers
+
+
+def _read_line_buffers(table: str, buffers: Sequence[pa.Buffer]) -> pa.Table:
+    return read_json_lines(table, [Source(table, open=partial(pa.BufferReader, buffer)) for buffer in buffers])
 
 
 def _read_buffers(buffers: Sequence[pa.Buffer]) -> pa.RecordBatchReader:

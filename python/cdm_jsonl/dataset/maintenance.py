@@ -1,5 +1,6 @@
 """The commits that read no input: `undo` and `compact`."""
 
+import logging
 import os
 import shutil
 import tempfile
@@ -26,6 +27,8 @@ from cdm_jsonl.files.disk import sync_file
 from cdm_jsonl.files.folders import Folder, RemoteFolder
 from cdm_jsonl.options import Compression
 from cdm_jsonl.results.wording import excerpt, plural
+
+logger = logging.getLogger(__name__)
 
 
 class Change(NamedTuple):
@@ -67,8 +70,9 @@ def undo(folder: Folder) -> Change:
 
 def _copy_retired(folder: Folder, part: StoredPart, scratch: Path, undone: str) -> str:
     """The retired part itself stays, until it is deleted in its turn."""
-    name, copy = retired_name(part.path), Path(tempfile.mkdtemp(dir=scratch), "part")
-    if not folder.exists(name):
+    copy = Path(tempfile.mkdtemp(dir=scratch), "part")
+    name = next(filter(folder.exists, (retired_name(part.path), part.path)), None)
+    if name is None:
         raise PipelineError(
             f"Cannot take back load {undone}: that needs {part.path}, which was retired and has since been deleted. "
             "The dataset is as it was."
@@ -134,7 +138,9 @@ def _publish(transaction: DatasetTransaction, update: Update, undone: str | None
     update.finish()
     before, after = (count_rows(_visible(state)) for state in (transaction.state, update.state))
     update.added_rows, update.removed_rows = after - before, before - after
-    transaction.publish(Load("undo" if undone else "compact", started, undoes=undone), update)
+    publication = transaction.publish(Load("undo" if undone else "compact", started, undoes=undone), update)
+    for error in publication.errors:
+        logger.error("%s", error)
     rows = {
         table: (before[table], after[table])
         for table in before | after

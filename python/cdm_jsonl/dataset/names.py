@@ -21,6 +21,7 @@ OUTPUT_NAMES = (REPORT, ERRORS_FILE, METADATA_FOLDER, BLOCKED_FOLDER)
 HIDDEN_FOLDER = ".cdm_jsonl"
 JOURNAL = f"{HIDDEN_FOLDER}/journal.json"
 CHECKPOINT = f"{HIDDEN_FOLDER}/checkpoint"
+DELTA_LOG = "_delta_log"
 RETIRED_FOLDER = f"{HIDDEN_FOLDER}/retired"
 DISPLACED_PREFIX = "displaced/"
 HIDDEN_TABLE_FOLDERS = (f"{HIDDEN_FOLDER}/{KEYS_PREFIX}", f"{HIDDEN_FOLDER}/{DISPLACED_PREFIX}")
@@ -46,6 +47,11 @@ def commit_name(load_id: str, *, exclusive: bool) -> str:
 def sequence_of(name: str) -> int:
     """Of a commit, or of a load id."""
     return int(name.removeprefix(f"{LOAD_INFO}/")[:8])
+
+
+def writer_of(part: str) -> int:
+    """The sequence number of the commit that added it."""
+    return sequence_of(re.findall(_LOAD_ID, part)[-1])
 
 
 def is_hidden_table(table: str) -> bool:

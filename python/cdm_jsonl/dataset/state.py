@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -134,7 +134,7 @@ class State:
     latest_change: int | None = None
     """The sequence number of the load that `undo` would take back."""
 
-    def copy(self) -> State:
+    def copy(self) -> Self:
         return replace(self, **{kind: getattr(self, kind).copy() for kind in _RECORDS})
 
     def changes_since(self, earlier: State) -> dict[str, Any]:

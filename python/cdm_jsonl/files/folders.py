@@ -104,8 +104,8 @@ class Folder(ABC):
     def read(self, name: str) -> bytes: ...
 
     @abstractmethod
-    def write(self, name: str, content: bytes) -> None:
-        """Readers see the old file or the new one, whole."""
+    def write(self, name: str, content: bytes, *, exclusive: bool = False) -> None:
+        """Readers see the old file or the new one, whole. With `exclusive`, FileExistsError if the name is taken."""
 
     @abstractmethod
     def move_in(self, files: Mapping[str, str]) -> None:
@@ -254,16 +254,21 @@ class LocalFolder(Folder):
     def read(self, name: str) -> bytes:
         return (self.root / name).read_bytes()
 
-    def write(self, name: str, content: bytes, *, via: Path | None = None) -> None:
+    def write(self, name: str, content: bytes, *, exclusive: bool = False, via: Path | None = None) -> None:
         """`via` is the temporary file. By default it is beside the target."""
-        self._write(name, lambda temporary: temporary.write_bytes(content), via)
+        self._write(name, lambda temporary: temporary.write_bytes(content), via, exclusive)
 
-    def _write(self, name: str, fill: Callable[[Path], object], via: Path | None = None) -> None:
-        temporary = via or (self.root / name).with_name(f".cdm-jsonl-{os.urandom(4).hex()}.tmp")
+    def _write(
+        self, name: str, fill: Callable[[Path], object], via: Path | None = None, exclusive: bool = False
+    ) -> None:
+        target = self.root / name
+        temporary = via or target.with_name(f".cdm-jsonl-{os.urandom(4).hex()}.tmp")
         make_folder(temporary.parent)
         try:
             fill(temporary)
             sync_file(temporary)
+            if exclusive:
+                _claim(temporary, target)
             self.move_in({name: str(temporary)})
         finally:
             temporary.unlink(missing_ok=True)
@@ -296,6 +301,15 @@ class LocalFolder(Folder):
         for folder in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
             with suppress(OSError):  # it still holds something
                 (self.root / folder).rmdir()
+
+
+def _claim(file: Path, target: Path) -> None:
+    """Unlike a rename, a link fails if the name is taken."""
+    try:
+        os.link(file, target)
+    except OSError:  # or the file system has no links
+        if os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target)) from None
 
 
 def _other_entry(prefix: str, entry: os.DirEntry[str]) -> Entry:
@@ -387,7 +401,6 @@ class RemoteFolder(Folder):
         return self.storage.read(self.path(name))
 
     def write(self, name: str, content: bytes, *, exclusive: bool = False) -> None:
-        """With `exclusive`, FileExistsError if the name is taken."""
         with self.storage.in_use():
             self._make_parents([name])
             self.fs.pipe_file(self.path(name), content, mode="create" if exclusive else "overwrite")

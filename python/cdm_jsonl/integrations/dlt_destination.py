@@ -3,43 +3,55 @@
 from __future__ import annotations
 
 import logging
+import secrets
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from cdm_jsonl._native import ERRORS, LOAD_INFO
+from cdm_jsonl._native import ERRORS, KEYS_PREFIX, LOAD_INFO
 from cdm_jsonl.dataset.destination import Publication
 from cdm_jsonl.dataset.load_info import Load
-from cdm_jsonl.dataset.loaders import place_parts
+from cdm_jsonl.dataset.loaders import pinned_loaders, place_parts
+from cdm_jsonl.dataset.lock import temporary_folder
 from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, new_load_id
-from cdm_jsonl.dataset.state import State, is_published_alone
+from cdm_jsonl.dataset.part_files import PartFile, steps_of
+from cdm_jsonl.dataset.state import State, StoredPart, is_published_alone
+from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA, has_key_table
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder, LocalFolder
 from cdm_jsonl.files.urls import Redactor, is_url, public_name
+from cdm_jsonl.integrations.dlt_record import Record
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.options import PipelineSettings
+from cdm_jsonl.results.counts import Part
 from cdm_jsonl.schema.documents import ArrowSchema
 
 with needs_extra("dlt", "use_destination"):
     import dlt
     from dlt.common import json
     from dlt.common.configuration import ConfigFieldMissingException, resolve_configuration
+    from dlt.common.destination import Destination
+    from dlt.common.destination.client import WithStateSync
     from dlt.common.exceptions import DltException, MissingDependencyException, SignalReceivedException
     from dlt.common.pipeline import LoadInfo
     from dlt.common.runtime.anon_tracker import disable_anon_tracker
     from dlt.common.runtime.slack import send_slack_message
+    from dlt.common.schema import Schema
     from dlt.common.storages import FilesystemConfiguration
     from dlt.common.storages.fsspec_filesystem import prepare_fsspec_args
 
+    from cdm_jsonl.integrations.dlt_abilities import commits_for, refuse_merge, refuse_unsupported
+    from cdm_jsonl.integrations.dlt_commits import Commits, Package
+    from cdm_jsonl.integrations.dlt_iceberg import refuse_altering_rewrite
     from cdm_jsonl.integrations.dlt_tables import DltTables, refuse_colliding_tables
 
 
@@ -55,6 +67,23 @@ def source_options(url: str) -> dict[str, Any]:
     return prepare_fsspec_args(config)
 
 
+def refuse_merge_without_support(settings: PipelineSettings) -> None:
+    """When the settings are built. If the destination is not configured yet, the run judges it."""
+    _turn_telemetry_off()
+    try:
+        destination = Destination.from_reference(settings.use_destination)
+    except (DltException, ValueError):
+        return
+    assert destination is not None
+    refuse_merge(settings, destination)
+
+
+def _turn_telemetry_off() -> None:
+    # Reading the configuration starts dlt's runtime, whose telemetry is on unless it is turned off.
+    if not dlt.config.get("runtime.dlthub_telemetry", bool):
+        disable_anon_tracker()
+
+
 class DltDestination:
     """One run's dlt pipeline. It is both the destination and, once begun, the transaction.
 
@@ -68,30 +97,30 @@ class DltDestination:
         if settings.loader_file_format == "iceberg":
             with needs_extra("iceberg", "loader_file_format=iceberg"):
                 import_module("pyiceberg")
-        # Reading the configuration starts dlt's runtime, whose telemetry is on unless it is turned off.
-        if not dlt.config.get("runtime.dlthub_telemetry", bool):
-            disable_anon_tracker()
-
-        self._workspace = LocalFolder(Path(tempfile.mkdtemp(prefix="cdm_jsonl-")))
-        try:
+        _turn_telemetry_off()
+        with ExitStack() as cleanup:
+            self._workspace = LocalFolder(cleanup.enter_context(temporary_folder()))
             self._configure()
-        except BaseException:
-            shutil.rmtree(self._workspace.root, ignore_errors=True)
-            raise
-        # The result's `pipeline` and `tables` need the folder for as long as someone holds them.
-        weakref.finalize(self._pipeline, shutil.rmtree, self._workspace.root, ignore_errors=True)
+            # The result's `pipeline` needs the folder for as long as someone holds it.
+            weakref.finalize(self._pipeline, cleanup.pop_all().close)
 
         self.load_id = new_load_id(0)
-        self.scratch = self._workspace.root / "scratch"
+        self.scratch = self._workspace.root / "engine"
         self.folder: Folder = self._workspace
-        self.state = State()
         self.column_name: ColumnName | None = self._naming.normalize_path
+        self._is_incremental = settings.write_disposition == "incremental"
+        self._is_atomic = self._is_incremental or bool(settings.merge_keys)
+        self._record = Record()
+        self.state: State = self._record
         self._declared: dict[str, pa.Schema] = {}
 
     def declare(self, schemas: Mapping[str, ArrowSchema], other_tables: Iterable[str]) -> None:
-        """The tables that are known before any data is read. ValueError if dlt would give two of them one name."""
+        """The tables that are known before any data is read. ValueError if dlt cannot take them."""
         self._declared = {name: pa.schema(schema) for name, schema in schemas.items() if name != ERRORS}
         refuse_colliding_tables(self._naming, {*self._declared, *other_tables})
+        if self._client.config.destination_type == "filesystem":
+            for table in self._declared.keys() & self._settings.merge_keys.keys():
+                refuse_altering_rewrite(table, self._declared[table], "it is merged")
 
     def _configure(self) -> None:
         settings = self._settings
@@ -112,7 +141,8 @@ class DltDestination:
         except (DltException, ValueError) as error:
             reason = Redactor().redact(str(error).strip())
             raise ValueError(f"Invalid destination configuration for {settings.use_destination}: {reason}") from None
-        self._naming = client.schema.naming
+        refuse_unsupported(settings, self._pipeline.destination, client)
+        self._client, self._naming = client, client.schema.naming
         # Flat, or a host's and a database's names would count as secrets for being under `credentials`.
         options = {**client.config, "credentials": None, **(client.config.credentials or {})}
         self._redactor = Redactor(options, options.get("bucket_url", ""))
@@ -128,22 +158,71 @@ class DltDestination:
         self.scratch.mkdir()
         try:
             with self._dlt_errors("dlt cannot read the destination"):
-                if self._pipeline.config.restore_from_destination and not self._settings.dlt_dev_mode:
-                    self._pipeline.sync_destination()
-            self._tables = DltTables(self._pipeline, self._settings, self.scratch)
+                self._restore()
             for table, schema in self._declared.items():
-                self._tables.refuse_changed_types(table, schema)
+                self._tables.check_columns(table, schema)
             yield self
         except PipelineError as error:
             self._notify(f"Pipeline failed: {error}")
             raise
         finally:
-            shutil.rmtree(self.scratch, ignore_errors=True)
+            self._remove_parts()
             if self._pipeline.is_active:
                 self._pipeline.deactivate()
 
+    def _restore(self) -> None:
+        if self._pipeline.config.restore_from_destination and not self._settings.dlt_dev_mode:
+            self._pipeline.sync_destination()
+        schema = self._stored_schema()
+        self._tables = DltTables(self._client, schema, self._settings, self.scratch)
+        kind = commits_for(self._client)
+        self._commits: Commits | None = kind(self._pipeline, schema) if kind else None
+        if self._commits is None:
+            return
+        self._commits.recover()
+        if self._is_incremental:
+            record = Record.decode(self._commits.read())
+            dropped = self._dropped([*record.owners, *record.key_tables.values()], schema)
+            self.state = self._record = record.without_tables(dropped)
+
+    def _stored_schema(self) -> Schema:
+        """dlt restores one only with the state of a load that has ended."""
+        if PIPELINE_NAME in self._pipeline.schemas:
+            return self._pipeline.schemas[PIPELINE_NAME].clone()
+        client = self._pipeline.destination_client()
+        with client:
+            stored = client.get_stored_schema(PIPELINE_NAME) if isinstance(client, WithStateSync) else None
+        return client.schema if stored is None else Schema.from_dict(json.loads(stored.schema))
+
+    def _dropped(self, tables: Sequence[str], schema: Schema) -> list[str]:
+        """With dlt. An empty folder alone proves nothing, since a consumer may take the files away."""
+        if unknown := [table for table in tables if table not in schema.tables]:
+            client: Any = self._pipeline.destination_client()
+            with client:
+                return [table for table, columns in client.get_storage_tables(unknown) if not columns]
+        return []
+
+    def _remove_parts(self) -> None:
+        for folder in (self.scratch, self._workspace.root / "parts"):
+            shutil.rmtree(folder, ignore_errors=True)
+        for job in self._workspace.root.glob("dlt/**/*_jobs/*"):
+            with suppress(OSError):
+                job.unlink()
+
     def stored_columns(self, table: str) -> pa.Schema | None:
         return self._tables.stored_columns(table)
+
+    def stored_keys(self, entity: str) -> list[PartFile]:
+        if self._commits is None or not has_key_table(self._record, entity, self._settings.unique_keys[entity]):
+            return []
+        path, rows = Path(tempfile.mkdtemp(dir=self.scratch), "keys.parquet"), 0
+        names = list(map(self._naming.normalize_path, KEY_SCHEMA.names))
+        writer = pq.ParquetWriter(path, KEY_SCHEMA, compression="none", use_dictionary=False)
+        with self._dlt_errors("dlt cannot read the stored keys"), writer:
+            for columns in self._commits.batches(self._record.key_tables[entity], names):
+                writer.write_batch(pa.record_batch(columns, KEY_SCHEMA))
+                rows += len(columns[0])
+        return [PartFile(StoredPart("", KEYS_PREFIX + entity, rows, [[0, 0, rows]]), str(path))]
 
     def publish(self, load: Load, update: Update) -> Publication:
         if load.status == "blocked":
@@ -152,27 +231,70 @@ class DltDestination:
 
         parts = update.new_parts(part for part in update.added if is_published_alone(part.table))
         refuse_colliding_tables(self._naming, {*self._declared, *(part["table"] for part in parts)})
+        key_tables = self._key_tables(update)
+        parts = self._tables.prepare(parts) + _key_parts(update, key_tables)
         folder = self._workspace.child("parts")
-        kept, loaders = place_parts(folder, "", self.load_id, self._tables.prepare(parts), {})
-        source = self._tables.as_source(folder, kept)
-        with self._dlt_errors("dlt failed to load the tables, though some may have their new rows"):
-            load_info = self._run(source)
+        kept, _ = place_parts(folder, "", self.load_id, parts, {})
+        loaders = pinned_loaders(folder, [part for part in kept if part.table not in key_tables.values()])
+        source = self._tables.as_source(folder, kept, key_tables.values())
+        record = self._record.after(update.state, self._naming.normalize_tables_path, key_tables)
+        outcome = "and another run will double none" if self._is_atomic else "though some may have their new rows"
+        with self._dlt_errors(f"dlt failed to load the tables, {outcome}"):
+            load_info = self._load_with(record, source)
 
         load_info_error = self._save_load_info(load_info)
         self._save_state()
         clean = load.status == "completed" and load_info_error is None
         self._notify("Pipeline completed successfully!" if clean else "Pipeline completed with errors")
-        loaders = {table: partial(_while_holding, self._pipeline, loader) for table, loader in loaders.items()}
         return Publication(load_info.loads_ids, self._location, loaders, self._pipeline, load_info, load_info_error)
 
-    def _run(self, data: Any) -> LoadInfo:
-        load_info = self._pipeline.run(data)
-        # dlt can be configured not to raise.
-        if failed := [job for package in load_info.load_packages for job in package.jobs["failed_jobs"]]:
-            raise PipelineError(
-                f"Load {load_info.loads_ids[0]}: " + "\n".join(str(job.failed_message) for job in failed)
-            )
+    def _key_tables(self, update: Update) -> dict[str, str]:
+        """By entity. Keys that begin afresh get a new table, so that none has to be emptied."""
+        tables = {}
+        for name, info in update.state.tables.items() if self._is_incremental else ():
+            entity = name.removeprefix(KEYS_PREFIX)
+            if entity != name and has_key_table(self._record, entity, info.keys):
+                tables[entity] = self._record.key_tables[entity]
+            elif entity != name and update.state.parts_of(name):
+                tables[entity] = self._naming.normalize_tables_path(f"_unique_keys_{secrets.randbelow(10**9)}")
+        return tables
+
+    def _load_with(self, record: Record, source: Any) -> LoadInfo:
+        commits = self._commits
+        if self._is_incremental:
+            return self._load(source, None if record == self._record else record)
+        if commits is not None and self._is_atomic:
+            return self._load(source, Record.decode(commits.read()).plus(record))
+        load_info = self._load(source, None)
+        try:
+            with self._dlt_errors("The files are loaded but not recorded, so an incremental run would load them again"):
+                while (
+                    commits and record.files and not commits.write(Record.decode(commits.read()).plus(record).encode())
+                ):
+                    pass
+        except PipelineError as error:
+            logger.warning("%s", error)
         return load_info
+
+    def _load(self, data: Any, record: Record | None) -> LoadInfo:
+        self._pipeline.activate()
+        [load_id] = self._pipeline.extract(data).loads_ids
+        self._pipeline.normalize()
+        encoded = None if record is None else record.encode()
+        with self._commits.loading(self._package(load_id), encoded) if self._commits else nullcontext():
+            # dlt can be configured to pass over a failed job, and would then complete the load without its rows.
+            return self._pipeline.load(raise_on_failed_jobs=True)
+
+    def _package(self, load_id: str) -> Package:
+        file_ids: dict[str, list[str]] = {}
+        for job in self._pipeline.get_load_package_info(load_id).jobs["new_jobs"]:
+            file_ids.setdefault(job.job_file_info.table_name, []).append(job.job_file_info.file_id)
+        file_ids.pop(self._pipeline.default_schema.state_table_name, None)
+        merge_keys = {
+            self._naming.normalize_tables_path(table): [self._naming.normalize_path(steps_of(key)[0]) for key in keys]
+            for table, keys in self._settings.merge_keys.items()
+        }
+        return Package(load_id, file_ids, merge_keys)
 
     def _save_load_info(self, load_info: LoadInfo) -> str | None:
         """Gives the reason if it fails. The tables are loaded by now, so that cannot fail the run."""
@@ -181,7 +303,7 @@ class DltDestination:
         resource = dlt.resource([row], name=LOAD_INFO, columns=columns, max_table_nesting=0)
         try:
             with self._dlt_errors("Loading pipeline load info failed"):
-                self._run(resource)
+                self._load(resource, None)
         except PipelineError as error:
             logger.error("%s", error)
             return str(error)
@@ -210,12 +332,18 @@ class DltDestination:
         try:
             yield
         except Exception as error:  # dlt passes on whatever a destination's driver raises
-            if isinstance(getattr(error, "exception", error), KeyboardInterrupt | SignalReceivedException):
+            cause = getattr(error, "exception", error)
+            if isinstance(cause, KeyboardInterrupt | SignalReceivedException):
                 raise KeyboardInterrupt from None
+            if isinstance(cause, PipelineError):
+                raise PipelineError(str(cause)) from None
             # `from None`, because the causes may quote the credentials.
             raise PipelineError(f"{context}: {self._redactor.describe(error)}") from None
 
 
-def _while_holding(pipeline: dlt.Pipeline, loader: Callable[[], Any]) -> Any:
-    """The parts last as long as `pipeline` does."""
-    return loader()
+def _key_parts(update: Update, key_tables: Mapping[str, str]) -> list[Part]:
+    return [
+        {**part, "table": table}
+        for entity, table in key_tables.items()
+        for part in update.new_parts(update.state.parts_of(KEYS_PREFIX + entity))
+    ]

@@ -2,8 +2,9 @@
 
 import gzip
 import json
+import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -14,18 +15,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from dlt.common.libs.pyarrow import py_arrow_to_table_schema_columns
 from dlt.common.normalizers.naming import NamingConvention
+from dlt.common.schema import Schema
 from dlt.extract import DltSource
 
 from cdm_jsonl._native import LOAD_INFO, Source
 from cdm_jsonl.dataset.inferred_tables import convert_to_parquet, infer_columns
 from cdm_jsonl.dataset.names import PIPELINE_NAME
 from cdm_jsonl.dataset.state import StoredPart
-from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import LocalFolder
+from cdm_jsonl.integrations.dlt_columns import refuse_changed_types, refuse_rounding
+from cdm_jsonl.integrations.dlt_database import RECORD_TABLE
 from cdm_jsonl.options import PipelineSettings
 from cdm_jsonl.results.counts import Part
 
-_RESERVED_TABLES = (LOAD_INFO, "_dlt_loads", "_dlt_version", "_dlt_pipeline_state")
+_RESERVED_TABLES = (LOAD_INFO, "_dlt_loads", "_dlt_version", "_dlt_pipeline_state", RECORD_TABLE)
+# SQLite keeps a decimal as a double.
+_SQLITE_DIGITS = 15
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+_BEFORE_KEY = re.compile(r'\s*[{,]\s*(?=")')
+_BEFORE_VALUE = re.compile(r"\s*:\s*")
 _SCALAR_TYPES = {
     "bigint": pa.int64(),
     "bool": pa.bool_(),
@@ -48,38 +56,32 @@ def _refuse_collisions(kind: str, stored_names: Mapping[str, str]) -> None:
 
 
 class DltTables:
-    """The tables of a pipeline whose state has been restored from its destination."""
+    """The tables of a destination, of which `schema` is dlt's account."""
 
-    def __init__(self, pipeline: dlt.Pipeline, settings: PipelineSettings, scratch: Path) -> None:
-        self._settings = settings
-        self._scratch = scratch
-        restored = PIPELINE_NAME in pipeline.schemas
-        self._schema = pipeline.schemas[PIPELINE_NAME] if restored else pipeline.destination_client().schema
-        self._naming = self._schema.naming
-        self._stores_files = pipeline.destination.destination_type == "dlt.destinations.filesystem"
+    def __init__(self, client: Any, schema: Schema, settings: PipelineSettings, scratch: Path) -> None:
+        self._schema, self._settings, self._scratch = schema, settings, scratch
+        self._naming = schema.naming
+        self._capabilities = client.capabilities
+        self._stores_files = client.config.destination_type == "filesystem"
+        is_sqlite = getattr(client.config.credentials, "drivername", "").startswith("sqlite")
+        self._decimal_digits = _SQLITE_DIGITS if is_sqlite else client.capabilities.wei_precision[0]
         self._adds_load_id = dlt.config.get("normalize.parquet_normalizer.add_dlt_load_id", bool)
         self._json_columns: dict[str, pa.Schema] = {}
 
-    def _stored_types(self, table: str) -> dict[str, str]:
-        columns = self._schema.tables.get(self._naming.normalize_tables_path(table), {}).get("columns", {})
-        return {name: kind for name, column in columns.items() if (kind := column.get("data_type"))}
+    def _stored(self, table: str) -> Mapping[str, Any]:
+        return self._schema.tables.get(self._naming.normalize_tables_path(table), {}).get("columns", {})
 
     def stored_columns(self, table: str) -> pa.Schema:
         """The scalar ones. dlt does not record what a nested column holds."""
-        types = self._stored_types(table)
+        types = {name: column.get("data_type") for name, column in self._stored(table).items()}
         return pa.schema({name: _SCALAR_TYPES[kind] for name, kind in types.items() if kind in _SCALAR_TYPES})
 
-    def refuse_changed_types(self, table: str, schema: pa.Schema) -> None:
-        """dlt would go ahead, and a database would then round or drop the new values."""
-        if self._stores_files and not self._settings.use_pyarrow:  # JSON Lines files hold any value
-            return
-        columns = py_arrow_to_table_schema_columns(schema)
-        for name, stored in self._stored_types(table).items():
-            if name in columns and (incoming := columns[name]["data_type"]) != stored:
-                raise PipelineError(
-                    f"A column of {table!r} has changed type: {name} was {stored} and is now {incoming}. "
-                    "Load into another dataset_name, or drop the table with dlt."
-                )
+    def check_columns(self, table: str, schema: pa.Schema) -> None:
+        """PipelineError unless the destination would store their values exactly."""
+        if not self._stores_files:
+            refuse_rounding(table, schema, self._decimal_digits)
+        if not self._stores_files or self._settings.use_pyarrow:  # JSON Lines files hold any value
+            refuse_changed_types(table, schema, self._stored(table), self._capabilities)
 
     def prepare(self, parts: Sequence[Part]) -> list[Part]:
         """Parquet parts are ready. JSON Lines parts have yet to get dlt's names."""
@@ -102,28 +104,36 @@ class DltTables:
 
     def _rename_keys(self, part: Part, names: Mapping[str, str]) -> Part:
         path = Path(tempfile.mkdtemp(dir=self._scratch), "renamed.jsonl.gz")
-        with gzip.open(part["path"]) as lines, gzip.open(path, "wt", compresslevel=1, encoding="utf-8") as file:
-            for line in lines:
-                record = {names[key]: value for key, value in json.loads(line).items()}
-                file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
+        keys = {name: json.dumps(stored, ensure_ascii=False) for name, stored in names.items()}
+        with gzip.open(part["path"]) as lines, gzip.open(path, "wb", compresslevel=1) as file:
+            file.writelines(_with_keys(line.decode(), keys).encode() for line in lines)
         return {**part, "path": str(path)}
 
-    def as_source(self, folder: LocalFolder, parts: Sequence[StoredPart]) -> DltSource:
+    def as_source(self, folder: LocalFolder, parts: Sequence[StoredPart], key_tables: Collection[str]) -> DltSource:
         """dlt links each part into its package, and rewrites it only if the destination cannot take it as it is."""
-        stored_as = self._settings.loader_file_format
-        resources = []
+        schema, resources = self._schema.clone(), []
         for table in dict.fromkeys(part.table for part in parts):
             own = {folder.path(part.path): part.rows for part in parts if part.table == table}
             if table not in self._json_columns:
-                self.refuse_changed_types(table, pq.read_schema(next(iter(own))))
+                columns = pq.read_schema(next(iter(own)))
+                self.check_columns(table, columns)
+                self._follow_nullability(schema, table, columns)
             files = [self._items(table, path, rows) for path, rows in own.items()]
             resource = dlt.resource(chain.from_iterable(files), name=table)
+            stored_as = "parquet" if table in key_tables else self._settings.loader_file_format
             if stored_as == "iceberg":
                 resource.apply_hints(table_format="iceberg")
             if self._stores_files:
                 resource.apply_hints(file_format="jsonl" if stored_as == "jsonl" else "parquet")
             resources.append(resource)
-        return DltSource(self._schema.clone(), PIPELINE_NAME, resources or [dlt.resource(_empty_run)])
+        return DltSource(schema, PIPELINE_NAME, resources or [dlt.resource(_empty_run)])
+
+    def _follow_nullability(self, schema: Schema, table: str, columns: pa.Schema) -> None:
+        """dlt would keep a column required after its field has gone or become optional."""
+        required = {column.name for column in columns if not column.nullable}
+        for name, column in schema.tables.get(self._naming.normalize_tables_path(table), {}).get("columns", {}).items():
+            if not name.lower().startswith("_dlt"):
+                column["nullable"] = name not in required
 
     def _items(self, table: str, path: str, rows: int) -> Iterator[Any]:
         if table in self._json_columns:
@@ -135,6 +145,17 @@ class DltTables:
             yield from pq.ParquetFile(path).iter_batches()
         else:
             yield dlt.mark.with_file_import(path, "parquet", rows, pq.read_schema(path).empty_table())
+
+
+def _with_keys(line: str, keys: Mapping[str, str]) -> str:
+    """An object with other keys. Its values stay as they were written, since parsing them would round numbers."""
+    members, end = [], 0
+    while start := _BEFORE_KEY.match(line, end):
+        key, end = _DECODER.raw_decode(line, start.end())
+        value_start = _BEFORE_VALUE.match(line, end).end()  # type: ignore[union-attr]
+        _, end = _DECODER.raw_decode(line, value_start)
+        members.append(f"{keys[key]}:{line[value_start:end]}")
+    return f"{{{','.join(members)}}}\n"
 
 
 def _empty_run() -> Iterator[Any]:

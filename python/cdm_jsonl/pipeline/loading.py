@@ -13,6 +13,7 @@ from cdm_jsonl.dataset.destination import Destination, Transaction
 from cdm_jsonl.dataset.inferred_tables import convert_to_parquet
 from cdm_jsonl.dataset.merging import merge
 from cdm_jsonl.dataset.names import is_hidden_table, sequence_of
+from cdm_jsonl.dataset.part_files import steps_of
 from cdm_jsonl.dataset.rewriting import Copier
 from cdm_jsonl.dataset.state import KnownFile, State, is_cut_short, is_users_table, owner_ids
 from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA, StoredKeys, has_key_table, start_key_table
@@ -34,6 +35,10 @@ _SECONDS_IN_A_DAY = 86_400
 _NO_KEYS = (
     "Its unique key cannot be compared with the rows that it has, since they do not hold the key as it came. "
     "Use reload=outdated to read its files again. The keys of any that are gone are then left out of the comparison."
+)
+_NO_KEYS_IN_DLT = (
+    "Some of its rows were loaded without this unique key, so their keys are not known. Load under another "
+    "dataset_name, or use write_disposition=append, which compares keys only within a run."
 )
 _RELOAD = (
     "Use reload=outdated to read its files again under the new rules. If some of them are gone, keep the old rules, "
@@ -82,6 +87,8 @@ class Loading:
 
     def _files_to_retry(self) -> list[KnownFile]:
         files = self.selection.state.files.values()
+        if self._settings.use_destination:  # their lines cannot be taken back out of `_rejected`
+            return []
         if self._settings.retry_rejected and self._settings.write_disposition != "replace":
             return [file for file in files if file.table in self._plan.entities]
         if self._is_incremental:
@@ -106,7 +113,11 @@ class Loading:
         stored_keys = self._look_ahead(swapped)
         target = Target(self._destination.dataset_name, self._destination.column_name)
         if self._is_incremental:
-            compared = {name: keys for name, keys in stored_keys.items() if keys is not None}
+            compared = {
+                name: keys._replace(files=[*keys.files, *self._transaction.stored_keys(name)])
+                for name, keys in stored_keys.items()
+                if keys is not None
+            }
             target = target._replace(stored_keys=compared, gone=swapped)
         work = worker(self._plan, files, self._new_folder(), target)
         self._take(work)
@@ -174,7 +185,7 @@ class Loading:
             if keys[entity] is None and (not keeps_rows or self._settings.reload == OUTDATED):
                 keys[entity] = StoredKeys([])
             if keys[entity] is None and self._is_incremental:
-                raise HoldBackError([entity], _NO_KEYS)
+                raise HoldBackError([entity], _NO_KEYS_IN_DLT if self._settings.use_destination else _NO_KEYS)
         return keys
 
     def _take(self, work: Work) -> None:
@@ -244,8 +255,10 @@ class Loading:
         record_retries(state, self.selection, files, [each.file for each in lines], *self.works)
 
     def _merge(self) -> None:
-        update, settings = self.update, self._settings
+        update, settings, stored_name = self.update, self._settings, self._destination.column_name
         for table, keys in settings.merge_keys.items():
+            if stored_name is not None:
+                keys = [stored_name(steps_of(key)[0]) for key in keys]
             merge(update, table, keys, settings.merge_order_by.get(table))
         # A table that changes without its keys is merged afresh when they are next given.
         changed = {table for work in self.works for table in work.runs}

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from cdm_jsonl import errors
 from cdm_jsonl._native import Job
+from cdm_jsonl.dataset.delta.schema import delta_schema
 from cdm_jsonl.dataset.merging import check_merge_columns
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.user_modules import UserModules, source_code
 from cdm_jsonl.job import ColumnName, Entity, build_job
-from cdm_jsonl.options import JobOptions, PipelineSettings
+from cdm_jsonl.options import FileFormat, JobOptions, PipelineSettings
 from cdm_jsonl.pipeline import registries
 from cdm_jsonl.pipeline.transforms import inputs_of
 from cdm_jsonl.results.data import SIDE_TABLES
@@ -59,6 +60,9 @@ class Plan:
         }
         self.job = self.new_job()
         self._check_merge_keys()
+        if settings.loader_file_format == FileFormat.delta:
+            for table, columns in self.columns.items():
+                delta_schema(table, columns)
 
     def _check_merge_keys(self) -> None:
         """A transform's table with no schema is checked when it has rows."""

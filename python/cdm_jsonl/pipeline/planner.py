@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from cdm_jsonl.dataset.state import KnownFile, Place, Text, owner_ids
 from cdm_jsonl.files.kinds import same_data_error
+from cdm_jsonl.integrations import USE_DELTA
 from cdm_jsonl.pipeline.catalog import Catalog, partition_of, versions
 from cdm_jsonl.pipeline.discovery import InputFile
 from cdm_jsonl.pipeline.inspection import Inspected
@@ -19,6 +20,10 @@ from cdm_jsonl.pipeline.inspection import Inspected
 _CHANGED = (
     "{} has changed since it was loaded, so it is held back. If it corrects the old file, on_changed_file=replace "
     "swaps its rows. If it holds only new lines, on_changed_file=append adds them."
+)
+_CANNOT_SWAP = (
+    "{} has changed since it was loaded, so it is held back. If it holds only new lines, on_changed_file=append adds "
+    "them. If it corrects the old file, dlt cannot swap its rows. " + USE_DELTA
 )
 _DIVERGED = (
     "{} starts with lines that were loaded from {}, but does not go on as that does, so it is held back. "
@@ -45,6 +50,8 @@ class Choices(NamedTuple):
     """With a glob to reload."""
     entities: Collection[str] = ()
     """Those whose files may be read."""
+    can_swap: bool = True
+    """Whether the destination can take a file's rows out."""
 
 
 class Read(NamedTuple):
@@ -184,6 +191,8 @@ class _Planner:
         resumes = known.resume is not None and (known.length, known.hash) in found.prefixes
         if text and text.resume and known.resume and known.resume[2] != text.resume[2]:
             resumes = resumes and had_rows
+        if not resumes and had_rows and not self._choices.can_swap:
+            return False
         self._claim(Read("grown" if resumes else "swapped", file, known, text, True, had_rows))
         self._recognised.add(file.name)
         return True
@@ -236,7 +245,7 @@ class _Planner:
         elif choices.on_changed_file == "append":
             self._reads[file.name] = Read("new", file)
         else:
-            self._hold(file, known, _CHANGED.format(file.name))
+            self._hold(file, known, (_CHANGED if choices.can_swap else _CANNOT_SWAP).format(file.name))
 
     def _is_elsewhere(self, file: InputFile, known: KnownFile) -> bool:
         """Whether the known text lives on under another name. A reload that names only the original corrects it."""
@@ -245,7 +254,7 @@ class _Planner:
         return any(map(self._is_named, names)) if is_correction else bool(names)
 
     def _may_give_rows(self, known: KnownFile) -> bool:
-        return known.may_have_raised or self._catalog.has_rows(known)
+        return (known.may_have_raised and self._choices.can_swap) or self._catalog.has_rows(known)
 
     def _is_empty_log(self, found: Inspected) -> bool:
         """Whether it is the empty log of a quiet day, rotated to the name of the oldest log."""
@@ -271,7 +280,7 @@ class _Planner:
         for known in self._files.values():
             names = [known.name, *self._holders.get(known.id, ())]
             is_chosen = is_outdated(known) if is_outdated else any(map(self._is_named, names))
-            if is_chosen and known.length and not self._swap(known):
+            if is_chosen and known.length and not self._swap(known) and self._choices.can_swap:
                 self._decided.missing.append(known.name)
 
     def _swap(self, known: KnownFile) -> bool:

@@ -55,7 +55,9 @@ class PipelineResult(Result, ResultMembers):
     def dataset_notes(self) -> Iterator[str]:
         if self.grown_files:
             yield f"Read only the new lines of {_files(self.grown_files)}"
-        if self.swapped_files:
+        if self.swapped_files and self.dlt_pipeline:
+            yield f"Read again, having given no rows: {_files(self.swapped_files)}"
+        elif self.swapped_files:
             yield f"Swapped the rows of {_files(self.swapped_files)}"
         if self.unmatched_reload:
             yield f"reload={excerpt(self.unmatched_reload)} swapped no file"
@@ -75,7 +77,8 @@ class PipelineResult(Result, ResultMembers):
         if self.outdated_files:
             were = "was" if self.outdated_files == 1 else "were"
             files = plural(self.outdated_files, "file")
-            yield f"{files} {were} loaded under earlier rules: reload=outdated reads those that are still there again"
+            advice = "" if self.dlt_pipeline else ": reload=outdated reads those that are still there again"
+            yield f"{files} {were} loaded under earlier rules{advice}"
         yield from self.held_back[:_SHOWN]
         if self.held_back[_SHOWN:]:
             yield f"and {len(self.held_back) - _SHOWN:,} more held back: see load_errors"

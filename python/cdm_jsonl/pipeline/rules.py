@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from cdm_jsonl.dataset.state import Rules
-from cdm_jsonl.options import SETTINGS, FileFormat
+from cdm_jsonl.options import SETTINGS
 from cdm_jsonl.pipeline.plan import Plan
 from cdm_jsonl.schema.keywords import COMMENTARY, subschemas
 
@@ -17,7 +17,7 @@ from cdm_jsonl.schema.keywords import COMMENTARY, subschemas
 def rules_of(plan: Plan, table: str) -> Rules:
     entity, settings = plan.entities[table], plan.settings
     options = set_options(plan)
-    if settings.loader_file_format != FileFormat.parquet:
+    if not settings.use_pyarrow:  # the other formats all have the same parts
         options["loader_file_format"] = settings.loader_file_format
     if table in settings.unique_keys:
         options["unique_key"] = settings.unique_keys[table]

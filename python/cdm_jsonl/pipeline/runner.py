@@ -152,6 +152,8 @@ class Run:
         result.artifacts = {"report": self._output.report_location, "dataset": publication.location}
         result.dlt_pipeline, result.load_info = publication.pipeline, publication.load_info
         result.load_info_error = publication.load_info_error
+        result.load_errors += publication.errors
+        result.held_back = [*result.held_back, *publication.errors]
         result.seconds = (datetime.now(UTC) - self._started).total_seconds()
 
     def _write_lintol(self, result: PipelineResult) -> bool:

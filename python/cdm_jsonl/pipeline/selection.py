@@ -40,6 +40,8 @@ class Selection:
         stamps = {name: stamp for url, name, stamp, _, _ in self._catalog.state.places.values() if url == start + name}
         # A file that may be read again though it is unchanged must be listed in full.
         rereads = settings.reload is not None or any(file.load for file in state.files.values())
+        if settings.use_destination:
+            rereads = any(map(self._deserves_another_try, state.files.values()))
         self.found = Discovery(
             self.folder, plan.entities, settings.file_glob, settings.package_files, {} if rereads else stamps
         )
@@ -72,7 +74,9 @@ class Selection:
         settings = self._plan.settings
         entities = [name for name in self._plan.entities if name not in held_entities]
         choices = Choices(settings.on_changed_file, settings.duplicate_files, entities=entities)
-        if settings.reload == OUTDATED:
+        if settings.use_destination:
+            choices = choices._replace(can_swap=False, is_outdated=self._deserves_another_try)
+        elif settings.reload == OUTDATED:
             lacking = {entity for entity in settings.unique_keys if self.stored_keys(entity) is None}
             choices = choices._replace(is_outdated=lambda file: self.is_outdated(file) or file.table in lacking)
         elif settings.reload is not None:
@@ -80,6 +84,10 @@ class Selection:
         decisions = decide(self._catalog, self._listing, choices)
         refuse_doubles(read.file.name for read in decisions.reads if read.known is None)
         return decisions
+
+    def _deserves_another_try(self, file: KnownFile) -> bool:
+        """Through dlt nothing can be reloaded or retried, but a file that gave no rows can safely be read again."""
+        return (file.may_have_raised or self.is_outdated(file)) and not self._catalog.has_rows(file)
 
     def is_outdated(self, file: KnownFile) -> bool:
         return file.length > 0 and self._are_outdated(file.table, file.rules)

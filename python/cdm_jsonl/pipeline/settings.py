@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
 
@@ -10,10 +11,13 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cdm_jsonl._native import check_table_name
 from cdm_jsonl.dataset.names import OUTPUT_NAMES
+from cdm_jsonl.dataset.part_files import steps_of
+from cdm_jsonl.errors import needs_extra
 from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.disk import as_text, user_path
 from cdm_jsonl.files.urls import public_name, require_local, resolve_folder
 from cdm_jsonl.files.user_modules import names_a_path
+from cdm_jsonl.integrations import USE_DELTA
 from cdm_jsonl.options import SETTINGS, FileFormat, MatchKeys, Option, PipelineSettings, as_mapping, as_names
 from cdm_jsonl.pipeline import compat
 from cdm_jsonl.pipeline.plan import Plan
@@ -154,38 +158,52 @@ class JsonlJsonschemaIngestSettings(_Fields):
         dotenv = [sources["dotenv_settings"]] if sources["dotenv_settings"].env_file else []
         return sources["init_settings"], sources["env_settings"], *dotenv, sources["file_secret_settings"]
 
-    @model_validator(mode="before")
-    @classmethod
-    def _append_to_destinations(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {"write_disposition": "append", **values} if values.get("use_destination") else values
-
     @model_validator(mode="after")
     def _resolve(self) -> Self:
         """Now rather than in the run, so that E1 to E5 show when the settings are built."""
         if self.use_destination is None and self.loader_file_format is FileFormat.iceberg:
             raise ValueError("dlt writes Iceberg tables, so loader_file_format=iceberg needs use_destination")
-        if self.use_destination is not None and self.write_disposition != "append":
-            raise ValueError(f"use_destination only appends, so write_disposition cannot be {self.write_disposition}")
         if self.undeclared_fields == "reject" and self.loader_file_format is FileFormat.jsonl:
             raise ValueError(
                 "loader_file_format=jsonl stores records whole, so undeclared_fields cannot be reject. "
                 "To reject such records, set additionalProperties to false in the schema."
             )
         self._check_operations()
+        if self.use_destination is not None:
+            self._check_dlt()
+        elif self.loader_file_format is FileFormat.delta:
+            with needs_extra("delta", "loader_file_format=delta"):
+                import_module("deltalake")
         _ = self.plan
         return self
 
     def _check_operations(self) -> None:
-        if self.use_destination is not None:
-            for name in ("merge_keys", "reload", "retry_rejected"):
-                if getattr(self, name):
-                    raise ValueError(f"use_destination only appends, so it cannot have {name}")
         if self.reload is not None and self.write_disposition != "incremental":
             raise ValueError(f"{self.write_disposition} reads every file, so it cannot have reload")
         if self.merge_keys and not self.use_pyarrow:
             raise ValueError("merge_keys compares columns, so loader_file_format cannot be jsonl")
         if unmerged := sorted(self.merge_order_by.keys() - self.merge_keys.keys()):
             raise ValueError(f"merge_order_by names {unmerged[0]!r}, which has no merge_keys")
+
+    def _check_dlt(self) -> None:
+        if self.loader_file_format is FileFormat.delta:
+            raise ValueError("Delta tables are written without dlt. Leave use_destination out, and give output_dir.")
+        asked = {
+            "write_disposition=replace": self.write_disposition == "replace",
+            "on_changed_file=replace": self.on_changed_file == "replace" and self.write_disposition == "incremental",
+            "reload": self.reload,
+            "retry_rejected": self.retry_rejected,
+            "merge_order_by": self.merge_order_by,
+            "a nested column in merge_keys": any(
+                steps_of(key)[1:] for keys in self.merge_keys.values() for key in keys
+            ),
+        }
+        for name in filter(asked.get, asked):
+            raise ValueError(f"use_destination only appends and merges, so it cannot have {name}. {USE_DELTA}")
+        if self.merge_keys:
+            from cdm_jsonl.integrations.dlt_destination import refuse_merge_without_support
+
+            refuse_merge_without_support(self)
 
     @property
     def plan(self) -> Plan:

@@ -47,7 +47,7 @@ def upgrade_rules(state: State, plan: Plan, rules: Mapping[str, Rules]) -> None:
 def old_rules_id(plan: Plan, table: str) -> str:
     entity, settings = plan.entities[table], plan.settings
     options = _DEFAULTS | set_options(plan)
-    options |= {"format": settings.loader_file_format, "unique_key": settings.unique_keys.get(table)}
+    options |= {"format": "parquet" if settings.use_pyarrow else "jsonl", "unique_key": settings.unique_keys.get(table)}
     code = [source.replace(b"\r\n", b"\n").hex() for source in plan.transform_sources.get(table, ())]
     schemas = [entity.jsonschema, entity.referenced, output_columns(plan, table)]
     return format1.rules_id(hash_of(schemas), hash_of(options), hash_of(code))

@@ -1,6 +1,6 @@
 """How a table's columns may change from one load to the next: they may come and go, and numbers may widen."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
@@ -65,6 +65,13 @@ def _is_wider(new: pa.DataType, old: pa.DataType) -> bool:
         return True
     are_alike = any(is_kind(old) and is_kind(new) for is_kind in (kinds.is_integer, kinds.is_floating))
     return are_alike and bool(new.bit_width > old.bit_width)
+
+
+def types_within(fields: Iterable[pa.Field]) -> Iterator[pa.DataType]:
+    """Their types, and those at every depth in them."""
+    for field in fields:
+        yield field.type
+        yield from types_within(map(field.type.field, range(field.type.num_fields)))
 
 
 def holds_json(field: pa.Field) -> bool:

@@ -5,7 +5,6 @@ Only file names, the tasks' summaries and the hashes of unique keys pass through
 
 import pickle
 import secrets
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from cdm_jsonl.dataset.lock import temporary_folder
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.urls import Redactor, is_url
@@ -62,7 +62,7 @@ def run_jsonlines_pipeline(settings: object, spark: SparkSession, *, partitions:
                 plan = plan.with_options({"threads": threads})
                 exchange = until_published.enter_context(Exchange.open(plan, scratch))
                 files = _with_slices(spark, exchange, _pinned(plan, files, count), count)
-                tasks = _Tasks(plan, share_out(files, count), exchange, target)
+                tasks = _Tasks(plan, share_out(files, count), exchange, exchange.share_keys(target))
                 work = join(tasks.run(spark), lambda failed: tasks.process([failed], ()))
             except (Py4JError, PySparkException) as error:
                 urls = plan.settings.input_dir, str(plan.settings.output_dir)
@@ -177,8 +177,8 @@ class _Tasks:
             yield pa.record_batch({"share": pa.array([share], pa.int32()), "work": [pickle.dumps(done)]})
 
     def process(self, files: Sequence[InputFile], shared_keys: Sequence[bytes]) -> Work:
-        with tempfile.TemporaryDirectory(prefix="cdm_jsonl-") as scratch:
-            work = process_files(self.plan, files, Path(scratch), self.target, shared_keys=shared_keys)
+        with temporary_folder() as scratch:
+            work = process_files(self.plan, files, scratch, self.target, shared_keys=shared_keys)
             work.parts = self.exchange.send(work.parts, attempt=secrets.token_hex(8))
         return work
 

@@ -12,9 +12,11 @@ from pathlib import Path
 
 from cdm_jsonl._native import ERRORS
 from cdm_jsonl.dataset.names import HIDDEN_FOLDER, is_hidden_table
+from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.pipeline.plan import Plan
+from cdm_jsonl.pipeline.work import Target
 from cdm_jsonl.results.counts import Part
 
 logger = logging.getLogger(__name__)
@@ -58,6 +60,19 @@ class Exchange:
         named = {f"{attempt}.{number}.{part['format']}": part for number, part in enumerate(parts)}
         self._folder().move_in({name: part["path"] for name, part in named.items()})
         return [{**part, "path": name} for name, part in named.items()]
+
+    def share_keys(self, target: Target) -> Target:
+        """The stored keys of a dlt destination are in local files, which no executor sees."""
+        if self.plan.settings.use_destination is None:
+            return target
+        shared = {}
+        for entity, keys in target.stored_keys.items():
+            files = {f"keys.{secrets.token_hex(8)}.parquet": file for file in keys.files}
+            self._folder().move_in({name: str(file.new_path) for name, file in files.items()})
+            shared[entity] = keys._replace(
+                files=[PartFile(file.part._replace(path=name)) for name, file in files.items()]
+            )
+        return target._replace(dataset_name=self.name, stored_keys=shared)
 
     def receive(self, parts: Sequence[Part], scratch: Path) -> list[Part]:
         """Give each part a local path, or one in the store if it need only be copied there."""
