@@ -69,6 +69,12 @@ class Commits(ABC):
             del destination.client
 
 
+def require_every_job(pipeline: dlt.Pipeline, load_id: str) -> None:
+    """dlt can be configured to pass over a job that fails, and to complete the load without its rows."""
+    if failed := pipeline.get_load_package_info(load_id).jobs["failed_jobs"]:
+        raise RuntimeError(f"Load {load_id}: " + "\n".join(str(job.failed_message) for job in failed))
+
+
 class LostRaceError(PipelineError):
     def __init__(self) -> None:
         super().__init__("Another run loaded into this dataset meanwhile, so this one published nothing. Run it again.")

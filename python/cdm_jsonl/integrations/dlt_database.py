@@ -19,7 +19,7 @@ from dlt.common.schema import Schema
 from dlt.common.schema.utils import new_table
 from dlt.destinations.exceptions import DatabaseUndefinedRelation
 
-from cdm_jsonl.integrations.dlt_commits import Commits, LostRaceError, Package
+from cdm_jsonl.integrations.dlt_commits import Commits, LostRaceError, Package, require_every_job
 
 logger = logging.getLogger(__name__)
 
@@ -114,6 +114,7 @@ class DatabaseCommits(Commits):
 
         def complete(client: Any, complete_load: Callable[[str], None], load_id: str) -> None:
             assert record is not None
+            require_every_job(self._pipeline, load_id)
             moves = [_move_statements(client, table, package.merge_keys.get(table, ())) for table in package.file_ids]
             with client.sql_client.begin_transaction():
                 self._store(client, record)

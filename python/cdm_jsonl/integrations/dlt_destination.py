@@ -50,7 +50,7 @@ with needs_extra("dlt", "use_destination"):
     from dlt.common.storages.fsspec_filesystem import prepare_fsspec_args
 
     from cdm_jsonl.integrations.dlt_abilities import commits_for, refuse_merge, refuse_unsupported
-    from cdm_jsonl.integrations.dlt_commits import Commits, Package
+    from cdm_jsonl.integrations.dlt_commits import Commits, Package, require_every_job
     from cdm_jsonl.integrations.dlt_iceberg import refuse_altering_rewrite
     from cdm_jsonl.integrations.dlt_tables import DltTables, refuse_colliding_tables
 
@@ -282,8 +282,9 @@ class DltDestination:
         self._pipeline.normalize()
         encoded = None if record is None else record.encode()
         with self._commits.loading(self._package(load_id), encoded) if self._commits else nullcontext():
-            # dlt can be configured to pass over a failed job, and would then complete the load without its rows.
-            return self._pipeline.load(raise_on_failed_jobs=True)
+            load_info = self._pipeline.load()
+        require_every_job(self._pipeline, load_id)
+        return load_info
 
     def _package(self, load_id: str) -> Package:
         file_ids: dict[str, list[str]] = {}

@@ -24,7 +24,7 @@ from fsspec.implementations.local import LocalFileSystem
 from cdm_jsonl.dataset.names import HIDDEN_FOLDER
 from cdm_jsonl.files.disk import make_folder, sync_file
 from cdm_jsonl.files.folders import LocalFolder
-from cdm_jsonl.integrations.dlt_commits import Commits, LostRaceError, Package
+from cdm_jsonl.integrations.dlt_commits import Commits, LostRaceError, Package, require_every_job
 from cdm_jsonl.integrations.dlt_iceberg import stage_snapshots, upload_instead_of_writing
 
 logger = logging.getLogger(__name__)
@@ -149,6 +149,7 @@ class FolderCommits(Commits):
 
         def complete(client: Any, complete_load: Callable[[str], None], load_id: str) -> None:
             nonlocal has_completed
+            require_every_job(self._pipeline, load_id)
             snapshots = self._stage_snapshots(package, client)
             if record is not None and not self.write(record, load_id):
                 raise LostRaceError
