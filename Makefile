@@ -20,7 +20,7 @@ test: build $(VENV)/.test
 	cargo test
 	$(BIN)/pytest
 
-# Also needs Java 17 or later, and `minio` on the PATH.
+# Also needs Java 17 or later, `minio` on the PATH, and PostgreSQL in .tools/postgres.
 test-integration: build $(VENV)/.test $(VENV)/.integration $(VENV)/.old-readers
 	$(BIN)/pytest tests/integration
 

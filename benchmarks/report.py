@@ -10,7 +10,18 @@ from typing import Any
 from benchmarks.races import Race, Run
 from benchmarks.timing import NOT_REPEATED_AT, STOPPED_AT, Measurement
 
-_PACKAGES = ["duckdb", "datafusion", "chdb", "deltalake", "polars", "pyarrow", "orjson", "jsonschema-rs", "jsonschema"]
+_PACKAGES = [
+    "duckdb",
+    "datafusion",
+    "chdb",
+    "deltalake",
+    "dlt",
+    "polars",
+    "pyarrow",
+    "orjson",
+    "jsonschema-rs",
+    "jsonschema",
+]
 
 
 @dataclass(frozen=True)

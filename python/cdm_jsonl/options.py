@@ -226,9 +226,7 @@ class PipelineSettings:
     merge_order_by: Annotated[dict[str, str], Option({}, "By table: the greatest value wins a merge", "table=column")]
     allow_empty_tables: Annotated[bool, Option(False, "Let replace leave a table with no rows")]
     keep_retired_days: Annotated[float, Option(7, "How long to keep the parts that undo needs", "DAYS", ge=0)]
-    loader_file_format: Annotated[
-        FileFormat, Option("parquet", "jsonl keeps whole records; delta adds logs", short="-f")
-    ]
+    loader_file_format: Annotated[FileFormat, Option("parquet", "jsonl stores valid records whole", short="-f")]
     use_destination: Annotated[str | None, Option(None, "A dlt destination, which then takes the tables", short="-d")]
     lintol: Annotated[Path | None, Option(None, "A local file for a Lintol report", "FILE")]
     exit_zero: Annotated[bool, Option(False, "Exit with 0 once the report is written, whatever the status")]

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.minio import serve
+from integration import postgres
 from integration.killing import Killer
 from integration.store import Bucket, Proxy
 from pipeline.conftest import project  # noqa: F401 (a fixture)
@@ -44,6 +45,14 @@ def minio(tmp_path_factory):
     if shutil.which("minio") is None:
         pytest.fail("These tests need `minio` on the PATH, as from conda-forge's minio-server", pytrace=False)
     with serve(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.INSTALLED.exists():
+        pytest.fail(f"These tests need conda-forge's postgresql in {postgres.INSTALLED}", pytrace=False)
+    with postgres.serve() as server:
         yield server
 
 

@@ -213,12 +213,27 @@ def test_a_vacuum_or_a_description_does_no_harm(lab):
         lab.run(on_changed_file="replace")
     table = DeltaTable(lab.dataset / "events")
     table.alter.set_table_description("Ours")
+    table.alter.set_column_metadata("id", {"comment": "The key"})
     assert len(table.vacuum(0, dry_run=False, enforce_retention_duration=False)) == 1
     lab.schemas = {"events": lab.schema(id="integer", size="number")}
     lab.put("events/b.jsonl", 3)
 
     assert (lab.run().status, ids(lab)) == ("completed", [2, 3])
     assert DeltaTable(lab.dataset / "events").metadata().description == "Ours"
+    assert DeltaTable(lab.dataset / "events").schema().fields[0].metadata == {"comment": "The key"}
+
+
+def test_a_log_that_is_ahead_of_the_commits_is_refused(lab):
+    for number in (1, 2):
+        lab.put(f"events/{number}.jsonl", number)
+        lab.run()
+    for path in lab.dataset.glob("*/00000002-*"):
+        path.unlink()
+    with pytest.raises(cj.PipelineError, match="shows a load that _load_info does not have"):
+        lab.run()
+    shutil.rmtree(lab.dataset / "events/_delta_log")
+    lab.run()
+    assert ids(lab) == [1, 2]
 
 
 @pytest.mark.parametrize("change", ["delete", "append"])
@@ -275,6 +290,8 @@ def test_a_log_that_cannot_be_written_is_reported_and_caught_up(lab, bucket, pro
 
 def test_a_run_that_a_rival_overtakes_does_not_take_the_log_back(lab, bucket, proxy):
     lab.options["output_dir"] = f"{bucket.url}/out"
+    lab.put("events/first.jsonl", 0)
+    lab.run(storage_options=bucket.options())
     lab.put("events/a.jsonl", 1)
 
     def rival():
@@ -286,8 +303,8 @@ def test_a_run_that_a_rival_overtakes_does_not_take_the_log_back(lab, bucket, pr
         (head.startswith("PUT") and "_delta_log" in head and pending and pending.pop()()) or None
     )
     assert lab.run(storage_options=bucket.options(proxy.port)).load_errors == []
-    found = [read(f"{bucket.url}/out/lab/events", number, options=bucket.delta_options()) for number in (0, 1, None)]
-    assert [sorted(rows["id"].to_pylist()) for rows in found] == [[1], [1, 2], [1, 2]]
+    found = [read(f"{bucket.url}/out/lab/events", number, options=bucket.delta_options()) for number in (1, 2, None)]
+    assert [sorted(rows["id"].to_pylist()) for rows in found] == [[0, 1], [0, 1, 2], [0, 1, 2]]
 
 
 def test_the_extra_is_named(lab, monkeypatch):

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
 
@@ -15,31 +16,35 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdm_jsonl as cj
+from integration import postgres
 
 
 class Lake:
     """A destination, read without dlt."""
 
-    def __init__(self, kind, project, destination):
-        self.kind, self.root = kind, project.root / "lake"
+    def __init__(self, kind, project, destination, url):
+        self.kind, self.root, self.url = kind, project.root / "lake", url
         self.root.mkdir()
         keys = {
             "duckdb": {"destination_type": "duckdb", "credentials": self.root / "base.duckdb"},
+            "postgres": {"destination_type": "postgres", "credentials": url},
             "sqlite": {"destination_type": "sqlalchemy", "credentials": f"sqlite:///{self.root}/base.db"},
         }
         project.options |= destination(**keys.get(kind, {"destination_type": "filesystem", "bucket_url": self.root}))
         project.options["loader_file_format"] = kind if kind in ("iceberg", "jsonl") else "parquet"
 
     def sql(self, statement):
+        if self.kind == "postgres":
+            return postgres.execute(self.url, statement)
         with duckdb.connect(self.root / "base.duckdb") as connection:
             result = connection.sql(statement)
             return None if result is None else result.to_arrow_table().to_pylist()
 
     def rows(self, table="events"):
         folder = self.root / "lab" / table
-        if self.kind == "duckdb":
-            exists = self.sql(f"from information_schema.tables where table_schema = 'lab' and table_name = '{table}'")
-            return self.sql(f"from lab.{table}") if exists else []
+        if self.kind in ("duckdb", "postgres"):
+            names = self.sql("select table_name from information_schema.tables where table_schema = 'lab'")
+            return self.sql(f"select * from lab.{table}") if {"table_name": table} in names else []
         if self.kind == "sqlite":
             with closing(sqlite3.connect(self.root / "base__lab.db")) as connection:
                 connection.row_factory = sqlite3.Row
@@ -57,21 +62,23 @@ class Lake:
         return sorted(row["id"] for row in self.rows(table))
 
     def leftovers(self):
-        if self.kind == "duckdb":
+        if self.kind in ("duckdb", "postgres"):
             return self.sql("select schema_name from information_schema.schemata where schema_name like '%staging%'")
         return [*self.root.glob("*staging*"), *self.root.rglob("*.parquet.tmp")]
 
 
 @pytest.fixture
 def lake(request, project, destination):
-    return Lake(getattr(request, "param", "folder"), project, destination)
+    kind = getattr(request, "param", "folder")
+    url = postgres.new_database(request.getfixturevalue("postgres_server")) if kind == "postgres" else None
+    return Lake(kind, project, destination, url)
 
 
 def on(*kinds):
     return pytest.mark.parametrize("lake", kinds, indirect=True)
 
 
-@on("folder", "jsonl", "duckdb", "sqlite", "iceberg")
+@on("folder", "jsonl", "duckdb", "postgres", "sqlite", "iceberg")
 def test_known_files_are_skipped_grown_ones_add_and_changed_ones_are_held(project, lake):
     project.put("events/a.jsonl", 1, "{")
     project.put("events/b.jsonl", 2)
@@ -163,7 +170,7 @@ def test_a_cut_connection_to_a_bucket_and_a_second_run_leave_each_row_once(
     assert any(part.split("/")[-1].rsplit(".", 2)[0] in name for name in bucket.names("lake/lab/_dlt_loads"))
 
 
-@on("folder", "duckdb", "sqlite", "iceberg")
+@on("folder", "duckdb", "postgres", "sqlite", "iceberg")
 def test_of_two_runs_at_once_one_publishes(project, lake):
     project.put("events/a.jsonl", 1)
     project.run()
@@ -181,6 +188,20 @@ def test_of_two_runs_at_once_one_publishes(project, lake):
     assert (lake.ids(), lake.leftovers()) == ([1, 2], [])
 
 
+@on("folder", "postgres")
+def test_runs_that_start_together_leave_each_row_once(project, lake):
+    project.schemas = {"events": project.schema(id="integer", tags={"type": "array", "items": {"type": "string"}})}
+    project.run()
+    for night in range(2):
+        project.put(f"events/{night}.jsonl", {"id": night, "tags": ["a'b"]})
+        commands = [project.flags(f"--output-dir=out{number}") for number in range(3)]
+        with ThreadPoolExecutor(3) as pool:
+            done = list(pool.map(lambda flags: project.command(*flags), commands))
+        assert all(each.returncode in (0, 1) for each in done), done
+        project.run()
+    assert (lake.rows(), lake.leftovers()) == ([{"id": 0, "tags": ["a'b"]}, {"id": 1, "tags": ["a'b"]}], [])
+
+
 def test_a_run_that_starts_during_an_upload_takes_its_place(project, bucket, proxy, destination):
     project.options |= destination("filesystem", **bucket.dlt_keys(proxy.port))
     project.put("events/a.jsonl", 1)
@@ -193,7 +214,7 @@ def test_a_run_that_starts_during_an_upload_takes_its_place(project, bucket, pro
     assert len(bucket.names("lake/lab/events")) == 1
 
 
-@on("duckdb", "sqlite", "iceberg")
+@on("duckdb", "postgres", "sqlite", "iceberg")
 @pytest.mark.parametrize("keys", [["sampleId"], ["sampleId", "site"]])
 def test_merge_keeps_the_latest_row_for_each_key_and_every_row_with_none(project, lake, keys):
     project.schemas = {"events": project.schema(id="integer", sampleId="string", site="string")}
@@ -229,6 +250,15 @@ def test_unique_keys_hold_across_runs(project, lake):
     assert project.run().row_counts == {"events": 1}
 
 
+def test_idle_runs_store_no_record_and_old_records_go(project, lake):
+    for night in range(7):
+        project.put(f"events/{night}.jsonl", night)
+        project.run()
+    project.run()
+    records = sorted(path.name for path in lake.root.glob("lab/_dlt_pipeline_state/.cdm_jsonl/*"))
+    assert records == [f"{number:08}.record" for number in range(3, 8)]
+
+
 def test_a_file_that_gave_no_rows_is_read_again_once_that_may_change(project, lake):
     project.hooks("import os\nTABLE_TRANSFORMS = {'events': lambda r: {'events': [r | {'at': os.environ['READY']}]}}")
     project.put("events/a.jsonl", 1)
@@ -245,7 +275,9 @@ def test_a_file_that_gave_no_rows_is_read_again_once_that_may_change(project, la
 
 
 @on("folder", "duckdb")
-def test_the_files_of_a_table_that_dlt_dropped_load_again(project, lake):
+@pytest.mark.parametrize("next_run", ["fails", "appends"])
+def test_the_files_of_a_table_that_dlt_dropped_load_again(project, lake, monkeypatch, next_run):
+    from dlt.load import Load
     from dlt.pipeline.helpers import pipeline_drop
 
     project.schemas["others"] = project.schemas["events"]
@@ -257,8 +289,71 @@ def test_the_files_of_a_table_that_dlt_dropped_load_again(project, lake):
     pipeline.deactivate()
     assert lake.rows() == []
 
-    assert project.run().ingested_files == ["events/a.jsonl"]
-    assert (lake.ids(), lake.ids("others")) == ([1], [2])
+    project.put("events/b.jsonl", 3)
+    if next_run == "appends":
+        project.run(write_disposition="append", file_glob="b.jsonl")
+    else:
+        with monkeypatch.context() as patch, pytest.raises(cj.PipelineError):
+            patch.setattr(Load, "complete_package", None)
+            project.run()
+    project.run()
+    assert (lake.ids(), lake.ids("others")) == ([1, 3], [2])
+
+
+@on("duckdb", "postgres")
+@pytest.mark.parametrize(("table", "ids"), [("events", [1]), ("_dlt_loaded_files", [1, 1])])
+def test_so_do_they_after_sql_drops_their_table_or_the_record(project, lake, table, ids):
+    project.put("events/a.jsonl", 1)
+    project.run()
+    lake.sql(f"drop table lab.{table}")
+    project.run()
+    project.run()
+    assert lake.ids() == ids
+
+
+def test_files_that_a_consumer_took_are_not_loaded_again_but_missing_keys_are_noticed(project, lake):
+    project.options["unique_keys"] = {"events": ["id"]}
+    project.put("events/a.jsonl", 1)
+    project.run()
+    for path in lake.root.rglob("*.parquet"):
+        path.unlink()
+    assert project.run().ingested_files == []
+    project.put("events/b.jsonl", 2, 1)
+    with pytest.raises(cj.PipelineError, match="has 0 of the 1 unique keys"):
+        project.run()
+
+
+@pytest.mark.parametrize(("lake", "other"), [("folder", "iceberg"), ("iceberg", "jsonl")], indirect=["lake"])
+def test_a_format_that_would_not_show_the_earlier_rows_is_refused(project, lake, other):
+    project.put("events/a.jsonl", 1)
+    project.run()
+    with pytest.raises(cj.PipelineError, match="Keep loader_file_format="):
+        project.run(loader_file_format=other)
+
+
+def test_a_log_that_a_preprocessor_rewrote_is_held_when_it_grows(project, lake):
+    project.hooks("FILE_PREPROCESSORS = [lambda item: {**item, 'file_content': item.read_bytes().lower()}]")
+    project.put("events/a.jsonl", '{"ID": 1}')
+    project.run()
+    project.put("events/a.jsonl", '{"ID": 1}', '{"ID": 2}')
+    assert "has grown" in project.run(on_changed_file="append").load_errors[0]
+    assert lake.ids() == [1]
+
+
+@on("folder", "postgres", "iceberg")
+def test_appends_side_by_side_lose_no_row_and_are_all_recorded(project, lake):
+    project.put("events/first.jsonl", 9)
+    project.run()
+    commands = []
+    for number in range(4):
+        project.put(f"events/{number}.jsonl", number)
+        commands.append(project.flags("--write-disposition=append", f"-g{number}.jsonl", f"-oout{number}"))
+    with ThreadPoolExecutor(4) as pool:
+        codes = [done.returncode for done in pool.map(lambda flags: project.command(*flags), commands)]
+    assert lake.kind == "iceberg" or codes == [0] * 4  # with no catalog, they take turns or fail
+
+    project.run()
+    assert lake.ids() == [0, 1, 2, 3, 9]
 
 
 @pytest.mark.parametrize(
@@ -354,7 +449,7 @@ def test_renaming_a_key_leaves_every_value_as_written(project, lake):
     assert gzip.decompress(part.read_bytes()).decode().splitlines() == ['{"tax_id":1,' + rest, '{"id":1}']
 
 
-@on("folder", "duckdb", "sqlite", "iceberg")
+@on("folder", "duckdb", "postgres", "sqlite", "iceberg")
 def test_a_required_field_may_come_go_or_become_optional(project, lake):
     steps = [
         (["id", "a"], ["id", "a"]),
@@ -370,7 +465,7 @@ def test_a_required_field_may_come_go_or_become_optional(project, lake):
     assert rows == [(0, 0, None), (1, None, 1), (2, None, None), (3, None, 3)]
 
 
-@on("duckdb", "iceberg")
+@on("duckdb", "postgres", "iceberg")
 def test_so_may_one_in_a_table_that_dlt_alone_created(project, lake):
     import dlt
 

@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -20,6 +21,7 @@ import pytest
 
 import cdm_jsonl as cj
 from cdm_jsonl.dataset import maintenance
+from cdm_jsonl.dataset.lock import temporary_folder
 from cdm_jsonl.files.folders import open_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -332,3 +334,21 @@ def test_an_output_among_the_inputs_is_refused(project):
             project.run(**options)
     assert project.snapshot(project.input) == {"events": False, "events/a.jsonl": project.lines(1)}
     assert project.run(output_dir=project.input).row_counts == {"events": 1}
+
+
+def test_a_temporary_folder_is_removed_only_once_its_run_has_died(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (tmp_path / "cdm_jsonl-mine").mkdir()
+    (tmp_path / "cdm_jsonl-mine" / "lock").touch()
+
+    def die():
+        with temporary_folder() as scratch:
+            (scratch / "dead.parquet").touch()
+            kill()
+
+    with temporary_folder() as alive:
+        assert finish(fork(die)) == -signal.SIGKILL
+        assert alive.exists() and list(tmp_path.rglob("dead.parquet"))
+        with temporary_folder():
+            assert alive.exists() and not list(tmp_path.rglob("dead.parquet"))
+    assert [path.name for path in tmp_path.iterdir()] == ["cdm_jsonl-mine"]

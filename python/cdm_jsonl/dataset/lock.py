@@ -24,16 +24,21 @@ def temporary_folder() -> Iterator[Path]:
         (root / "scratch").mkdir()
         with (root / "new-lock").open("w") as lock:
             if sys.platform != "win32" and _try_to_lock(lock.fileno()):
-                (root / "new-lock").rename(root / "lock")
+                (root / "new-lock").rename(root / _lock_name())
                 _remove_abandoned(root)
             yield root / "scratch"
+
+
+def _lock_name() -> str:
+    """On a shared disk, one machine may not see the locks of another."""
+    return f"lock-of-{os.uname().nodename.replace('/', '_')}"
 
 
 def _remove_abandoned(own: Path) -> None:
     for folder in own.parent.glob(f"{_TEMPORARY_PREFIX}*"):
         with suppress(OSError):  # it has no lock yet, or has just gone
             if folder != own and folder.lstat().st_uid == os.getuid():
-                with (folder / "lock").open("r+") as lock:
+                with (folder / _lock_name()).open("r+") as lock:
                     if _try_to_lock(lock.fileno()):
                         shutil.rmtree(folder / "scratch", ignore_errors=True)  # the lock must be the last to go
                         shutil.rmtree(folder)

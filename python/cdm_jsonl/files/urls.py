@@ -163,7 +163,7 @@ class Redactor:
             text = text.replace(secret, "***")
         return _URL_IN_TEXT.sub(lambda found: _without_secrets(found[0]), text)
 
-    def describe(self, error: Exception) -> str:
+    def describe(self, error: BaseException) -> str:
         """On one line, without the stack frames that dlt and Spark quote, which are the indented lines."""
         lines = [line for line in str(error).splitlines() if line[:1].strip()]
         lines = [line.removesuffix("Traceback (most recent call last):").strip() for line in lines]

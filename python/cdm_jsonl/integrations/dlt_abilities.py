@@ -12,9 +12,13 @@ from cdm_jsonl.integrations.dlt_folder import FolderCommits
 from cdm_jsonl.options import PipelineSettings
 
 
+def stores_files(client: Any) -> bool:
+    return bool(client.config.destination_type == "filesystem")
+
+
 def commits_for(client: Any) -> type[Commits] | None:
     """None if a load there cannot be all or nothing."""
-    if client.config.destination_type == "filesystem":
+    if stores_files(client):
         return FolderCommits
     is_sql = isinstance(client, SqlJobClientWithStagingDataset)
     return DatabaseCommits if is_sql and _merges_in_transactions(client.capabilities) else None

@@ -19,7 +19,8 @@ def refuse_changed_types(table: str, schema: pa.Schema, stored: Mapping[str, Any
         if "data_type" in old and not _holds(old, new, capabilities):
             raise PipelineError(
                 f"A column of {table!r} has changed type: {name} was {_describe(old)} and is now {_describe(new)}. "
-                "Load into another dataset_name, or drop the table with dlt."
+                "Load into another dataset_name. Or, to load its files again, drop it with dlt, and with it every "
+                "other table that they have rows in."
             )
 
 

@@ -1,5 +1,6 @@
 """What makes a dlt load all or nothing. dlt itself loads each file on its own."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -7,8 +8,10 @@ from typing import Any, NamedTuple
 
 import dlt
 import pyarrow as pa
+from dlt.common.destination.client import WithStateSync
 from dlt.common.schema import Schema
 
+from cdm_jsonl.dataset.names import PIPELINE_NAME
 from cdm_jsonl.errors import PipelineError
 
 
@@ -49,6 +52,17 @@ class Commits(ABC):
     def batches(self, table: str, columns: Sequence[str]) -> Iterator[Sequence[pa.Array]]:
         """These integer columns of a stored table."""
 
+    def dropped(self, tables: Sequence[str]) -> list[str]:
+        """Those of these tables that someone has dropped."""
+        if not tables:
+            return []
+        with self._client() as client:
+            return [table for table, columns in client.get_storage_tables(tables) if not columns]
+
+    def needs_turns(self, file_format: str) -> bool:
+        """Whether two of dlt's plain loads at once could lose rows."""
+        return False
+
     def _client(self) -> Any:
         client = self._pipeline.destination_client()
         client.schema = self._schema
@@ -69,10 +83,22 @@ class Commits(ABC):
             del destination.client
 
 
+def stored_schema(client: Any) -> Schema | None:
+    """The latest. dlt itself restores one only with the state of a load that has ended."""
+    with client:
+        stored = client.get_stored_schema(PIPELINE_NAME) if isinstance(client, WithStateSync) else None
+    return None if stored is None else Schema.from_dict(json.loads(stored.schema))
+
+
 def require_every_job(pipeline: dlt.Pipeline, load_id: str) -> None:
     """dlt can be configured to pass over a job that fails, and to complete the load without its rows."""
     if failed := pipeline.get_load_package_info(load_id).jobs["failed_jobs"]:
         raise RuntimeError(f"Load {load_id}: " + "\n".join(str(job.failed_message) for job in failed))
+
+
+def require_completion(has_completed: bool) -> None:
+    if not has_completed:
+        raise RuntimeError("dlt ended before the load was complete")
 
 
 class LostRaceError(PipelineError):

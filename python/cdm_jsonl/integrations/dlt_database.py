@@ -19,7 +19,7 @@ from dlt.common.schema import Schema
 from dlt.common.schema.utils import new_table
 from dlt.destinations.exceptions import DatabaseUndefinedRelation
 
-from cdm_jsonl.integrations.dlt_commits import Commits, LostRaceError, Package, require_every_job
+from cdm_jsonl.integrations.dlt_commits import Commits, LostRaceError, Package, require_completion, require_every_job
 
 logger = logging.getLogger(__name__)
 
@@ -103,16 +103,18 @@ class DatabaseCommits(Commits):
 
     @contextmanager
     def loading(self, package: Package, record: bytes | None) -> Iterator[None]:
-        token = secrets.token_hex(4)
+        token, has_completed = secrets.token_hex(4), record is None
         relaxed: dict[str, Schema] = {}
 
         def create_tables(client: Any, update_stored_schema: Callable[..., Any], **options: Any) -> Any:
-            applied = update_stored_schema(**options)
-            if not client.in_staging_dataset_mode:
+            # Unless forced, dlt trusts its own account, and would not create a table that SQL has dropped.
+            applied = update_stored_schema(**options | {"force": True})
+            if record is not None and not client.in_staging_dataset_mode:
                 self._insert(client, _STAGING, token)
             return applied
 
         def complete(client: Any, complete_load: Callable[[str], None], load_id: str) -> None:
+            nonlocal has_completed
             assert record is not None
             require_every_job(self._pipeline, load_id)
             moves = [_move_statements(client, table, package.merge_keys.get(table, ())) for table in package.file_ids]
@@ -121,15 +123,16 @@ class DatabaseCommits(Commits):
                 for statements in moves:
                     client.sql_client.execute_many(statements)
                 complete_load(load_id)
+            has_completed = True
 
         def adapt(make: Callable[..., Any], schema: Schema, config: Any) -> Any:
             if schema.stored_version_hash not in relaxed:
                 relaxed[schema.stored_version_hash] = _without_not_null(schema)
             client = make(relaxed[schema.stored_version_hash], config)
+            client.update_stored_schema = partial(create_tables, client, client.update_stored_schema)
             if record is not None:
                 self._name_staging(client, token)
                 client.should_load_data_to_staging_dataset = package.file_ids.__contains__
-                client.update_stored_schema = partial(create_tables, client, client.update_stored_schema)
                 client.complete_load = partial(complete, client, client.complete_load)
             return client
 
@@ -137,6 +140,7 @@ class DatabaseCommits(Commits):
         try:
             with self._with_clients(adapt):
                 yield
+            require_completion(has_completed)
         finally:
             try:
                 if record is not None:

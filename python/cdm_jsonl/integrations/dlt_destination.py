@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-import secrets
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -22,14 +21,14 @@ from cdm_jsonl.dataset.load_info import Load
 from cdm_jsonl.dataset.loaders import pinned_loaders, place_parts
 from cdm_jsonl.dataset.lock import temporary_folder
 from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, new_load_id
-from cdm_jsonl.dataset.part_files import PartFile, steps_of
+from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.dataset.state import State, StoredPart, is_published_alone
-from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA, has_key_table
+from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder, LocalFolder
 from cdm_jsonl.files.urls import Redactor, is_url, public_name
-from cdm_jsonl.integrations.dlt_record import Record
+from cdm_jsonl.integrations.dlt_record import KeyTable, Record
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.options import PipelineSettings
 from cdm_jsonl.results.counts import Part
@@ -40,18 +39,18 @@ with needs_extra("dlt", "use_destination"):
     from dlt.common import json
     from dlt.common.configuration import ConfigFieldMissingException, resolve_configuration
     from dlt.common.destination import Destination
-    from dlt.common.destination.client import WithStateSync
     from dlt.common.exceptions import DltException, MissingDependencyException, SignalReceivedException
     from dlt.common.pipeline import LoadInfo
     from dlt.common.runtime.anon_tracker import disable_anon_tracker
     from dlt.common.runtime.slack import send_slack_message
-    from dlt.common.schema import Schema
     from dlt.common.storages import FilesystemConfiguration
     from dlt.common.storages.fsspec_filesystem import prepare_fsspec_args
+    from dlt.pipeline.exceptions import PipelineStepFailed
 
-    from cdm_jsonl.integrations.dlt_abilities import commits_for, refuse_merge, refuse_unsupported
-    from cdm_jsonl.integrations.dlt_commits import Commits, Package, require_every_job
+    from cdm_jsonl.integrations.dlt_abilities import refuse_merge, refuse_unsupported, stores_files
+    from cdm_jsonl.integrations.dlt_commits import stored_schema
     from cdm_jsonl.integrations.dlt_iceberg import refuse_altering_rewrite
+    from cdm_jsonl.integrations.dlt_loader import DltLoader
     from cdm_jsonl.integrations.dlt_tables import DltTables, refuse_colliding_tables
 
 
@@ -108,17 +107,14 @@ class DltDestination:
         self.scratch = self._workspace.root / "engine"
         self.folder: Folder = self._workspace
         self.column_name: ColumnName | None = self._naming.normalize_path
-        self._is_incremental = settings.write_disposition == "incremental"
-        self._is_atomic = self._is_incremental or bool(settings.merge_keys)
-        self._record = Record()
-        self.state: State = self._record
+        self.state = State()
         self._declared: dict[str, pa.Schema] = {}
 
     def declare(self, schemas: Mapping[str, ArrowSchema], other_tables: Iterable[str]) -> None:
         """The tables that are known before any data is read. ValueError if dlt cannot take them."""
         self._declared = {name: pa.schema(schema) for name, schema in schemas.items() if name != ERRORS}
         refuse_colliding_tables(self._naming, {*self._declared, *other_tables})
-        if self._client.config.destination_type == "filesystem":
+        if stores_files(self._client):
             for table in self._declared.keys() & self._settings.merge_keys.keys():
                 refuse_altering_rewrite(table, self._declared[table], "it is merged")
 
@@ -173,34 +169,14 @@ class DltDestination:
     def _restore(self) -> None:
         if self._pipeline.config.restore_from_destination and not self._settings.dlt_dev_mode:
             self._pipeline.sync_destination()
-        schema = self._stored_schema()
-        self._tables = DltTables(self._client, schema, self._settings, self.scratch)
-        kind = commits_for(self._client)
-        self._commits: Commits | None = kind(self._pipeline, schema) if kind else None
-        if self._commits is None:
-            return
-        self._commits.recover()
-        if self._is_incremental:
-            record = Record.decode(self._commits.read())
-            dropped = self._dropped([*record.owners, *record.key_tables.values()], schema)
-            self.state = self._record = record.without_tables(dropped)
-
-    def _stored_schema(self) -> Schema:
-        """dlt restores one only with the state of a load that has ended."""
         if PIPELINE_NAME in self._pipeline.schemas:
-            return self._pipeline.schemas[PIPELINE_NAME].clone()
-        client = self._pipeline.destination_client()
-        with client:
-            stored = client.get_stored_schema(PIPELINE_NAME) if isinstance(client, WithStateSync) else None
-        return client.schema if stored is None else Schema.from_dict(json.loads(stored.schema))
-
-    def _dropped(self, tables: Sequence[str], schema: Schema) -> list[str]:
-        """With dlt. An empty folder alone proves nothing, since a consumer may take the files away."""
-        if unknown := [table for table in tables if table not in schema.tables]:
-            client: Any = self._pipeline.destination_client()
-            with client:
-                return [table for table, columns in client.get_storage_tables(unknown) if not columns]
-        return []
+            schema = self._pipeline.schemas[PIPELINE_NAME].clone()
+        else:
+            schema = stored_schema(self._pipeline.destination_client()) or self._client.schema
+        self._tables = DltTables(self._client, schema, self._settings, self.scratch)
+        self._loader = DltLoader(self._pipeline, self._client, schema, self._settings)
+        self.state = self._loader.record
+        self._tables.refuse_changed_format(self._loader.record.owners)
 
     def _remove_parts(self) -> None:
         for folder in (self.scratch, self._workspace.root / "parts"):
@@ -213,16 +189,13 @@ class DltDestination:
         return self._tables.stored_columns(table)
 
     def stored_keys(self, entity: str) -> list[PartFile]:
-        if self._commits is None or not has_key_table(self._record, entity, self._settings.unique_keys[entity]):
-            return []
         path, rows = Path(tempfile.mkdtemp(dir=self.scratch), "keys.parquet"), 0
-        names = list(map(self._naming.normalize_path, KEY_SCHEMA.names))
         writer = pq.ParquetWriter(path, KEY_SCHEMA, compression="none", use_dictionary=False)
         with self._dlt_errors("dlt cannot read the stored keys"), writer:
-            for columns in self._commits.batches(self._record.key_tables[entity], names):
-                writer.write_batch(pa.record_batch(columns, KEY_SCHEMA))
-                rows += len(columns[0])
-        return [PartFile(StoredPart("", KEYS_PREFIX + entity, rows, [[0, 0, rows]]), str(path))]
+            for batch in self._loader.stored_keys(entity):
+                writer.write_batch(batch)
+                rows += len(batch)
+        return [PartFile(StoredPart("", KEYS_PREFIX + entity, rows, [[0, 0, rows]]), str(path))] if rows else []
 
     def publish(self, load: Load, update: Update) -> Publication:
         if load.status == "blocked":
@@ -231,16 +204,15 @@ class DltDestination:
 
         parts = update.new_parts(part for part in update.added if is_published_alone(part.table))
         refuse_colliding_tables(self._naming, {*self._declared, *(part["table"] for part in parts)})
-        key_tables = self._key_tables(update)
-        parts = self._tables.prepare(parts) + _key_parts(update, key_tables)
+        key_tables = self._loader.key_tables(update.state)
+        hidden = {table.name for table in key_tables.values()}
         folder = self._workspace.child("parts")
-        kept, _ = place_parts(folder, "", self.load_id, parts, {})
-        loaders = pinned_loaders(folder, [part for part in kept if part.table not in key_tables.values()])
-        source = self._tables.as_source(folder, kept, key_tables.values())
-        record = self._record.after(update.state, self._naming.normalize_tables_path, key_tables)
-        outcome = "and another run will double none" if self._is_atomic else "though some may have their new rows"
-        with self._dlt_errors(f"dlt failed to load the tables, {outcome}"):
-            load_info = self._load_with(record, source)
+        kept, _ = place_parts(
+            folder, "", self.load_id, self._tables.prepare(parts) + _key_parts(update, key_tables), {}
+        )
+        loaders = pinned_loaders(folder, [part for part in kept if part.table not in hidden])
+        record = self._loader.record.after(update.state, self._naming.normalize_tables_path, key_tables)
+        load_info = self._load(self._tables.as_source(folder, kept, hidden), record)
 
         load_info_error = self._save_load_info(load_info)
         self._save_state()
@@ -248,54 +220,18 @@ class DltDestination:
         self._notify("Pipeline completed successfully!" if clean else "Pipeline completed with errors")
         return Publication(load_info.loads_ids, self._location, loaders, self._pipeline, load_info, load_info_error)
 
-    def _key_tables(self, update: Update) -> dict[str, str]:
-        """By entity. Keys that begin afresh get a new table, so that none has to be emptied."""
-        tables = {}
-        for name, info in update.state.tables.items() if self._is_incremental else ():
-            entity = name.removeprefix(KEYS_PREFIX)
-            if entity != name and has_key_table(self._record, entity, info.keys):
-                tables[entity] = self._record.key_tables[entity]
-            elif entity != name and update.state.parts_of(name):
-                tables[entity] = self._naming.normalize_tables_path(f"_unique_keys_{secrets.randbelow(10**9)}")
-        return tables
-
-    def _load_with(self, record: Record, source: Any) -> LoadInfo:
-        commits = self._commits
-        if self._is_incremental:
-            return self._load(source, None if record == self._record else record)
-        if commits is not None and self._is_atomic:
-            return self._load(source, Record.decode(commits.read()).plus(record))
-        load_info = self._load(source, None)
+    def _load(self, source: Any, record: Record) -> LoadInfo:
+        with self._dlt_errors("dlt failed to load the tables, and another run will double none"):
+            if self._loader.is_atomic():
+                return self._loader.load_atomically(source, record)
+        with self._dlt_errors("dlt failed to load the tables, though some may have their new rows"):
+            load_info = self._loader.load_plainly(source)
         try:
             with self._dlt_errors("The files are loaded but not recorded, so an incremental run would load them again"):
-                while (
-                    commits and record.files and not commits.write(Record.decode(commits.read()).plus(record).encode())
-                ):
-                    pass
+                self._loader.add_to_record(record)
         except PipelineError as error:
             logger.warning("%s", error)
         return load_info
-
-    def _load(self, data: Any, record: Record | None) -> LoadInfo:
-        self._pipeline.activate()
-        [load_id] = self._pipeline.extract(data).loads_ids
-        self._pipeline.normalize()
-        encoded = None if record is None else record.encode()
-        with self._commits.loading(self._package(load_id), encoded) if self._commits else nullcontext():
-            load_info = self._pipeline.load()
-        require_every_job(self._pipeline, load_id)
-        return load_info
-
-    def _package(self, load_id: str) -> Package:
-        file_ids: dict[str, list[str]] = {}
-        for job in self._pipeline.get_load_package_info(load_id).jobs["new_jobs"]:
-            file_ids.setdefault(job.job_file_info.table_name, []).append(job.job_file_info.file_id)
-        file_ids.pop(self._pipeline.default_schema.state_table_name, None)
-        merge_keys = {
-            self._naming.normalize_tables_path(table): [self._naming.normalize_path(steps_of(key)[0]) for key in keys]
-            for table, keys in self._settings.merge_keys.items()
-        }
-        return Package(load_id, file_ids, merge_keys)
 
     def _save_load_info(self, load_info: LoadInfo) -> str | None:
         """Gives the reason if it fails. The tables are loaded by now, so that cannot fail the run."""
@@ -304,7 +240,7 @@ class DltDestination:
         resource = dlt.resource([row], name=LOAD_INFO, columns=columns, max_table_nesting=0)
         try:
             with self._dlt_errors("Loading pipeline load info failed"):
-                self._load(resource, None)
+                self._loader.load_plainly(resource)
         except PipelineError as error:
             logger.error("%s", error)
             return str(error)
@@ -333,18 +269,19 @@ class DltDestination:
         try:
             yield
         except Exception as error:  # dlt passes on whatever a destination's driver raises
-            cause = getattr(error, "exception", error)
+            # The wrapper tells of pending packages, which no later run has.
+            cause = error.exception if isinstance(error, PipelineStepFailed) else error
             if isinstance(cause, KeyboardInterrupt | SignalReceivedException):
                 raise KeyboardInterrupt from None
             if isinstance(cause, PipelineError):
                 raise PipelineError(str(cause)) from None
             # `from None`, because the causes may quote the credentials.
-            raise PipelineError(f"{context}: {self._redactor.describe(error)}") from None
+            raise PipelineError(f"{context}: {self._redactor.describe(cause)}") from None
 
 
-def _key_parts(update: Update, key_tables: Mapping[str, str]) -> list[Part]:
+def _key_parts(update: Update, key_tables: Mapping[str, KeyTable]) -> list[Part]:
     return [
-        {**part, "table": table}
+        {**part, "table": table.name}
         for entity, table in key_tables.items()
         for part in update.new_parts(update.state.parts_of(KEYS_PREFIX + entity))
     ]

@@ -24,12 +24,19 @@ from fsspec.implementations.local import LocalFileSystem
 from cdm_jsonl.dataset.names import HIDDEN_FOLDER
 from cdm_jsonl.files.disk import make_folder, sync_file
 from cdm_jsonl.files.folders import LocalFolder
-from cdm_jsonl.integrations.dlt_commits import Commits, LostRaceError, Package, require_every_job
-from cdm_jsonl.integrations.dlt_iceberg import stage_snapshots, upload_instead_of_writing
+from cdm_jsonl.integrations.dlt_commits import (
+    Commits,
+    LostRaceError,
+    Package,
+    require_completion,
+    require_every_job,
+    stored_schema,
+)
+from cdm_jsonl.integrations.dlt_iceberg import has_no_catalog, stage_snapshots, upload_instead_of_writing
 
 logger = logging.getLogger(__name__)
 
-# A journal is judged by the record of its number, so a few are kept.
+# A run may be about to read one that was the latest a moment ago.
 _RECORDS_KEPT = 5
 _RECORD, _JOURNAL = ".record", ".journal"
 
@@ -81,25 +88,49 @@ class FolderCommits(Commits):
                 raise
             return self._stored(sequence) == (load_id, record)
         with suppress(OSError):
-            for name in self._names(_RECORD)[:-_RECORDS_KEPT]:
-                self._fs.rm_file(f"{self._home}/{name}")
+            self._remove_old_records(load_id)
         return True
 
+    def _remove_old_records(self, load_id: str) -> None:
+        """Not while another load has a journal, since only the record of its number says whether it committed."""
+        old = self._names(_RECORD)[:-_RECORDS_KEPT]
+        if old and set(self._names(_JOURNAL)) <= {load_id + _JOURNAL}:
+            self._remove([f"{self._home}/{name}" for name in old])
+
+    def dropped(self, tables: Sequence[str]) -> list[str]:
+        """With dlt. An empty folder alone proves nothing, since a consumer may take the files away."""
+        return super().dropped([table for table in tables if table not in self._schema.tables])
+
+    def needs_turns(self, file_format: str) -> bool:
+        return file_format == "iceberg" and has_no_catalog(self._main)
+
     def recover(self) -> None:
+        for sequence, package in self._journals():
+            self._settle(sequence, package)
+
+    def _journals(self) -> Iterator[tuple[int, Package]]:
         for name in self._names(_JOURNAL):
             try:
                 sequence, *package = json.loads(self._fs.cat_file(f"{self._home}/{name}"))
             except FileNotFoundError:  # its run has just ended
                 continue
-            self._settle(sequence, Package(*package))
+            yield sequence, Package(*package)
 
     def _settle(self, sequence: int, package: Package) -> None:
         """Finish the load if it has committed. Otherwise see that it never will, and take it back."""
-        record = self.read()
-        is_undecided = self._sequence < sequence
+        is_undecided = self._latest() < sequence
         if is_undecided:
-            self.write(record or b"")
-        if self._has_committed(sequence, package):
+            record = self.read() or b""
+            if self._sequence < sequence:
+                self.write(record)
+        try:
+            winner = self._stored(sequence)[0]
+        except FileNotFoundError:  # it was old before the journal was written, or another run has settled this
+            winner = ""
+            if Path(self._journal_path(package)).name not in self._names(_JOURNAL):
+                return
+        if winner == package.load_id:
+            self._main.schema = stored_schema(self._main) or self._schema  # the load may have added tables
             for publish in self._stage_snapshots(package):
                 publish()
             self._main.complete_load(package.load_id)
@@ -108,12 +139,6 @@ class FolderCommits(Commits):
         # If its run is alive, it may yet put more files in place, which the next run then removes.
         if not is_undecided:
             self._remove([self._journal_path(package)])
-
-    def _has_committed(self, sequence: int, package: Package) -> bool:
-        try:
-            return self._stored(sequence)[0] == package.load_id
-        except FileNotFoundError:
-            return False
 
     def _journal_path(self, package: Package) -> str:
         return f"{self._home}/{package.load_id}{_JOURNAL}"
@@ -165,12 +190,17 @@ class FolderCommits(Commits):
             return client
 
         if record is not None:
+            # The load before this one may have committed since `recover`, and not have its snapshots yet.
+            for earlier, other in self._journals():
+                if earlier < sequence:
+                    self._settle(earlier, other)
             self._main.initialize_storage()
             self._fs.makedirs(self._home, exist_ok=True)
             self._fs.pipe_file(self._journal_path(package), json.dumps([sequence, *package]).encode())
         try:
             with self._with_clients(adapt):
                 yield
+            require_completion(has_completed)
         except BaseException:
             try:
                 if record is not None:

@@ -5,6 +5,7 @@ dlt would have pyiceberg write them again, which holds them all in memory and em
 
 from __future__ import annotations
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -35,6 +36,13 @@ def upload_instead_of_writing(client: Any) -> None:
     client.get_load_job_class = lambda table, path: (
         _Upload if table.get("table_format") == "iceberg" else usual(table, path)
     )
+
+
+def has_no_catalog(client: Any) -> bool:
+    """dlt then takes the last metadata file for the table, so of two snapshots made at once, one is lost."""
+    from dlt.common.libs.pyiceberg import is_ephemeral_catalog
+
+    return is_ephemeral_catalog(client.get_open_table_catalog("iceberg"))
 
 
 def refuse_altering_rewrite(table: str, schema: pa.Schema, reason: str) -> None:
@@ -111,6 +119,7 @@ def _stage(
         refuse_altering_rewrite(name, table.schema().as_arrow(), "it is merged")
         _delete_keys(transaction, read(columns=keys).drop_null())
     if table.spec().is_unpartitioned() and ensure_iceberg_compatible_arrow_schema(schema) == schema:
+        logging.getLogger("pyiceberg.io.pyarrow").addFilter(_is_not_about_statistics)
         transaction.add_files(list(map(client.make_remote_url, paths)), marked, check_duplicate_files=False)
         return transaction.commit_transaction  # type: ignore[no-any-return]
     refuse_altering_rewrite(name, schema, "it is partitioned or has a type that Iceberg lacks")
@@ -122,6 +131,11 @@ def _stage(
             client.fs_client.rm_file(path)
 
     return publish
+
+
+def _is_not_about_statistics(record: logging.LogRecord) -> bool:
+    """The side tables have none on purpose."""
+    return not record.getMessage().startswith("PyArrow statistics missing")
 
 
 def _delete_keys(transaction: Any, keys: pa.Table) -> None:

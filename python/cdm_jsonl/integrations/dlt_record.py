@@ -7,6 +7,7 @@ import json
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from cdm_jsonl._native import KEYS_PREFIX
 from cdm_jsonl.dataset.log import encode_changes
@@ -17,19 +18,26 @@ from cdm_jsonl.errors import PipelineError
 _FORMAT = 1
 
 
+class KeyTable(NamedTuple):
+    """The stored table that holds the hashes of an entity's unique keys."""
+
+    name: str
+    rows: int
+
+
 @dataclass
 class Record(State):
     """A state with no parts, since dlt has the rows. It only knows which files gave some."""
 
     owners: Mapping[str, Collection[int]] = field(default_factory=dict)
     """By stored table, the ids of those files."""
-    key_tables: Mapping[str, str] = field(default_factory=dict)
-    """By entity, the stored table that holds the hashes of its unique keys."""
+    key_tables: Mapping[str, KeyTable] = field(default_factory=dict)
+    """By entity."""
 
     def owners_of_rows(self) -> set[int]:
         return set[int]().union(*self.owners.values())
 
-    def after(self, state: State, stored_name: Callable[[str], str], key_tables: Mapping[str, str]) -> Record:
+    def after(self, state: State, stored_name: Callable[[str], str], key_tables: Mapping[str, KeyTable]) -> Record:
         """`state` is what a run has made of this record, with the parts that it adds."""
         owners = {table: set(ids) for table, ids in self.owners.items()}
         for part in state.parts.values():
@@ -58,7 +66,7 @@ class Record(State):
         forgotten = self.owners_of_rows() - left.owners_of_rows()
         left.files = {id: file for id, file in self.files.items() if id not in forgotten}
         left.places = {url: place for url, place in self.places.items() if place.file not in forgotten}
-        keyless = {entity for entity, table in self.key_tables.items() if table in dropped}
+        keyless = {entity for entity, table in self.key_tables.items() if table.name in dropped}
         return left._without_keys(keyless | {self.files[id].table for id in forgotten})
 
     def _without_keys(self, entities: Collection[str]) -> Record:
@@ -80,7 +88,8 @@ class Record(State):
             if content["format"] != _FORMAT:
                 raise PipelineError(f"The record of loaded files is in format {content['format']}. Upgrade cdm_jsonl.")
             owners = {table: set(ids) for table, ids in content["owners"].items()}
-            record = cls(owners=owners, key_tables=content["key_tables"])
+            key_tables = {entity: KeyTable(*table) for entity, table in content["key_tables"].items()}
+            record = cls(owners=owners, key_tables=key_tables)
             record.apply(content["changes"])
         except (EOFError, OSError, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
             raise PipelineError(f"The record of loaded files is damaged: {error}") from None

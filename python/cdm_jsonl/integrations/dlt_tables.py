@@ -22,7 +22,10 @@ from cdm_jsonl._native import LOAD_INFO, Source
 from cdm_jsonl.dataset.inferred_tables import convert_to_parquet, infer_columns
 from cdm_jsonl.dataset.names import PIPELINE_NAME
 from cdm_jsonl.dataset.state import StoredPart
+from cdm_jsonl.dataset.update import ConflictError
+from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import LocalFolder
+from cdm_jsonl.integrations.dlt_abilities import stores_files
 from cdm_jsonl.integrations.dlt_columns import refuse_changed_types, refuse_rounding
 from cdm_jsonl.integrations.dlt_database import RECORD_TABLE
 from cdm_jsonl.options import PipelineSettings
@@ -62,7 +65,8 @@ class DltTables:
         self._schema, self._settings, self._scratch = schema, settings, scratch
         self._naming = schema.naming
         self._capabilities = client.capabilities
-        self._stores_files = client.config.destination_type == "filesystem"
+        self._stores_files = stores_files(client)
+        self._is_postgres = client.config.destination_type == "postgres"
         is_sqlite = getattr(client.config.credentials, "drivername", "").startswith("sqlite")
         self._decimal_digits = _SQLITE_DIGITS if is_sqlite else client.capabilities.wei_precision[0]
         self._adds_load_id = dlt.config.get("normalize.parquet_normalizer.add_dlt_load_id", bool)
@@ -83,12 +87,27 @@ class DltTables:
         if not self._stores_files or self._settings.use_pyarrow:  # JSON Lines files hold any value
             refuse_changed_types(table, schema, self._stored(table), self._capabilities)
 
+    def refuse_changed_format(self, tables: Iterable[str]) -> None:
+        """For stored tables whose files will be skipped. A reader of the new format would not see their rows."""
+        for name in tables if self._stores_files else ():
+            table = self._schema.tables.get(name, {})
+            stored = table.get("table_format") or table.get("file_format")
+            if stored not in (None, self._settings.loader_file_format):
+                raise PipelineError(
+                    f"{name!r} is stored as {stored}. Keep loader_file_format={stored}, or load into another "
+                    "dataset_name."
+                )
+
     def prepare(self, parts: Sequence[Part]) -> list[Part]:
         """Parquet parts are ready. JSON Lines parts have yet to get dlt's names."""
         if not self._stores_files:  # a database would guess types from the JSON, and alter values to suit them
             finished = {part["table"] for part in parts if part["format"] == "parquet"}
             options, rename = self._settings.options, self._naming.normalize_path
-            return convert_to_parquet(options, parts, finished, self._scratch, self.stored_columns, rename)
+            try:
+                return convert_to_parquet(options, parts, finished, self._scratch, self.stored_columns, rename)
+            except ConflictError as error:
+                advice = "Load into another dataset_name with loader_file_format=parquet, whose types the schema sets."
+                raise PipelineError(f"{error}. {advice}") from None
         ready = [part for part in parts if part["format"] == "parquet"]
         for table in dict.fromkeys(part["table"] for part in parts if part["format"] != "parquet"):
             own = [part for part in parts if part["table"] == table and part["format"] != "parquet"]
@@ -114,7 +133,8 @@ class DltTables:
         schema, resources = self._schema.clone(), []
         for table in dict.fromkeys(part.table for part in parts):
             own = {folder.path(part.path): part.rows for part in parts if part.table == table}
-            if table not in self._json_columns:
+            columns = self._json_columns.get(table)
+            if columns is None:
                 columns = pq.read_schema(next(iter(own)))
                 self.check_columns(table, columns)
                 self._follow_nullability(schema, table, columns)
@@ -125,6 +145,8 @@ class DltTables:
                 resource.apply_hints(table_format="iceberg")
             if self._stores_files:
                 resource.apply_hints(file_format="jsonl" if stored_as == "jsonl" else "parquet")
+            elif self._is_postgres and any(pa.types.is_nested(column.type) for column in columns):
+                resource.apply_hints(file_format="insert_values")  # dlt would choose CSV, and then fail to write it
             resources.append(resource)
         return DltSource(schema, PIPELINE_NAME, resources or [dlt.resource(_empty_run)])
 

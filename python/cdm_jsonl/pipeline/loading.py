@@ -37,8 +37,8 @@ _NO_KEYS = (
     "Use reload=outdated to read its files again. The keys of any that are gone are then left out of the comparison."
 )
 _NO_KEYS_IN_DLT = (
-    "Some of its rows were loaded without this unique key, so their keys are not known. Load under another "
-    "dataset_name, or use write_disposition=append, which compares keys only within a run."
+    "Its stored keys are not known: some rows came without this unique key, or a table was dropped. Load under "
+    "another dataset_name, or use write_disposition=append, which compares keys only within a run."
 )
 _RELOAD = (
     "Use reload=outdated to read its files again under the new rules. If some of them are gone, keep the old rules, "

@@ -25,6 +25,10 @@ _CANNOT_SWAP = (
     "{} has changed since it was loaded, so it is held back. If it holds only new lines, on_changed_file=append adds "
     "them. If it corrects the old file, dlt cannot swap its rows. " + USE_DELTA
 )
+_CANNOT_RESUME = (
+    "{} has grown, but a pre-processor or another encoding made its old lines, so the new ones cannot be told from "
+    "them. It is held back. Put the new lines in a file of their own, since dlt cannot swap its rows. " + USE_DELTA
+)
 _DIVERGED = (
     "{} starts with lines that were loaded from {}, but does not go on as that does, so it is held back. "
     "If it is a copy, move it away. If it is another file, on_changed_file=append loads all of it."
@@ -191,9 +195,11 @@ class _Planner:
         resumes = known.resume is not None and (known.length, known.hash) in found.prefixes
         if text and text.resume and known.resume and known.resume[2] != text.resume[2]:
             resumes = resumes and had_rows
-        if not resumes and had_rows and not self._choices.can_swap:
-            return False
-        self._claim(Read("grown" if resumes else "swapped", file, known, text, True, had_rows))
+        if resumes or not had_rows or self._choices.can_swap:
+            self._claim(Read("grown" if resumes else "swapped", file, known, text, True, had_rows))
+        else:
+            self._hold(file, known, _CANNOT_RESUME.format(file.name))
+            self._holders.setdefault(known.id, {})[file.name] = file
         self._recognised.add(file.name)
         return True
 

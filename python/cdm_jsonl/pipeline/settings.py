@@ -198,8 +198,8 @@ class JsonlJsonschemaIngestSettings(_Fields):
                 steps_of(key)[1:] for keys in self.merge_keys.values() for key in keys
             ),
         }
-        for name in filter(asked.get, asked):
-            raise ValueError(f"use_destination only appends and merges, so it cannot have {name}. {USE_DELTA}")
+        if refused := [name for name, is_asked in asked.items() if is_asked]:
+            raise ValueError(f"use_destination only appends and merges, so it cannot have {refused[0]}. {USE_DELTA}")
         if self.merge_keys:
             from cdm_jsonl.integrations.dlt_destination import refuse_merge_without_support
 

@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from cdm_jsonl._native import LOAD_INFO
 from cdm_jsonl.dataset.delta.schema import delta_schema
 from cdm_jsonl.dataset.delta.statistics import statistics_of
-from cdm_jsonl.dataset.names import DELTA_LOG, PART_NAME, writer_of
+from cdm_jsonl.dataset.names import COMMIT_NAME, DELTA_LOG, PART_NAME, sequence_of, writer_of
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder
 
@@ -105,6 +106,7 @@ class DeltaLog:
         if stored is not None:
             followed = stored.transaction_version(APP_ID)
             if followed is not None and followed > wanted.sequence:
+                self._require_commit(followed)
                 return
             listed = {f"{self._table}/{uri.rpartition('/')[2]}" for uri in stored.file_uris()}
             missing = set(wanted.parts) - listed
@@ -118,6 +120,11 @@ class DeltaLog:
         for part in wanted.parts:
             if part not in listed:
                 yield {"add": _file_action(part, wanted) | self._describe(part)}
+
+    def _require_commit(self, sequence: int) -> None:
+        names = (f"{LOAD_INFO}/{entry.name}" for entry in self._dataset.child(LOAD_INFO).walk())
+        if sequence not in map(sequence_of, filter(COMMIT_NAME.fullmatch, names)):
+            raise self._unusable(f"shows a load that {LOAD_INFO} does not have")
 
     def _describe(self, part: str) -> Action:
         with self._dataset.open_to_seek(part) as file:
@@ -142,9 +149,12 @@ def _has_our_protocol(stored: DeltaTable) -> bool:
 
 def _declarations(stored: DeltaTable | None, schema: dict[str, Any]) -> Iterator[Action]:
     """The protocol and the metadata, where this schema needs new ones."""
+    if stored is not None:
+        declared = json.loads(stored.schema().to_json())
+        _copy_comments(declared, schema)
+        if declared == schema:
+            return
     text = json.dumps(schema)
-    if stored is not None and _without_comments(stored.schema().to_json()) == _without_comments(text):
-        return
     if _NTZ_TYPE.search(text):
         yield {"protocol": _NTZ_PROTOCOL}
     elif stored is None:
@@ -158,8 +168,17 @@ def _declarations(stored: DeltaTable | None, schema: dict[str, Any]) -> Iterator
     yield {"metaData": identity | layout}
 
 
-def _without_comments(schema: str) -> Any:
-    return json.loads(schema, object_hook=lambda members: members | {"metadata": None})
+def _copy_comments(old: Any, new: Any) -> None:
+    """Other programs keep theirs in the metadata of a field."""
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return
+    namesakes = {field["name"]: field for field in old.get("fields", ())}
+    for field in new.get("fields", ()):
+        if namesake := namesakes.get(field["name"]):
+            field["metadata"] = namesake["metadata"]
+            _copy_comments(namesake["type"], field["type"])
+    for inner in ("elementType", "valueType"):
+        _copy_comments(old.get(inner), new.get(inner))
 
 
 def _now() -> int:

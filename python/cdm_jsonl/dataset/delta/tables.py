@@ -32,7 +32,10 @@ class DeltaTables:
             try:
                 delta_schema(table, schema)
             except ValueError as error:
-                raise PipelineError(str(error)) from None
+                raise PipelineError(
+                    f"{error} If only earlier rules had that column, reload=outdated removes it. A dataset stays "
+                    f"Delta until each {DELTA_LOG} in it is removed."
+                ) from None
 
     def follow(self, state: State, sequence: int, *, changes_data: bool = True) -> None:
         """Give each table that differs from this committed state a new version."""
