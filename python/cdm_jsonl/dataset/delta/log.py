@@ -83,7 +83,7 @@ class DeltaLog:
         try:
             self._write(f"{self._log}/{name}", content, True)
         except OSError:  # not every store says why
-            if self._dataset.exists(f"{self._log}/{name}"):
+            if name in self._list():
                 return False
             raise
         (self._copy / name).write_bytes(content)
@@ -93,8 +93,11 @@ class DeltaLog:
                 self._write(f"{self._log}/{name}", (self._copy / name).read_bytes(), False)
         return True
 
+    def _list(self) -> list[str]:
+        return sorted(filter(_LOG_FILE.fullmatch, (entry.name for entry in self._dataset.child(self._log).walk())))
+
     def _read(self) -> DeltaTable | None:
-        names = sorted(filter(_LOG_FILE.fullmatch, (entry.name for entry in self._dataset.child(self._log).walk())))
+        names = self._list()
         checkpoint = max((name for name in names if name.endswith(".parquet")), default="")
         for name in names:
             if name >= checkpoint and not (self._copy / name).exists():
