@@ -9,6 +9,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -248,6 +249,17 @@ def test_unique_keys_hold_across_runs(project, lake):
     result = project.run(unique_keys={"events": ["note"]})
     assert result.held_entities == ["events"] and "write_disposition=append" in result.load_errors[0]
     assert project.run().row_counts == {"events": 1}
+
+
+def test_a_record_in_format_1_is_read(project, lake):
+    project.put("events/earlier.jsonl", 0)
+    project.run()
+    [path] = lake.root.rglob("*.record")
+    path.write_bytes(b"\n" + gzip.compress((Path(__file__).parents[1] / "stored/dlt_record1.json").read_bytes()))
+    project.put("events/a.jsonl", 1, 2)
+
+    result = project.run(file_glob="a.jsonl")
+    assert (result.grown_files, result.outdated_files, lake.ids()) == (["events/a.jsonl"], 0, [0, 2])
 
 
 def test_idle_runs_store_no_record_and_old_records_go(project, lake):

@@ -6,10 +6,6 @@ journal with no record creates that record itself, so that the load can no longe
 
 import json
 import logging
-import os
-import secrets
-import shutil
-import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,11 +15,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from dlt.common.schema import Schema
-from fsspec.implementations.local import LocalFileSystem
 
 from cdm_jsonl.dataset.names import HIDDEN_FOLDER
-from cdm_jsonl.files.disk import make_folder, sync_file
-from cdm_jsonl.files.folders import LocalFolder
 from cdm_jsonl.integrations.dlt_commits import (
     Commits,
     LostRaceError,
@@ -32,6 +25,7 @@ from cdm_jsonl.integrations.dlt_commits import (
     require_every_job,
     stored_schema,
 )
+from cdm_jsonl.integrations.dlt_disk import SafeDisk
 from cdm_jsonl.integrations.dlt_iceberg import has_no_catalog, stage_snapshots, upload_instead_of_writing
 
 logger = logging.getLogger(__name__)
@@ -50,7 +44,7 @@ class FolderCommits(Commits):
 
     def _with_safe_writes(self, client: Any) -> Any:
         if client.is_local_filesystem:
-            client.fs_client = _SafeDisk(self._home)
+            client.fs_client = SafeDisk(self._home)
         return client
 
     def _names(self, suffix: str) -> list[str]:
@@ -74,7 +68,8 @@ class FolderCommits(Commits):
 
     def read(self) -> bytes | None:
         self._sequence = self._latest()
-        return self._stored(self._sequence)[1] or None if self._sequence else None
+        record = self._stored(self._sequence)[1] if self._sequence else b""
+        return record or None
 
     def write(self, record: bytes, load_id: str = "") -> bool:
         sequence = self._sequence + 1
@@ -208,7 +203,9 @@ class FolderCommits(Commits):
                 elif not has_completed:
                     self._withdraw(package)
             except Exception as error:  # a driver's text may show credentials
-                logger.warning("Files of load %s may remain until the next run: %s", package.load_id, type(error))
+                logger.warning(
+                    "Files of load %s may remain until the next run: %s", package.load_id, type(error).__name__
+                )
             raise
         if record is not None:
             with suppress(OSError):  # the next run removes it
@@ -218,45 +215,3 @@ class FolderCommits(Commits):
         for path in self._main.list_table_files(table):
             with self._fs.open(path, "rb") as file:
                 yield from (batch.columns for batch in pq.ParquetFile(file).iter_batches(columns=columns))
-
-
-class _SafeDisk(LocalFileSystem):  # type: ignore[misc]
-    """dlt writes in place and syncs nothing, so a crash could leave half a file, or a record with no rows."""
-
-    cachable = False
-
-    def __init__(self, temporary: str) -> None:
-        super().__init__()
-        self._temporary = Path(temporary)
-
-    def makedirs(self, path: str, exist_ok: bool = True) -> None:
-        """dlt would refuse the folder of a first run that died early."""
-        make_folder(Path(path))
-
-    def pipe_file(self, path: str, value: bytes, mode: str = "overwrite") -> None:
-        via = self._temporary / f"{secrets.token_hex(4)}.tmp"
-        LocalFolder(Path(path).parent).write(Path(path).name, value, exclusive=mode == "create", via=via)
-
-    def write_text(self, path: str, value: str, encoding: str) -> None:
-        self.pipe_file(path, value.encode(encoding))
-
-    def put_file(self, path1: str, path2: str) -> None:
-        source, target = Path(path1), Path(path2)
-        via = self._temporary / f"{source.name}.tmp"
-        make_folder(via.parent)
-        if not _link(source, via):
-            shutil.copyfile(source, via)
-        sync_file(via)
-        LocalFolder(target.parent).move_in({target.name: str(via)})
-
-
-def _link(source: Path, target: Path) -> bool:
-    """False if it cannot be done, or if a new file would take a group or an ACL from the folder, as a link does not."""
-    try:
-        attributes = os.listxattr(target.parent) if hasattr(os, "listxattr") else []
-        if target.parent.stat().st_mode & stat.S_ISGID or any("acl" in name for name in attributes):
-            return False
-        os.link(source, target)
-    except OSError:
-        return False
-    return True

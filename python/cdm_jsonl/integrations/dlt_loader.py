@@ -86,8 +86,10 @@ class DltLoader:
         return self._load(data, None)
 
     def add_to_record(self, record: Record) -> None:
-        is_stored = self._commits is None or not record.files
-        while self._commits and not is_stored:
+        if self._commits is None or not record.files:
+            return
+        is_stored = False
+        while not is_stored:  # until no other run gets there first
             is_stored = self._commits.write(self._latest_plus(record))
 
     def _latest_plus(self, record: Record) -> bytes:
