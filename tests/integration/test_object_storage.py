@@ -243,7 +243,8 @@ def test_only_the_wanted_members_of_a_zip_file_are_fetched(project, bucket, prox
 
 def test_rows_arrive_before_the_end_of_the_object_is_fetched(project, bucket, proxy):
     bucket.put("big.jsonl", noise(1000) * 150)
-    scan = cj.scan(f"{bucket.url}/big.jsonl", project.schemas["events"], storage_options=bucket.options(proxy.port))
+    options = bucket.options(proxy.port)
+    scan = cj.scan(f"{bucket.url}/big.jsonl", project.schemas["events"], storage_options=options, threads=2)
 
     def bytes_asked_for():
         ranges = [head.partition("Range: bytes=")[2].partition("\r")[0] for head in proxy.requests]
@@ -251,7 +252,7 @@ def test_rows_arrive_before_the_end_of_the_object_is_fetched(project, bucket, pr
 
     reader = pa.RecordBatchReader.from_stream(scan)
     rows = reader.read_next_batch().num_rows
-    assert 0 < bytes_asked_for() < 75_000_000
+    assert 0 < bytes_asked_for() < 135_000_000  # two threads stop at about 115 MB, however long they are left
     assert rows + sum(batch.num_rows for batch in reader) == 150_000
     # Each range is read a little past its end, to finish its last line.
     assert 1 <= bytes_asked_for() / bucket.fs.size(f"{bucket.name}/big.jsonl") < 1.002
