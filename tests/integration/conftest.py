@@ -11,6 +11,7 @@ import pytest
 from benchmarks.minio import serve
 from integration import postgres
 from integration.killing import Killer
+from integration.lakes import Lake
 from integration.store import Bucket, Proxy
 from pipeline.conftest import project  # noqa: F401 (a fixture)
 
@@ -78,6 +79,13 @@ def destination(monkeypatch):
         return {"use_destination": "lake"}
 
     return configure
+
+
+@pytest.fixture
+def lake(request, project, destination):  # noqa: F811 (the fixture above)
+    kind = getattr(request, "param", "folder")
+    url = postgres.new_database(request.getfixturevalue("postgres_server")) if kind == "postgres" else None
+    return Lake(kind, project, destination, url)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ import logging
 import re
 import sqlite3
 import sys
-import tempfile
 import threading
 from contextlib import closing
 from datetime import date
@@ -388,10 +387,7 @@ def test_dev_mode_and_pipeline_metadata(genomes, lake):
     copy.deactivate()
 
 
-def test_the_tables_outlast_the_parts_and_the_working_folder(genomes, lake, tmp_path, monkeypatch):
-    (temporary := tmp_path / "temporary").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-
+def test_the_tables_outlast_the_parts_and_the_working_folder(genomes, lake, temporary):
     result = genomes.run()
     assert list(temporary.iterdir()) and not list(temporary.rglob("*.parquet"))
 

@@ -20,7 +20,7 @@ import pyarrow as pa
 from cdm_jsonl.dataset.destination import Publication
 from cdm_jsonl.dataset.load_info import Load, encode_commit
 from cdm_jsonl.dataset.loaders import table_loaders
-from cdm_jsonl.dataset.lock import locked_scratch, temporary_folder
+from cdm_jsonl.dataset.lock import locked_scratch
 from cdm_jsonl.dataset.log import COMMITS_BETWEEN_CHECKPOINTS, Log, encode_changes, encode_checkpoint
 from cdm_jsonl.dataset.names import (
     CHECKPOINT,
@@ -37,6 +37,7 @@ from cdm_jsonl.dataset.names import (
 )
 from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.dataset.state import State
+from cdm_jsonl.dataset.temporary import temporary_folder
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import Entry, Folder, LocalFolder, RemoteFolder

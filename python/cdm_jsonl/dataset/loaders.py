@@ -1,7 +1,7 @@
 """Reading a table's parts as Arrow."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -28,9 +28,7 @@ def table_loaders(
     return {table: partial(_read_table, folder, table, sorted(names[table]), schema_of(table)) for table in names}
 
 
-def place_parts(
-    folder: Folder, prefix: str, load_id: str, parts: Iterable[Part], schemas: Mapping[str, pa.Schema]
-) -> tuple[list[StoredPart], dict[str, TableLoader]]:
+def place_parts(folder: Folder, prefix: str, load_id: str, parts: Iterable[Part]) -> list[StoredPart]:
     """Move parts that no commit will list into a folder, under the names that a dataset would give them."""
     numbers, placed, paths = Counter[str](), [], {}
     for part in parts:
@@ -45,7 +43,7 @@ def place_parts(
         with suppress(OSError):
             folder.remove(paths)
         raise
-    return placed, table_loaders(folder, placed, schemas.get)
+    return placed
 
 
 def _read_table(folder: Folder, table: str, names: Sequence[str], schema: pa.Schema | None) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cdm_jsonl._native import LOAD_INFO
 from cdm_jsonl.dataset import format1
 from cdm_jsonl.dataset.load_info import FORMAT_VERSION
 from cdm_jsonl.dataset.names import CHECKPOINT, COMMIT_NAME, sequence_of
@@ -78,6 +79,12 @@ class Log:
             yield commit
         except (pa.ArrowException, OSError, AttributeError, KeyError, TypeError, ValueError) as error:
             raise PipelineError(f"The commit {location}/{name} is damaged: {error}") from None
+
+
+def list_commits(dataset: Folder) -> list[str]:
+    """For those who need no listing of the rest."""
+    names = (f"{LOAD_INFO}/{entry.name}" for entry in dataset.child(LOAD_INFO).walk())
+    return list(filter(COMMIT_NAME.fullmatch, names))
 
 
 def _row(commit: pq.ParquetFile, columns: Sequence[str]) -> dict[str, Any]:

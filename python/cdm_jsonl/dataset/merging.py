@@ -11,6 +11,7 @@ from cdm_jsonl._native import Merge
 from cdm_jsonl.dataset.names import DISPLACED_PREFIX
 from cdm_jsonl.dataset.part_files import PartFile, field_at, steps_of, values_at
 from cdm_jsonl.dataset.update import Update
+from cdm_jsonl.job import ColumnName
 from cdm_jsonl.schema.evolution import holds_json
 
 _TYPES = pa.types
@@ -28,6 +29,11 @@ def check_merge_columns(table: str, schema: pa.Schema, keys: Sequence[str], orde
         if is_json or _TYPES.is_nested(found.type) or "binary" in str(found.type):
             kind = "JSON text" if is_json else found.type
             raise ValueError(f"{setting} cannot use {column!r} of {table!r}, which holds {kind}. Name a plain column.")
+
+
+def renamed_keys(keys: Sequence[str], column_name: ColumnName) -> list[str]:
+    """Top-level keys, under the names that a destination gives their columns."""
+    return [column_name(steps_of(key)[0]) for key in keys]
 
 
 def merge(update: Update, table: str, keys: Sequence[str], order_by: str | None) -> None:

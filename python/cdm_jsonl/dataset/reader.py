@@ -10,7 +10,7 @@ from cdm_jsonl._native import ERRORS, LOAD_INFO
 from cdm_jsonl.dataset import maintenance
 from cdm_jsonl.dataset.load_info import COUNTS, LOAD_INFO_SCHEMA
 from cdm_jsonl.dataset.loaders import locate, parquet_dataset, table_loaders
-from cdm_jsonl.dataset.log import Log
+from cdm_jsonl.dataset.log import Log, list_commits
 from cdm_jsonl.dataset.state import count_rows
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.urls import join_url, resolve_folder
@@ -33,7 +33,7 @@ class Dataset(Tables):
 
     def _open(self) -> None:
         folder = self._folder
-        log = Log(folder, (f"{LOAD_INFO}/{entry.name}" for entry in folder.child(LOAD_INFO).walk()))
+        log = Log(folder, list_commits(folder))
         if not log.commits:
             raise FileNotFoundError(f"No dataset at {folder.location}: give the folder that holds {LOAD_INFO}")
         self._commits, self._state = log.commits, log.state

@@ -96,18 +96,21 @@ def start_key_table(update: Update, entity: str, key: Sequence[str] | None, stor
     update.state.tables[table] = TableInfo(table, None, list(key))
     for file in stored.files:
         batches = stored.read_part(file, update.dataset, lambda owner: owner)
-        _add_keys(update, table, ((owner, pa.record_batch(keys)) for owner, keys in batches))
+        staying = ((owner, pa.record_batch(keys)) for owner, keys in batches if owner not in update.taken_out)
+        path, runs = write_keys(update.copier.scratch, staying)
+        if runs:
+            sync_file(path)
+            written = Part(table=table, path=str(path), format="parquet", rows=sum(run[2] for run in runs))
+            update.add([written], {table: runs}, {table: KEY_SCHEMA})
 
 
-def _add_keys(update: Update, table: str, batches: Iterable[tuple[int, pa.RecordBatch]]) -> None:
-    path = Path(tempfile.mkdtemp(dir=update.copier.scratch), "keys.parquet")
+def write_keys(scratch: Path, batches: Iterable[tuple[int, pa.RecordBatch]]) -> tuple[Path, list[Run]]:
+    """A new file of hashes, and its runs. Each batch comes with the id of its file."""
+    path = Path(tempfile.mkdtemp(dir=scratch), "keys.parquet")
     runs: list[Run] = []
     with pq.ParquetWriter(path, KEY_SCHEMA, compression="none", use_dictionary=False) as writer:
         for owner, batch in batches:
-            if owner not in update.taken_out and len(batch):
+            if len(batch):
                 writer.write_batch(batch)
                 runs.append([owner, 0, len(batch)])
-    if runs:
-        sync_file(path)
-        written = Part(table=table, path=str(path), format="parquet", rows=sum(run[2] for run in runs))
-        update.add([written], {table: runs}, {table: KEY_SCHEMA})
+    return path, runs

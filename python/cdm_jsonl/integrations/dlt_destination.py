@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import shutil
-import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,17 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from cdm_jsonl._native import ERRORS, KEYS_PREFIX, LOAD_INFO
 from cdm_jsonl.dataset.destination import Publication
 from cdm_jsonl.dataset.load_info import Load
 from cdm_jsonl.dataset.loaders import pinned_loaders, place_parts
-from cdm_jsonl.dataset.lock import temporary_folder
 from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, new_load_id
 from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.dataset.state import State, StoredPart, is_published_alone
-from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA
+from cdm_jsonl.dataset.stored_keys import write_keys
+from cdm_jsonl.dataset.temporary import temporary_folder
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder, LocalFolder
@@ -189,13 +187,11 @@ class DltDestination:
         return self._tables.stored_columns(table)
 
     def stored_keys(self, entity: str) -> list[PartFile]:
-        path, rows = Path(tempfile.mkdtemp(dir=self.scratch), "keys.parquet"), 0
-        writer = pq.ParquetWriter(path, KEY_SCHEMA, compression="none", use_dictionary=False)
-        with self._dlt_errors("dlt cannot read the stored keys"), writer:
-            for batch in self._loader.stored_keys(entity):
-                writer.write_batch(batch)
-                rows += len(batch)
-        return [PartFile(StoredPart("", KEYS_PREFIX + entity, rows, [[0, 0, rows]]), str(path))] if rows else []
+        with self._dlt_errors("dlt cannot read the stored keys"):
+            # No file has the id 0, so no run takes these keys out.
+            path, runs = write_keys(self.scratch, ((0, batch) for batch in self._loader.stored_keys(entity)))
+        part = StoredPart("", KEYS_PREFIX + entity, sum(run[2] for run in runs), runs)
+        return [PartFile(part, str(path))] if runs else []
 
     def publish(self, load: Load, update: Update) -> Publication:
         if load.status == "blocked":
@@ -207,9 +203,7 @@ class DltDestination:
         key_tables = self._loader.key_tables(update.state)
         hidden = {table.name for table in key_tables.values()}
         folder = self._workspace.child("parts")
-        kept, _ = place_parts(
-            folder, "", self.load_id, self._tables.prepare(parts) + _key_parts(update, key_tables), {}
-        )
+        kept = place_parts(folder, "", self.load_id, self._tables.prepare(parts) + _key_parts(update, key_tables))
         loaders = pinned_loaders(folder, [part for part in kept if part.table not in hidden])
         record = self._loader.record.after(update.state, self._naming.normalize_tables_path, key_tables)
         load_info = self._load(self._tables.as_source(folder, kept, hidden), record)

@@ -11,7 +11,7 @@ from dlt.common.pipeline import LoadInfo
 from dlt.common.schema import Schema
 
 from cdm_jsonl._native import KEYS_PREFIX
-from cdm_jsonl.dataset.part_files import steps_of
+from cdm_jsonl.dataset.merging import renamed_keys
 from cdm_jsonl.dataset.state import State, count_rows
 from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA, has_key_table
 from cdm_jsonl.errors import PipelineError
@@ -115,6 +115,6 @@ class DltLoader:
 
     def _merge_keys(self) -> Mapping[str, Sequence[str]]:
         return {
-            self._naming.normalize_tables_path(table): [self._naming.normalize_path(steps_of(key)[0]) for key in keys]
+            self._naming.normalize_tables_path(table): renamed_keys(keys, self._naming.normalize_path)
             for table, keys in self._settings.merge_keys.items()
         }

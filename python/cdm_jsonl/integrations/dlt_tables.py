@@ -72,12 +72,9 @@ class DltTables:
         self._adds_load_id = dlt.config.get("normalize.parquet_normalizer.add_dlt_load_id", bool)
         self._json_columns: dict[str, pa.Schema] = {}
 
-    def _stored(self, table: str) -> Mapping[str, Any]:
-        return self._schema.tables.get(self._naming.normalize_tables_path(table), {}).get("columns", {})
-
     def stored_columns(self, table: str) -> pa.Schema:
         """The scalar ones. dlt does not record what a nested column holds."""
-        types = {name: column.get("data_type") for name, column in self._stored(table).items()}
+        types = {name: column.get("data_type") for name, column in _columns_in(self._schema, table).items()}
         return pa.schema({name: _SCALAR_TYPES[kind] for name, kind in types.items() if kind in _SCALAR_TYPES})
 
     def check_columns(self, table: str, schema: pa.Schema) -> None:
@@ -85,7 +82,7 @@ class DltTables:
         if not self._stores_files:
             refuse_rounding(table, schema, self._decimal_digits)
         if not self._stores_files or self._settings.use_pyarrow:  # JSON Lines files hold any value
-            refuse_changed_types(table, schema, self._stored(table), self._capabilities)
+            refuse_changed_types(table, schema, _columns_in(self._schema, table), self._capabilities)
 
     def refuse_changed_format(self, tables: Iterable[str]) -> None:
         """For stored tables whose files will be skipped. A reader of the new format would not see their rows."""
@@ -153,7 +150,7 @@ class DltTables:
     def _follow_nullability(self, schema: Schema, table: str, columns: pa.Schema) -> None:
         """dlt would keep a column required after its field has gone or become optional."""
         required = {column.name for column in columns if not column.nullable}
-        for name, column in schema.tables.get(self._naming.normalize_tables_path(table), {}).get("columns", {}).items():
+        for name, column in _columns_in(schema, table).items():
             if not name.lower().startswith("_dlt"):
                 column["nullable"] = name not in required
 
@@ -167,6 +164,10 @@ class DltTables:
             yield from pq.ParquetFile(path).iter_batches()
         else:
             yield dlt.mark.with_file_import(path, "parquet", rows, pq.read_schema(path).empty_table())
+
+
+def _columns_in(schema: Schema, table: str) -> Mapping[str, Any]:
+    return schema.tables.get(schema.naming.normalize_tables_path(table), {}).get("columns", {})
 
 
 def _with_keys(line: str, keys: Mapping[str, str]) -> str:

@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 from cdm_jsonl._native import KEYS_PREFIX
 from cdm_jsonl.dataset.destination import Destination, Transaction
 from cdm_jsonl.dataset.inferred_tables import convert_to_parquet
-from cdm_jsonl.dataset.merging import merge
+from cdm_jsonl.dataset.merging import merge, renamed_keys
 from cdm_jsonl.dataset.names import is_hidden_table, sequence_of
-from cdm_jsonl.dataset.part_files import steps_of
 from cdm_jsonl.dataset.rewriting import Copier
 from cdm_jsonl.dataset.state import KnownFile, State, is_cut_short, is_users_table, owner_ids
 from cdm_jsonl.dataset.stored_keys import KEY_SCHEMA, StoredKeys, has_key_table, start_key_table
@@ -258,7 +257,7 @@ class Loading:
         update, settings, stored_name = self.update, self._settings, self._destination.column_name
         for table, keys in settings.merge_keys.items():
             if stored_name is not None:
-                keys = [stored_name(steps_of(key)[0]) for key in keys]
+                keys = renamed_keys(keys, stored_name)
             merge(update, table, keys, settings.merge_order_by.get(table))
         # A table that changes without its keys is merged afresh when they are next given.
         changed = {table for work in self.works for table in work.runs}

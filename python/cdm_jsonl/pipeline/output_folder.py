@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdm_jsonl._native import ERRORS, side_table_schema
-from cdm_jsonl.dataset.loaders import pinned_loader, place_parts
+from cdm_jsonl.dataset.loaders import pinned_loader, place_parts, table_loaders
 from cdm_jsonl.dataset.names import BLOCKED_FOLDER, ERRORS_FILE, METADATA_FOLDER, REPORT
 from cdm_jsonl.files.disk import make_folder, sync_file
 from cdm_jsonl.files.folders import LocalFolder, RemoteFolder
@@ -62,7 +62,8 @@ class OutputFolder:
     ) -> tuple[str, dict[str, TableLoader]]:
         """Keep a blocked run's parts for inspection. Gives their location, and loaders for their tables."""
         home = f"{BLOCKED_FOLDER}/{load_id}"
-        return self.folder.child(home).location, place_parts(self.folder, f"{home}/", load_id, parts, schemas)[1]
+        placed = place_parts(self.folder, f"{home}/", load_id, parts)
+        return self.folder.child(home).location, table_loaders(self.folder, placed, schemas.get)
 
     def record(self, report: Mapping[str, Any], errors_file: str | None, scratch: Path | None = None) -> bool:
         """Replace the last run's report and errors. The load is already decided, so a failure is only logged."""

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cdm_jsonl.dataset.lock import temporary_folder
+from cdm_jsonl.dataset.temporary import temporary_folder
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.urls import Redactor, is_url

@@ -21,9 +21,11 @@ import pyarrow as pa
 from cdm_jsonl._native import LOAD_INFO
 from cdm_jsonl.dataset.delta.schema import delta_schema
 from cdm_jsonl.dataset.delta.statistics import statistics_of
-from cdm_jsonl.dataset.names import COMMIT_NAME, DELTA_LOG, PART_NAME, sequence_of, writer_of
+from cdm_jsonl.dataset.log import list_commits
+from cdm_jsonl.dataset.names import DELTA_LOG, PART_NAME, sequence_of, writer_of
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder
+from cdm_jsonl.schema.evolution import types_within
 
 with needs_extra("delta", "A Delta table"):
     from deltalake import DeltaTable
@@ -33,7 +35,6 @@ APP_ID = "cdm_jsonl"
 _VERSIONS_BETWEEN_CHECKPOINTS = 10
 _LOG_FILE = re.compile(r"\d{20}(\.checkpoint\.parquet|\.json)")
 _NTZ = "timestampNtz"
-_NTZ_TYPE = re.compile(r'[tT]ype": "timestamp_ntz"')
 _FEATURES = ["appendOnly", "invariants", _NTZ]
 _PLAIN_PROTOCOL = {"minReaderVersion": 1, "minWriterVersion": 2}
 _NTZ_PROTOCOL = {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": [_NTZ], "writerFeatures": _FEATURES}
@@ -117,7 +118,7 @@ class DeltaLog:
             if not is_ours or not all(map(PART_NAME.fullmatch, listed)) or not _has_our_protocol(stored):
                 raise self._unusable("has been changed by another program")
         if wanted.schema is not None:
-            yield from _declarations(stored, delta_schema(self._table, wanted.schema))
+            yield from _declarations(stored, self._table, wanted.schema)
         for part in sorted(listed.difference(wanted.parts)):
             yield {"remove": _file_action(part, wanted) | {"deletionTimestamp": _now()}}
         for part in wanted.parts:
@@ -125,8 +126,7 @@ class DeltaLog:
                 yield {"add": _file_action(part, wanted) | self._describe(part)}
 
     def _require_commit(self, sequence: int) -> None:
-        names = (f"{LOAD_INFO}/{entry.name}" for entry in self._dataset.child(LOAD_INFO).walk())
-        if sequence not in map(sequence_of, filter(COMMIT_NAME.fullmatch, names)):
+        if sequence not in map(sequence_of, list_commits(self._dataset)):
             raise self._unusable(f"shows a load that {LOAD_INFO} does not have")
 
     def _describe(self, part: str) -> Action:
@@ -150,15 +150,16 @@ def _has_our_protocol(stored: DeltaTable) -> bool:
     return protocol.min_writer_version in (2, 7) and set(protocol.writer_features or ()) <= set(_FEATURES)
 
 
-def _declarations(stored: DeltaTable | None, schema: dict[str, Any]) -> Iterator[Action]:
-    """The protocol and the metadata, where this schema needs new ones."""
+def _declarations(stored: DeltaTable | None, table: str, columns: pa.Schema) -> Iterator[Action]:
+    """The protocol and the metadata, where these columns need new ones."""
+    schema = delta_schema(table, columns)
     if stored is not None:
         declared = json.loads(stored.schema().to_json())
         _copy_comments(declared, schema)
         if declared == schema:
             return
     text = json.dumps(schema)
-    if _NTZ_TYPE.search(text):
+    if pa.timestamp("us") in types_within(columns):
         yield {"protocol": _NTZ_PROTOCOL}
     elif stored is None:
         yield {"protocol": _PLAIN_PROTOCOL}
