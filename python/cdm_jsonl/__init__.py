@@ -1,6 +1,6 @@
 """JSON Lines and a JSON Schema in; typed Arrow or Parquet out, with every bad line set aside and explained.
 
-Start with `read`, `convert`, `check`, `scan` or `infer_schema`; `run_jsonlines_pipeline` loads many tables at once.
+Start with `describe`, `read`, `convert`, `check` or `scan`; `run_jsonlines_pipeline` loads many tables at once.
 """
 
 from importlib import import_module
@@ -18,10 +18,11 @@ from cdm_jsonl.errors import (
     UnsupportedJsonlArrowSchemaError,
     UnsupportedJsonlSchemaDialectError,
 )
+from cdm_jsonl.results.description import Description
 from cdm_jsonl.results.result import Result
 from cdm_jsonl.schema.documents import convert_schema_to_pyarrow
 from cdm_jsonl.table.conversion import convert
-from cdm_jsonl.table.reading import check, infer_schema, read
+from cdm_jsonl.table.reading import check, describe, infer_schema, read
 from cdm_jsonl.table.scanning import Scan, scan
 from cdm_jsonl.table.staging import stage_batch, verify_batch
 
@@ -33,6 +34,7 @@ __all__ = [
     "REJECTED_PYARROW_SCHEMA",
     "BatchNotReadyError",
     "Dataset",
+    "Description",
     "FilePreprocessError",
     "FilePreprocessFn",
     "InvalidEntitySchemasRegistryError",
@@ -55,6 +57,7 @@ __all__ = [
     "check",
     "convert",
     "convert_schema_to_pyarrow",
+    "describe",
     "infer_schema",
     "make_rejected_row",
     "make_rejected_table_result",

@@ -11,15 +11,15 @@ from os import PathLike
 from typing import Any, Literal, Protocol, Self, TypedDict, final, type_check_only
 
 from cdm_jsonl.options import Compression, Options
-from cdm_jsonl.results.counts import Counts, MixedColumn, Part
+from cdm_jsonl.results.counts import Counts, FieldCounts, MixedColumn, Part
 from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
-    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "HEAD_BYTES", "KEYS_PREFIX", "LOAD_INFO",
-    "MAX_PART_BYTES", "OWN_ROW", "PRUNED", "REJECTED", "TEXT_START_BYTES",
+    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "HEAD_BYTES", "KEYS_PREFIX", "LABEL_KEY",
+    "LOAD_INFO", "MAX_PART_BYTES", "OWN_ROW", "PRUNED", "REJECTED", "RETYPED_KEY", "TEXT_START_BYTES",
     "Entity", "Job", "Merge", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
-    "check_table_name", "describe_files", "digest", "fold_key", "guess", "hash_keys", "infer",
-    "join_pointer", "merge_counts", "side_table_schema", "split_pointer", "stamps_of", "wait_out_tick",
+    "check_table_name", "describe", "describe_files", "digest", "fold_key", "guess", "hash_keys", "infer",
+    "join_pointer", "json_lines", "merge_counts", "side_table_schema", "split_pointer", "stamps_of", "wait_out_tick",
 ]  # fmt: skip
 __version__: str
 REJECTED: str
@@ -27,6 +27,8 @@ ERRORS: str
 PRUNED: str
 LOAD_INFO: str
 KEYS_PREFIX: str  # with an entity's name after it, the table of its unique keys
+LABEL_KEY: str  # the field metadata that names a column's JSON Schema type
+RETYPED_KEY: str  # that which names the type that the user chose for it
 OWN_ROW: str  # the keyword of a `_rejected` row from a transform that is not simply its line
 DEFAULT_MAX_LINE_BYTES: int
 MAX_PART_BYTES: int
@@ -101,7 +103,14 @@ class Schema:
         base_uri: str | None = None,  # the `file:` URI of a schema given by path
         read_reference: Callable[[str], str] | None = None,  # a neighbouring `file:` URI to its JSON text
     ) -> Self: ...
-    def layout(self, *, json_fallback: bool, prune: Collection[str] = ..., prune_invalid: bool = False) -> ArrowSchema:
+    def layout(
+        self,
+        *,
+        json_fallback: bool,
+        prune: Collection[str] = ...,
+        prune_invalid: bool = False,
+        retyped: Collection[str] = ...,  # pointers to columns that need no type of their own
+    ) -> ArrowSchema:
         """The table's columns; E4 or E5 if it has none. JSON text columns have `jsonschema_type: json`."""
 
 @final
@@ -114,8 +123,8 @@ class Entity:
         schema: Schema,
         *,
         unique_key: Sequence[str] = ...,  # top-level names, or JSON pointers
-        transform: Callable[[dict[str, Any]], object] | None = None,
-        batch_transform: Callable[[Any], object] | None = None,  # pa.RecordBatch to {table: batch or table}
+        transform: Callable[[Any], object] | None = None,
+        batch_columns: ArrowSchema | None = None,  # with these, the transform takes a pa.RecordBatch, not a record
         # Given the JSON text of each valid record, before any transform. It fails by raising, False or a message.
         record_check: Callable[[str], object] | None = None,
     ) -> Self: ...
@@ -146,6 +155,9 @@ class Source:
     def at_version(self, version: tuple[int, int, int] | None) -> Source:
         """The same file, held to what another source or process saw."""
 
+    def in_partition(self, partition: Sequence[tuple[str, str]]) -> Source:
+        """The same file, with the keys and values for the job's `partitions`."""
+
     def resumed(self, offset: int, line: int, holds_values: bool) -> Source:
         """Only what its text has from there on."""
 
@@ -160,8 +172,11 @@ class Stream:
     """Batches in input order, from an engine that runs a bounded distance ahead. Dropping it stops the engine."""
 
     def __iter__(self) -> Self: ...
-    def __next__(self) -> dict[str, ArrowTable]:
-        """One chunk's tables that have rows. A damaged file shows as a `file` error after its earlier rows."""
+    def __next__(self) -> dict[str, Any]:
+        """One chunk's tables that have rows: each an `ArrowTable`, or with `copies_lines`, the bytes of the lines.
+
+        A damaged file shows as a `file` error after its earlier rows.
+        """
 
     def close(self) -> None: ...
     @property
@@ -271,6 +286,14 @@ def infer(
 
 def guess(sources: Sequence[Source], options: Options) -> tuple[str, str] | None:
     """The schema of the first lines, and one that confirms it: if every record passes that, `infer` would agree."""
+
+def describe(
+    sources: Sequence[Source], options: Options, *, progress: _Progress | None = None
+) -> tuple[Counts, list[FieldCounts]]:
+    """Each field comes before those inside it. Lines count as for `infer`."""
+
+def json_lines(records: Sequence[object]) -> bytes:
+    """A line for each. One that JSON cannot hold gives a malformed line that says why."""
 
 def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:
     """The hex digest of a source's stored bytes. OSError if it cannot be read."""

@@ -37,6 +37,10 @@ class UnsupportedJsonlArrowSchemaError(JsonlJsonschemaError):
     title = "Entity JSON Schema cannot be converted to a PyArrow table schema"
 
 
+class UnusableTypeError(TypeError):
+    """Something given as a schema that is none. A command can meet one, through `models.py:Name`."""
+
+
 class PipelineError(RuntimeError):
     """A run that could not finish. Nothing was published."""
 

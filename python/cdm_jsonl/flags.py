@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
-from cdm_jsonl.options import REQUIRED, Option, as_mapping, as_names, flag_of
+from cdm_jsonl.options import REQUIRED, Option, as_mapping, flag_of
 
 _METAVARS = {int: "N", float: "FRACTION", bool: "BOOL"}
 
@@ -71,13 +71,13 @@ class _Store(argparse.Action):
 
     def _parse(self, text: str, earlier: Any) -> Any:
         option = self._option
-        if self._takes_null and text == "null":
+        if self._takes_null and text == "null" and option.name != "null_values":
             return None
         if option.is_mapping:
             return (earlier or {}) | as_mapping(option, text)
         try:
             if option.is_list:
-                return (earlier or []) + as_names(text)
+                return (earlier or []) + option.as_list(text)
             return option.base_type(text) if option.base_type in (int, float) else text
         except ValueError:
             expected = {int: "a whole number", float: "a number"}.get(option.base_type, "A,B or a JSON array")

@@ -19,8 +19,8 @@ class Entity(NamedTuple):
     schema: Schema
     unique_key: Sequence[str] = ()
     transform: Callable[[Any], object] | None = None
-    by_batch: bool = False
-    """Whether the transform is given Arrow batches, rather than records."""
+    batch_columns: ArrowSchema | None = None
+    """With these, the transform is given Arrow batches, rather than records."""
     record_check: Callable[[str], object] | None = None
     """Given the JSON text of each valid record. It rejects one by raising, or by returning False or a message."""
 
@@ -40,8 +40,8 @@ def build_job(
             entity.name,
             entity.schema,
             unique_key=entity.unique_key,
-            transform=None if entity.by_batch else entity.transform,
-            batch_transform=entity.transform if entity.by_batch else None,
+            transform=entity.transform,
+            batch_columns=entity.batch_columns,
             record_check=entity.record_check,
         )
         for entity in entities

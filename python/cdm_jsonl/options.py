@@ -11,7 +11,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    TypedDict,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from cdm_jsonl._native import DEFAULT_MAX_LINE_BYTES
 
@@ -75,7 +87,7 @@ class Option(NamedTuple):
     def resolve(self, value: Any) -> Any:
         """The value to use, for one that a function was given. None means the default."""
         if self.is_list:
-            return as_names(value)
+            return self.as_list(value)
         if value is None:
             return self.default
         if self.choices and value not in self.choices:
@@ -84,6 +96,10 @@ class Option(NamedTuple):
             if bound is not None and (isinstance(value, str) or not holds(value, bound)):
                 raise ValueError(f"{self.name} must be {self._range()}, not {value!r}")
         return value
+
+    def as_list(self, value: Any) -> list[str]:
+        """An empty string is a usual null value, and no name."""
+        return as_names(value, keeps_empty=self.name == "null_values")
 
     def _range(self) -> str:
         if self.le is not None:
@@ -126,8 +142,20 @@ class _Formats(TypedDict, total=False):
     ignore_formats: Annotated[Collection[str], Option((), "Formats not to check, such as date-time")]
 
 
+@section("types", shapes_rows=True)
+class _Strings(TypedDict, total=False):
+    coerce: Annotated[bool, Option(False, "Read quoted numbers and booleans as the declared type")]
+    null_values: Annotated[Collection[str], Option((), "Strings that mean null, where a field is not text")]
+
+
+@section("types", shapes_rows=True)
+class _Types(_Strings, total=False):
+    timestamps: Annotated[bool, Option(False, "Store each date-time as a timestamp in UTC")]
+    column_types: Annotated[Mapping[str, Any] | None, Option(None, "Other types for single columns", "COLUMN=TYPE")]
+
+
 @section("records", shapes_rows=True)
-class LayoutOptions(TypedDict, total=False):
+class LayoutOptions(_Types, total=False):
     json_fallback: Annotated[bool, Option(True, "Store unions and cycles that have no column type as JSON text")]
     prune: Annotated[Collection[str], Option((), "Remove the parts of a record that hold these fields")]
     prune_invalid: Annotated[bool, Option(False, "Remove the list item or map entry around each schema error")]
@@ -138,11 +166,20 @@ class _Records(_Formats, LayoutOptions, total=False):
     match_keys: Annotated[MatchKeys, Option("exact", "loose ignores case, _ and - in keys")]
     undeclared_fields: Annotated[Undeclared, Option("drop", "Count them, keep them in _undeclared, or reject the line")]
     provenance: Annotated[bool, Option(False, "Add _source_file and _line_no to each row")]
+    hive_partitioning: Annotated[bool, Option(True, "Add a column for each key=value folder below the source")]
 
 
 @section("gate")
 class _UniqueKey(TypedDict, total=False):
     unique_key: Annotated[Sequence[str], Option((), "Reject all records that share these fields' values")]
+
+
+@section("gate")
+class _RecordCheck(TypedDict, total=False):
+    record_check: Annotated[
+        RecordCheck | None,
+        Option(None, "Rejects a valid record by raising, or by returning False or a message", "FILE.py:FUNCTION"),
+    ]
 
 
 @section("gate")
@@ -157,12 +194,17 @@ class _Parquet(TypedDict, total=False):
 
 
 @section("input")
-class InferOptions(_Text, _Running, total=False):
+class DescribeOptions(_Text, _Running, total=False):
     column: Annotated[str | None, Option(None, "The column of a Parquet file or Arrow table that holds the JSON")]
+    n_rows: Annotated[int | None, Option(None, "Stop reading once there are this many rows", short="-n", ge=0)]
+
+
+class InferOptions(DescribeOptions, _Strings, total=False): ...
 
 
 @section("input")
-class ScanOptions(InferOptions, _Records, total=False):
+class ScanOptions(InferOptions, _Records, _RecordCheck, total=False):
+    columns: Annotated[Sequence[str], Option((), "Build only these, each a name or a pointer")]
     keep_columns: Annotated[Collection[str], Option((), "With column, other columns to carry along")]
 
 
@@ -173,11 +215,7 @@ class ConvertOptions(ReadOptions, _Parquet, total=False): ...
 
 
 @section("staging")
-class StageOptions(_LineLimit, _Formats, _UniqueKey, _Running, total=False):
-    record_check: Annotated[
-        RecordCheck | None,
-        Option(None, "Quarantines a valid record by raising, or by returning False or a message", "FILE.py:FUNCTION"),
-    ]
+class StageOptions(_LineLimit, _Formats, _UniqueKey, _RecordCheck, _Running, total=False):
     schema_version: Annotated[str | None, Option(None, "For the manifest. By default, the schema's $id or title")]
     rules_version: Annotated[str, Option("1", "For the manifest. Change it when record_check changes")]
 
@@ -195,6 +233,10 @@ class JobOptions(Options, total=False):
     reads_marks: bool
     stored_columns: Mapping[str, Any]
     """By table, the Arrow schema that earlier runs gave it."""
+    partitions: Mapping[str, Any]
+    """By table, an Arrow schema of the columns that `key=value` folders fill."""
+    copies_lines: str
+    """A codec. The valid lines are then written as they came, and their columns only give the verdict."""
 
 
 class _SharedWithPipeline(_Text, _Records, _Limits, _Parquet, _Running, total=False): ...
@@ -238,10 +280,14 @@ class PipelineSettings:
     buffer_size: Annotated[int, Option(100, "Accepted, with no effect", gt=0)]
     log_interval: Annotated[int, Option(1000, "Accepted, with no effect", gt=0)]
 
+    if TYPE_CHECKING:
+        column_types: dict[str, dict[str, str]]
+
     @property
     def options(self) -> Options:
-        """The settings that the single-table functions have too."""
-        return resolve({name: getattr(self, name) for name in _SharedWithPipeline.__annotations__})
+        """The settings that the single-table functions have too, and that hold for every entity."""
+        shared = _SharedWithPipeline.__annotations__.keys() - {"column_types"}
+        return resolve({name: getattr(self, name) for name in shared})
 
     @property
     def package_files(self) -> Mapping[str, str]:
@@ -265,6 +311,9 @@ OPTIONS = options_of(Options)
 SETTINGS = options_of(PipelineSettings) | options_of(_SharedWithPipeline)
 # The pipeline's specification wants E4 and E5 for such schemas.
 SETTINGS["json_fallback"] = SETTINGS["json_fallback"]._replace(default=False)
+SETTINGS["column_types"] = SETTINGS["column_types"]._replace(
+    default={}, help='By table: t/cost=int64, or {"t": {"/cost": "int64"}}', metavar="TABLE/COLUMN=TYPE"
+)
 
 
 def resolve(given: Mapping[str, Any]) -> Options:
@@ -303,13 +352,13 @@ def _describe_unknown(function: str, name: str, known: Collection[str]) -> str:
     return f"{function}() got an unexpected keyword argument {name!r}.{advice}"
 
 
-def as_names(names: Collection[str] | None) -> list[str]:
+def as_names(names: Collection[str] | None, *, keeps_empty: bool = False) -> list[str]:
     """A list of names. As one string, it is a JSON array or names with commas between."""
     if not isinstance(names, str):
         return sorted(names) if isinstance(names, set | frozenset) else list(names or ())
     if names.lstrip().startswith("["):
         return list(map(str, json.loads(names)))
-    return [name.strip() for name in names.split(",") if name.strip()]
+    return [name.strip() for name in names.split(",") if name.strip() or keeps_empty]
 
 
 def as_mapping(option: Option, text: str) -> dict[str, Any]:
@@ -317,9 +366,24 @@ def as_mapping(option: Option, text: str) -> dict[str, Any]:
     try:
         if text.lstrip().startswith("{"):
             return dict(json.loads(text))
-        pairs = (pair.split("=", 1) for pair in re.findall(r'(?:"[^"]*"|[^,])+', "" if text == "null" else text))
+        if option.name == "column_types":
+            items = split_outside_brackets(text)
+        else:
+            items = re.findall(r'(?:"[^"]*"|[^,])+', text)
+        pairs = (pair.split("=", 1) for pair in items if text != "null")
         # Names stay names. Elsewhere the text "false" would count as true.
         words = _WORDS if option.base_type is Mapping else {}
         return {key.strip(): words.get(value.strip().lower(), value.strip().strip('"')) for key, value in pairs}
     except ValueError:
         raise ValueError(f"must be {option.metavar}, or JSON") from None
+
+
+def split_outside_brackets(text: str) -> list[str]:
+    """At commas, other than those within a type's name, as in `decimal128(18, 2)`."""
+    items: list[str] = []
+    for piece in text.split(","):
+        if items and sum(map(items[-1].count, "([<")) > sum(map(items[-1].count, ")]>")):
+            items[-1] += f",{piece}"
+        else:
+            items.append(piece)
+    return [item.strip() for item in items if item.strip()]

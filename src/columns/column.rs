@@ -12,8 +12,10 @@ use super::bytes::{Bytes, Offsets, widened};
 use super::numbers::{self, Float, Integer};
 use super::presence::Presence;
 use super::record::Record;
-use super::{count_leaves, field_for};
+use super::retyped::Retyped;
+use super::{RETYPED_KEY, count_leaves, field_for};
 use crate::json::pointer::joined;
+use crate::json::scan::unquoted;
 use crate::json::{Entry, Kind, Mark, Node};
 
 /// What is learnt while a row is put.
@@ -57,6 +59,8 @@ pub struct Compiler {
     pub purpose: Purpose,
     /// The path of each record type, by number.
     pub record_paths: Vec<String>,
+    pub null_values: Vec<String>,
+    pub has_retyped: bool,
 }
 
 /// The values that exist, end to end.
@@ -77,7 +81,10 @@ pub struct Column {
     pub presence: Presence,
     pub nullable: bool,
     pub leaves: usize,
-    data_type: DataType,
+    /// False if `columns` leaves it out. Its values are then only checked.
+    pub is_built: bool,
+    pub(super) retyped: Option<Box<Retyped>>,
+    pub(super) data_type: DataType,
     /// Rows with no value, shared by the batches in which the column has none.
     absent: Option<ArrayRef>,
 }
@@ -88,6 +95,7 @@ impl Column {
         let purpose = compiler.purpose;
         let mut inner = |field: &FieldRef| Self::new(field, &joined(path, "*"), compiler);
         let data_type = field.data_type();
+        let chosen_type = field.metadata().get(RETYPED_KEY);
         let values = match data_type {
             DataType::Struct(fields) => Values::Record(Box::new(Record::new(fields, path, compiler))),
             DataType::List(item) | DataType::LargeList(item) => Values::List(Offsets::new(), Box::new(inner(item))),
@@ -99,13 +107,17 @@ impl Column {
                 Values::Decimals(Vec::new(), *precision, *scale)
             }
             _ => match (Integer::of(data_type), Float::of(data_type)) {
-                (Some(rule), _) => Values::Integers(Vec::new(), rule),
+                (Some(rule), _) => Values::Integers(Vec::new(), chosen_type.map_or(rule, |name| rule.named(name))),
                 (_, Some(rule)) => Values::Floats(Vec::new(), rule),
                 _ => Values::Bytes(Bytes::new(field, purpose == Purpose::BatchRows, purpose == Purpose::Parquet)),
             },
         };
+        let retyped = chosen_type.map(|_| Box::new(Retyped::new(path, &compiler.null_values)));
+        compiler.has_retyped |= retyped.is_some();
         Self {
             values,
+            is_built: true,
+            retyped,
             presence: Presence::default(),
             nullable: field.is_nullable(),
             leaves: count_leaves(data_type),
@@ -120,6 +132,40 @@ impl Column {
         if node.is_stored_as_null() {
             return if self.nullable { Some(()) } else { notes.fail(node, Misfit::Null) };
         }
+        if self.retyped.is_some() { self.put_retyped(row, node, notes) } else { self.store(row, node, notes) }
+    }
+
+    /// A column whose type the user chose takes quoted values too.
+    #[inline(never)]
+    fn put_retyped<'a>(&mut self, row: usize, node: Node<'a>, notes: &mut Notes<'a>) -> Option<()> {
+        let retyped = self.retyped.as_mut()?;
+        let is_string = node.kind() == Kind::String;
+        let is_text = matches!(&self.values, Values::Bytes(bytes) if bytes.takes_strings());
+        let is_epoch = matches!(self.values, Values::Integers(_, Integer::Epoch(..)));
+        if (is_string != is_text || is_epoch) && node.entry().mark != Mark::Converted {
+            retyped.count(row);
+        }
+        if !is_string || is_text {
+            return self.store(row, node, notes);
+        }
+        if self.nullable && retyped.means_null(node.text()) {
+            return Some(());
+        }
+        let takes_numbers = match self.values {
+            Values::Integers(_, rule) => !matches!(rule, Integer::Date | Integer::Time(_) | Integer::Timestamp(_)),
+            Values::Floats(..) | Values::Decimals(..) => true,
+            _ => false,
+        };
+        let stored = match takes_numbers.then(|| unquoted("", node.text())) {
+            Some(Some(entry)) => self.store(row, Node::new(&[entry]), &mut Notes::default()),
+            Some(None) if !is_epoch => None,
+            _ => self.store(row, node, notes),
+        };
+        stored.or_else(|| notes.fail(node, Misfit::Type(self.data_type.clone())))
+    }
+
+    #[inline(always)]
+    pub(super) fn store<'a>(&mut self, row: usize, node: Node<'a>, notes: &mut Notes<'a>) -> Option<()> {
         self.presence.add(row);
         let stored = match &mut self.values {
             Values::Bytes(bytes) => bytes.put(node),
@@ -171,9 +217,42 @@ impl Column {
         offsets.push(offsets.end() + members.len())
     }
 
+    pub fn is_retyped(&self) -> bool {
+        self.retyped.is_some()
+    }
+
+    /// Calls `visit` with this column and each inside it.
+    pub(super) fn for_each(&mut self, visit: &mut dyn FnMut(&mut Self)) {
+        visit(self);
+        let inner = match &mut self.values {
+            Values::Record(record) => &mut record.columns[..],
+            Values::List(_, items) | Values::FixedList(_, items) => std::slice::from_mut(&mut **items),
+            Values::Map(_, entries) => &mut entries[..],
+            _ => &mut [],
+        };
+        inner.iter_mut().for_each(|column| column.for_each(visit));
+    }
+
+    /// Has it build only what [`super::select`] left of its type.
+    pub(super) fn narrow(&mut self, data_type: &DataType) {
+        self.data_type = data_type.clone();
+        match (&mut self.values, data_type) {
+            (Values::Record(record), DataType::Struct(fields)) => record.narrow(fields),
+            (
+                Values::List(_, items) | Values::FixedList(_, items),
+                DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _),
+            ) => items.narrow(item.data_type()),
+            (Values::Map(_, entries), DataType::Map(entry, _)) => entries[1].narrow(entry_fields(entry)[1].data_type()),
+            _ => {}
+        }
+    }
+
     /// Forgets every row from `rows` on.
     #[inline]
     pub(super) fn truncate(&mut self, rows: usize) {
+        if let Some(retyped) = &mut self.retyped {
+            retyped.truncate(rows);
+        }
         if self.presence.truncate(rows) {
             self.truncate_values(rows);
         }

@@ -3,9 +3,12 @@
 mod bytes;
 mod column;
 mod dictionary;
+mod extras;
 mod numbers;
 mod presence;
 mod record;
+mod retyped;
+mod selection;
 mod storable;
 mod table;
 mod temporal;
@@ -17,17 +20,18 @@ use arrow_schema::{DataType, Field, FieldRef};
 
 pub use bytes::Bytes;
 pub use column::{Column, Notes, Purpose, Values};
+pub use extras::{Extras, LINE_NO, Provenance, SOURCE_FILE, UndeclaredFields};
 pub use numbers::{Float, Integer};
 pub use record::Record;
+pub use selection::select;
 pub use storable::{count_leaves, map_children, storable};
-pub use table::{
-    Extras, LINE_NO, MAX_UNDECLARED_NAMES, Provenance, SOURCE_FILE, TableBuilder, Undeclared, UndeclaredFields,
-    not_a_row,
-};
+pub use table::{MAX_UNDECLARED_NAMES, Sightings, TableBuilder, Undeclared, not_a_row};
 pub use temporal::{date_of, parse_date, parse_instant};
 
 /// The field metadata that names the JSON Schema type behind a column.
 pub const LABEL_KEY: &str = "jsonschema_type";
+/// The field metadata that marks a column whose type the user chose. It holds the name of that type.
+pub const RETYPED_KEY: &str = "column_type";
 /// The label of a column of JSON text.
 pub const JSON_LABEL: &str = "json";
 /// The struct field that takes the scalars of a union of objects and scalars.

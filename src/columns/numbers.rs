@@ -8,7 +8,7 @@ use arrow_buffer::{NullBuffer, i256};
 use arrow_schema::{DataType, TimeUnit};
 use half::f16;
 
-use super::temporal::{parse_date, parse_time, parse_timestamp};
+use super::temporal::{is_in_calendar, parse_date, parse_time, parse_timestamp, places};
 use crate::json::text::number_text;
 use crate::json::{Decimal, Kind, Mark, Node, exact_decimal};
 
@@ -22,6 +22,8 @@ pub enum Integer {
     Date,
     Time(TimeUnit),
     Timestamp(TimeUnit),
+    /// A timestamp that also takes a number, whose point moves right by so many places.
+    Epoch(TimeUnit, i8),
 }
 
 impl Integer {
@@ -41,6 +43,18 @@ impl Integer {
             DataType::Timestamp(unit, _) => Self::Timestamp(unit),
             _ => return None,
         })
+    }
+
+    /// The rule for a column whose type the user gave this name.
+    pub fn named(self, name: &str) -> Self {
+        let counted_in = match name {
+            "epoch_s" => TimeUnit::Second,
+            "epoch_ms" => TimeUnit::Millisecond,
+            "epoch_us" => TimeUnit::Microsecond,
+            "epoch_ns" => TimeUnit::Nanosecond,
+            _ => return self,
+        };
+        if let Self::Timestamp(unit) = self { Self::Epoch(unit, places(unit) - places(counted_in)) } else { self }
     }
 
     #[inline(always)]
@@ -68,7 +82,11 @@ impl Integer {
             (Self::Within(min, max), _) => i64::try_from(whole()?).ok().filter(|value| (min..=max).contains(value)),
             (Self::Unsigned64, _) => u64::try_from(whole()?).ok().map(|value| value as i64),
             (Self::Time(unit), Kind::String) => parse_time(node.text(), unit),
-            (Self::Timestamp(unit), Kind::String) => parse_timestamp(node.text(), unit),
+            (Self::Timestamp(unit) | Self::Epoch(unit, _), Kind::String) => parse_timestamp(node.text(), unit),
+            (Self::Epoch(unit, places), _) => {
+                let ticks = i64::try_from(to_decimal(node, 19, places)?.as_i128()).ok()?;
+                is_in_calendar(ticks, unit).then_some(ticks)
+            }
             _ => None,
         }
     }
@@ -127,6 +145,7 @@ impl Float {
 pub fn to_decimal(node: Node, precision: u8, scale: i8) -> Option<i256> {
     match node.kind() {
         Kind::String => exact_decimal(node.text(), precision, scale),
+        Kind::Int => exact_decimal(itoa::Buffer::new().format(node.as_int()), precision, scale),
         _ if node.entry().mark == Mark::Rounded => None,
         _ if node.is_number() => exact_decimal(&number_text(node), precision, scale),
         _ => None,

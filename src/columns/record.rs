@@ -19,6 +19,8 @@ pub struct Record {
     items: Option<usize>,
     /// The map that takes the members which have no column of their own.
     additional: Option<usize>,
+    /// The columns that become arrays, in order.
+    built: Vec<usize>,
 }
 
 /// Whether a struct stands for an array of fixed positions.
@@ -42,6 +44,7 @@ impl Record {
             scalar: keys.get(SCALAR_FIELD),
             items: keys.get(ITEMS_FIELD),
             additional,
+            built: (0..fields.len()).collect(),
             keys,
         }
     }
@@ -111,11 +114,23 @@ impl Record {
         self.additional.is_some()
     }
 
+    /// Has it build only these of its fields.
+    pub(super) fn narrow(&mut self, fields: &Fields) {
+        self.built = fields.iter().filter_map(|field| self.keys.get(field.name())).collect();
+        for (index, column) in self.columns.iter_mut().enumerate() {
+            match fields.find(self.keys.name(index)) {
+                Some((_, field)) => column.narrow(field.data_type()),
+                None => column.for_each(&mut |inner| inner.is_built = false),
+            }
+        }
+    }
+
     pub(super) fn truncate(&mut self, rows: usize) {
         self.columns.iter_mut().for_each(|column| column.truncate(rows));
     }
 
     pub(super) fn finish(&mut self, rows: usize) -> Result<Vec<ArrayRef>, ArrowError> {
-        self.columns.iter_mut().map(|column| column.finish(rows)).collect()
+        self.columns.iter_mut().filter(|column| !column.is_built).for_each(|column| column.truncate(0));
+        self.built.iter().map(|index| self.columns[*index].finish(rows)).collect()
     }
 }

@@ -1,62 +1,30 @@
 //! Builds a table's rows, each whole or not at all.
 
 use arrow_array::ArrayRef;
-use arrow_schema::{DataType, Field, Fields};
+use arrow_schema::{DataType, Fields};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::column::{Column, Compiler, Misfit, Notes, Purpose};
+use super::extras::{Extras, Provenance, UNDECLARED, UndeclaredFields};
 use super::record::Record;
-use super::{JSON_LABEL, as_text};
 use crate::error::Result;
 use crate::json::pointer::{Locator, Place, joined};
 use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, Mark, Node, repr};
 use crate::reject::{Code, MAX_ERROR_BYTES, Reason};
 
-pub const SOURCE_FILE: &str = "_source_file";
-pub const LINE_NO: &str = "_line_no";
-const UNDECLARED: &str = "_undeclared";
 /// Keys made of data could be endless. Past this many in one place, they are counted together as `*`.
 pub const MAX_UNDECLARED_NAMES: usize = 10_000;
 /// Bounds the nulls that a batch of sparse rows is padded with.
 const MAX_BATCH_CELLS: usize = 2 << 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum UndeclaredFields {
-    #[default]
-    Drop,
-    Keep,
-    Reject,
-}
-
-/// What a table does beyond its declared columns.
-#[derive(Clone, Debug, Default)]
-pub struct Extras {
-    pub undeclared: UndeclaredFields,
-    pub provenance: bool,
-    /// Fields that pruning took out of the layout. They are left only where they are null.
-    pub pruned: Vec<String>,
-}
-
-impl Extras {
-    /// The columns that follow the declared ones.
-    pub fn fields(&self) -> Vec<Field> {
-        let mut fields = Vec::new();
-        if self.undeclared == UndeclaredFields::Keep {
-            fields.push(Field::clone(&as_text(&Field::new(UNDECLARED, DataType::Utf8, true), JSON_LABEL)));
-        }
-        if self.provenance {
-            fields.push(Field::new(SOURCE_FILE, DataType::Utf8, false));
-            fields.push(Field::new(LINE_NO, DataType::Int64, false));
-        }
-        fields
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Provenance<'a> {
-    pub file: &'a str,
+/// How often an undeclared field was seen, and where first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sightings {
+    pub count: u64,
+    pub file: String,
+    /// Zero if it is not known.
     pub line: u64,
 }
 
@@ -73,15 +41,23 @@ pub struct TableBuilder {
     leaves: usize,
     item_cells: usize,
     record_paths: Vec<String>,
-    undeclared: Vec<IndexMap<Box<str>, u64, RandomState>>,
+    undeclared: Vec<IndexMap<Box<str>, Sightings, RandomState>>,
+    /// By pointer, for the batches that have ended. None if there is nothing to count.
+    converted: Option<IndexMap<String, u64>>,
 }
 
 impl TableBuilder {
     pub fn new(fields: &Fields, extras: &Extras, purpose: Purpose) -> Self {
-        let mut compiler = Compiler { purpose, record_paths: Vec::new() };
+        let null_values = extras.null_values.clone();
+        let mut compiler = Compiler { purpose, record_paths: Vec::new(), null_values, has_retyped: false };
         let root = Record::new(fields, "", &mut compiler);
-        compiler.purpose = Purpose::BatchRows;
-        let extra_columns = extras.fields().iter().map(|field| Column::new(field, "", &mut compiler)).collect();
+        let mut extra_columns = Vec::new();
+        for field in extras.fields() {
+            if extra_columns.len() == extras.partitions.len() {
+                compiler.purpose = Purpose::BatchRows;
+            }
+            extra_columns.push(Column::new(&field, &joined("", field.name()), &mut compiler));
+        }
         let undeclared = vec![IndexMap::default(); compiler.record_paths.len()];
         Self {
             leaves: root.columns.iter().map(|column| column.leaves).sum(),
@@ -93,7 +69,14 @@ impl TableBuilder {
             rows: 0,
             record_paths: compiler.record_paths,
             undeclared,
+            // The rows of a batch were counted when it was built.
+            converted: (compiler.has_retyped && purpose != Purpose::BatchRows).then(IndexMap::new),
         }
+    }
+
+    /// Has it build only these of its declared columns, which [`super::select`] gave.
+    pub fn narrow(&mut self, fields: &Fields) {
+        self.root.narrow(fields);
     }
 
     pub fn rows(&self) -> usize {
@@ -115,7 +98,8 @@ impl TableBuilder {
     /// Ends a row that has nothing for `_undeclared`.
     #[inline]
     pub fn end_row(&mut self, item_cells: usize, provenance: Provenance) -> Option<()> {
-        if self.extras.provenance {
+        if !self.extra_columns.is_empty() {
+            self.put_partition(provenance).ok()?;
             self.put_extras(None, provenance)?;
         }
         self.rows += 1;
@@ -169,35 +153,77 @@ impl TableBuilder {
         if self.extras.undeclared == UndeclaredFields::Keep {
             kept = kept_text(record, notes.undeclared.clone(), self.json_is_text);
         }
+        self.put_partition(from).map_err(|key| {
+            let folder = repr::of_str(&format!("{key}={}", from.partition_value(key).unwrap_or_default()));
+            vec![Reason::of_record(Code::DoesNotFit, format!("The folder {folder} does not fit its column"))]
+        })?;
         let too_large =
             || vec![Reason::of_record(Code::DoesNotFit, "The undeclared fields take more than 2 GiB".into())];
         self.put_extras(kept.as_deref(), from).ok_or_else(too_large)
+    }
+
+    /// Fails with the key whose value does not fit.
+    fn put_partition(&mut self, from: Provenance) -> Result<(), &String> {
+        for (column, field) in self.extra_columns.iter_mut().zip(&self.extras.partitions) {
+            if let Some(value) = from.partition_value(field.name()) {
+                let entry = [Entry::string("", value)];
+                column.put(self.rows, Node::new(&entry), &mut Notes::default()).ok_or(field.name())?;
+            }
+        }
+        Ok(())
     }
 
     fn put_extras(&mut self, kept: Option<&str>, from: Provenance) -> Option<()> {
         let kept = kept.map_or(Entry::null(""), |text| Entry::string("", text));
         let entries = [kept, Entry::string("", from.file), Entry::int("", from.line as i64)];
         let first = usize::from(self.extras.undeclared != UndeclaredFields::Keep);
-        for (column, entry) in self.extra_columns.iter_mut().zip(entries[first..].chunks(1)) {
+        let columns = &mut self.extra_columns[self.extras.partitions.len()..];
+        for (column, entry) in columns.iter_mut().zip(entries[first..].chunks(1)) {
             column.put(self.rows, Node::new(entry), &mut Notes::default())?;
         }
         Some(())
     }
 
     #[inline]
-    pub fn count_undeclared(&mut self, record_type: usize, key: &str) {
+    pub fn count_undeclared(&mut self, record_type: usize, key: &str, from: Provenance) {
         let counts = &mut self.undeclared[record_type];
-        if let Some(count) = counts.get_mut(key) {
-            *count += 1;
+        if let Some(sightings) = counts.get_mut(key) {
+            sightings.count += 1;
         } else {
-            *counts.entry(if counts.len() < MAX_UNDECLARED_NAMES { key } else { "*" }.into()).or_default() += 1;
+            let key = if counts.len() < MAX_UNDECLARED_NAMES { key } else { "*" };
+            let first = || Sightings { count: 0, file: from.file.to_owned(), line: from.line };
+            counts.entry(key.into()).or_insert_with(first).count += 1;
         }
     }
 
-    /// Pointers and their counts since the last call.
-    pub fn take_undeclared(&mut self) -> impl Iterator<Item = (String, u64)> {
+    /// By pointer, since the last call.
+    pub fn take_undeclared(&mut self) -> impl Iterator<Item = (String, Sightings)> {
         let places = self.record_paths.iter().zip(&mut self.undeclared);
-        places.flat_map(|(path, counts)| counts.drain(..).map(|(key, count)| (joined(path, &key), count)))
+        places.flat_map(|(path, counts)| counts.drain(..).map(|(key, sightings)| (joined(path, &key), sightings)))
+    }
+
+    /// By pointer, the values that were converted in the batches that have ended since the last call.
+    pub fn take_converted(&mut self) -> impl Iterator<Item = (String, u64)> {
+        self.converted.iter_mut().flat_map(|converted| converted.drain(..))
+    }
+
+    fn count_converted(&mut self) {
+        let Some(converted) = &mut self.converted else {
+            return;
+        };
+        for column in self.root.columns.iter_mut().chain(&mut self.extra_columns) {
+            column.for_each(&mut |inner| {
+                if let Some((pointer, count)) = inner.retyped.as_mut().and_then(|retyped| retyped.take_count()) {
+                    *converted.entry(pointer.to_owned()).or_default() += count;
+                }
+            });
+        }
+    }
+
+    /// Ends a batch that was built for its verdicts alone.
+    pub fn discard(&mut self) {
+        self.count_converted();
+        self.truncate(0);
     }
 
     pub fn truncate(&mut self, rows: usize) {
@@ -211,6 +237,7 @@ impl TableBuilder {
 
     /// The columns so far; the builder starts again empty.
     pub fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        self.count_converted();
         let rows = std::mem::take(&mut self.rows);
         self.item_cells = 0;
         let mut columns = self.root.finish(rows)?;
@@ -283,6 +310,7 @@ fn misfit_reason(record: Node, misfit: Option<(Node, Misfit)>) -> Reason {
                 DataType::List(_) | DataType::LargeList(_) => "list".into(),
                 DataType::FixedSizeList(_, size) => format!("list of {size}"),
                 DataType::Map(..) => "map".into(),
+                DataType::Timestamp(unit, _) => format!("timestamp[{unit}]").replace('µ', "u"),
                 other => other.to_string().to_lowercase(),
             };
             match value.entry().mark {
@@ -292,7 +320,10 @@ fn misfit_reason(record: Node, misfit: Option<(Node, Misfit)>) -> Reason {
                     text::number_text(value)
                 ),
                 // Its repr would be that of the double, which hides the trouble.
-                _ if value.is_number() && !value.text().is_empty() && data_type.is_numeric() => {
+                _ if value.is_number()
+                    && !value.text().is_empty()
+                    && (data_type.is_numeric() || data_type.is_temporal()) =>
+                {
                     format!("{} does not fit the {type_name} column {column}", value.text())
                 }
                 _ => format!("{} does not fit the {type_name} column {column}", repr::of(value, MAX_ERROR_BYTES)),

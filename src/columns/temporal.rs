@@ -1,10 +1,15 @@
 //! ISO 8601 dates, times and timestamps. What a column's unit cannot hold exactly does not parse.
 
+use std::ops::Range;
+
 use arrow_schema::TimeUnit;
 
 use crate::json::scan::digit_pairs;
 
-const NANOS: i128 = 1_000_000_000;
+const NANOS: i64 = 1_000_000_000;
+const POWERS: [i64; 10] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, NANOS];
+/// The seconds since 1970 of the years 1 to 9999.
+const CALENDAR: Range<i64> = -62_135_596_800..253_402_300_800;
 
 #[inline]
 fn number(digits: &[u8]) -> Option<u32> {
@@ -38,63 +43,93 @@ pub fn date_of(text: &[u8; 10]) -> Option<i32> {
     (day_of_year < u32::from(*days_before.get(month)?)).then_some(days as i32 - DAYS_TO_1970)
 }
 
-/// Nanoseconds since midnight for `HH:MM[:SS[.fraction]]`.
-fn clock(text: &str) -> Option<i128> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let (hours, minutes, seconds) = match *whole.as_bytes() {
-        [h0, h1, b':', m0, m1] if whole == text => ([h0, h1], [m0, m1], *b"00"),
-        [h0, h1, b':', m0, m1, b':', s0, s1] => ([h0, h1], [m0, m1], [s0, s1]),
+/// Seconds, and the nanoseconds after them.
+type Moment = (i64, i64);
+
+/// `HH:MM[:SS[.fraction]]` since midnight, and what follows it.
+#[inline]
+fn clock(text: &[u8]) -> Option<(Moment, &[u8])> {
+    let (digits, fraction, rest) = match *text {
+        [h0, h1, b':', m0, m1, b':', s0, s1, b'.', ref rest @ ..] => {
+            let (fraction, rest) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+            ([h0, h1, m0, m1, s0, s1, b'0', b'0'], fraction, rest)
+        }
+        [h0, h1, b':', m0, m1, b':', s0, s1, ref rest @ ..] => ([h0, h1, m0, m1, s0, s1, b'0', b'0'], &[][..], rest),
+        [h0, h1, b':', m0, m1, ref rest @ ..] => ([h0, h1, m0, m1, b'0', b'0', b'0', b'0'], &[][..], rest),
         _ => return None,
     };
-    let below = |digits: [u8; 2], limit| number(&digits).filter(|value| *value < limit);
-    let seconds = below(hours, 24)? * 3600 + below(minutes, 60)? * 60 + below(seconds, 60)?;
-    let fraction = fraction.trim_end_matches('0');
-    let scale = 10_i128.pow(9_usize.checked_sub(fraction.len())? as u32);
-    Some(i128::from(seconds) * NANOS + i128::from(number(fraction.as_bytes())?) * scale)
+    let [hours @ ..24, minutes @ ..60, seconds @ ..60, _] = digit_pairs(digits)? else {
+        return None;
+    };
+    let (fraction, finer) = fraction.split_at(fraction.len().min(9));
+    let nanos = i64::from(number(fraction)?) * POWERS[9 - fraction.len()];
+    finer.iter().all(|digit| *digit == b'0').then_some((((hours * 3600 + minutes * 60 + seconds).into(), nanos), rest))
 }
 
-fn in_unit(nanos: i128, unit: TimeUnit) -> Option<i64> {
-    let size = match unit {
-        TimeUnit::Second => NANOS,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1000,
-        TimeUnit::Nanosecond => 1,
-    };
-    (nanos % size == 0).then(|| (nanos / size).try_into().ok())?
+/// The digits that it keeps after the seconds.
+pub fn places(unit: TimeUnit) -> i8 {
+    match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
+    }
+}
+
+#[inline]
+fn in_unit((seconds, nanos): Moment, unit: TimeUnit) -> Option<i64> {
+    let places = places(unit) as usize;
+    let (nanos, size) = (nanos as u32, POWERS[9 - places] as u32);
+    let ticks = i128::from(seconds) * i128::from(POWERS[places]) + i128::from(nanos / size);
+    ticks.try_into().ok().filter(|_| nanos.is_multiple_of(size))
+}
+
+/// Whether Python could read it back. Milliseconds that are taken for seconds fail this.
+pub fn is_in_calendar(ticks: i64, unit: TimeUnit) -> bool {
+    CALENDAR.contains(&ticks.div_euclid(POWERS[places(unit) as usize]))
 }
 
 /// A time column has no zone, so only a zero offset is taken.
 pub fn parse_time(text: &str, unit: TimeUnit) -> Option<i64> {
-    in_unit(clock(text.strip_suffix(['Z', 'z']).or(text.strip_suffix("+00:00")).unwrap_or(text))?, unit)
+    let (time, b"" | b"Z" | b"z" | b"+00:00") = clock(text.as_bytes())? else {
+        return None;
+    };
+    in_unit(time, unit)
 }
 
 pub fn parse_timestamp(text: &str, unit: TimeUnit) -> Option<i64> {
-    in_unit(parse_instant(text)?, unit)
+    in_unit(instant(text)?, unit)
 }
 
-/// Nanoseconds since 1970 in UTC. A value with no offset is taken as UTC, and a date as its midnight.
+/// Nanoseconds since 1970 in UTC.
 pub fn parse_instant(text: &str) -> Option<i128> {
-    let (date, rest) = text.split_at_checked(10)?;
-    let midnight = i128::from(parse_date(date)?) * 86_400 * NANOS;
-    if rest.is_empty() {
-        return Some(midnight);
-    }
-    let rest = rest.strip_prefix(['T', 't', ' '])?;
-    let (time, zone) = rest.split_at(rest.find(['Z', 'z', '+', '-']).unwrap_or(rest.len()));
-    let offset = match *zone.as_bytes() {
-        [] | [b'Z' | b'z'] => 0,
+    instant(text).map(|(seconds, nanos)| i128::from(seconds) * i128::from(NANOS) + i128::from(nanos))
+}
+
+/// A value with no offset is taken as UTC, and a date as its midnight.
+#[inline]
+fn instant(text: &str) -> Option<Moment> {
+    let (date, rest) = text.as_bytes().split_first_chunk()?;
+    let midnight = i64::from(date_of(date)?) * 86_400;
+    let ((seconds, nanos), zone) = match rest {
+        [] => return Some((midnight, 0)),
+        [b'T' | b't' | b' ', time @ ..] => clock(time)?,
+        _ => return None,
+    };
+    let offset = match *zone {
+        [] | [b'Z' | b'z'] | [b' ', b'U', b'T', b'C'] => 0,
         [sign @ (b'+' | b'-'), h0, h1, ref minutes @ ..] => {
             let minutes = match *minutes {
                 [] => 0,
                 [b':', m0, m1] | [m0, m1] => number(&[m0, m1]).filter(|minutes| *minutes < 60)?,
                 _ => return None,
             };
-            let seconds = i128::from(number(&[h0, h1]).filter(|hours| *hours < 24)? * 3600 + minutes * 60);
+            let seconds = i64::from(number(&[h0, h1]).filter(|hours| *hours < 24)? * 3600 + minutes * 60);
             if sign == b'-' { -seconds } else { seconds }
         }
         _ => return None,
     };
-    Some(midnight + clock(time)? - offset * NANOS)
+    Some((midnight + seconds - offset, nanos))
 }
 
 #[cfg(test)]
@@ -119,6 +154,8 @@ mod tests {
         assert_eq!(parse_time("00:00:01+01:00", TimeUnit::Millisecond), None);
         assert_eq!(parse_timestamp("1970-01-01T01:00:01+01:00", TimeUnit::Microsecond), Some(1_000_000));
         assert_eq!(parse_timestamp("1970-01-01 00:00:00.0001", TimeUnit::Millisecond), None);
+        assert_eq!(parse_timestamp("1969-12-31 23:59:59.5 UTC", TimeUnit::Millisecond), Some(-500));
+        assert_eq!(parse_timestamp("1970-01-01 00:00:00+01:00 UTC", TimeUnit::Millisecond), None);
         assert_eq!(parse_timestamp("9999-01-01", TimeUnit::Nanosecond), None);
     }
 }

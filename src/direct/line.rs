@@ -19,10 +19,19 @@ pub struct Line<'a> {
     /// The members that have no column: their record type's number, and their name's in [`super::checks::Context`].
     pub(super) undeclared: Vec<(usize, usize)>,
     pub(super) item_cells: usize,
+    /// As [`crate::record::Workspace::converted`].
+    pub converted: Vec<usize>,
 }
 
 impl<'a> Line<'a> {
     pub fn new(arena: &'a Bump) -> Self {
-        Self { bytes: &[], text: "", parser: Parser::new(arena), undeclared: Vec::new(), item_cells: 0 }
+        Self {
+            bytes: &[],
+            text: "",
+            parser: Parser::new(arena),
+            undeclared: Vec::new(),
+            item_cells: 0,
+            converted: Vec::new(),
+        }
     }
 }

@@ -34,7 +34,7 @@ impl<'p> DirectReader<'p> {
         }
         let context = Context::new(rules, undeclared == UndeclaredFields::Drop);
         let checks = Checks::new(subschema, Some(&plain), false, &context)?;
-        let place = Place { context, loose: rules.respells_keys.then_some(&rules.tree), depth: 0 };
+        let place = Place { context, tree: &rules.tree, loose: rules.respells_keys.then_some(&rules.tree), depth: 0 };
         let root = ObjectReader::new(plain, builder.root(), place.clone())?;
         // Only the general path counts a line's values, and times its patterns.
         let max_line_bytes = rules.schema.max_unwatched_bytes().min(2 * MAX_VALUES);
@@ -60,6 +60,7 @@ impl<'p> DirectReader<'p> {
         line.bytes = bytes;
         line.text = &text[..text.floor_char_boundary(bytes.len())];
         line.undeclared.clear();
+        line.converted.clear();
         line.item_cells = 0;
         if self.read_row(line, length, builder, provenance).is_some() {
             self.failures = 0;
@@ -91,7 +92,7 @@ impl<'p> DirectReader<'p> {
         }
         builder.end_row(line.item_cells, from)?;
         for (record_type, name) in &line.undeclared {
-            builder.count_undeclared(*record_type, &self.place.context.undeclared_names.borrow()[*name]);
+            builder.count_undeclared(*record_type, &self.place.context.undeclared_names.borrow()[*name], from);
         }
         Some(())
     }

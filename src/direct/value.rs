@@ -15,7 +15,7 @@ use crate::json::pointer::Step;
 use crate::json::scan::next_token;
 use crate::json::{Entry, Interner, Kind, MAX_DEPTH};
 use crate::record::{LooseKeys, Spellings};
-use crate::schema::{Members, Plain, ShapeTree, Subschema};
+use crate::schema::{Members, Plain, Reach, ShapeTree, Subschema};
 
 /// Keys made of data could be endless.
 const MAX_EXTRA_KEYS: usize = 2000;
@@ -24,6 +24,7 @@ const MAX_EXTRA_KEYS: usize = 2000;
 #[derive(Clone)]
 pub struct Place<'p> {
     pub context: Rc<Context<'p>>,
+    pub tree: &'p ShapeTree,
     /// The shape there, if its keys are to be matched loosely.
     pub loose: Option<&'p ShapeTree>,
     /// How many containers it lies in.
@@ -33,7 +34,7 @@ pub struct Place<'p> {
 impl Place<'_> {
     fn child(&self, step: Step) -> Self {
         let loose = self.loose.map(|tree| tree.child(step)).filter(|tree| !tree.is_text);
-        Self { context: self.context.clone(), loose, depth: self.depth + 1 }
+        Self { context: self.context.clone(), tree: self.tree.certain_child(step), loose, depth: self.depth + 1 }
     }
 }
 
@@ -63,12 +64,14 @@ pub struct ValueReader<'p> {
 impl<'p> ValueReader<'p> {
     fn new(subschema: Subschema<'p>, mut column: Option<&mut Column>, place: Place<'p>) -> Option<Self> {
         let plain = subschema.plain();
+        let is_retyped = column.as_ref().is_some_and(|column| column.is_retyped());
         let mut values = column.as_mut().map(|column| &mut column.values);
-        let is_date = matches!(values, Some(Values::Integers(_, Integer::Date)));
+        let is_date = matches!(values, Some(Values::Integers(_, Integer::Date))) && !is_retyped;
         let checks = Checks::new(subschema, plain.as_ref(), is_date, &place.context)?;
         let has = |kind| checks.kinds.has(kind) && place.depth < MAX_DEPTH;
+        let keeps_strings = has(Kind::String) && !place.context.rules.conversions.concern(place.tree);
         let expected = match &mut values {
-            Some(Values::Bytes(bytes)) if bytes.takes_strings() && has(Kind::String) => {
+            Some(Values::Bytes(bytes)) if bytes.takes_strings() && keeps_strings => {
                 if !checks.are_empty() {
                     bytes.intern();
                 }
@@ -76,7 +79,7 @@ impl<'p> ValueReader<'p> {
             }
             Some(Values::Integers(_, Integer::Within(..))) if has(Kind::Int) => Expected::Integer,
             Some(Values::Integers(_, Integer::Bool)) if has(Kind::Bool) => Expected::Boolean,
-            Some(Values::Integers(_, Integer::Date)) if has(Kind::String) && checks.are_empty() => Expected::Date,
+            _ if is_date && keeps_strings && checks.are_empty() => Expected::Date,
             Some(Values::Floats(..)) if has(Kind::Int) && has(Kind::Float) => Expected::Float,
             Some(Values::Record(record)) if has(Kind::Object) => {
                 let object = ObjectReader::new(plain?, record, place.clone());
@@ -174,7 +177,11 @@ impl<'p> ValueReader<'p> {
     #[inline(never)]
     fn read_through_tape(&mut self, line: &mut Line, at: usize, target: Option<(&mut Column, usize)>) -> Option<usize> {
         let end = line.parser.parse_value(line.text, at, self.place.depth)?;
-        let (value, context) = (line.parser.root(), &self.place.context);
+        let (context, conversions) = (&self.place.context, &self.place.context.rules.conversions);
+        if conversions.are_any() {
+            conversions.apply(&mut line.parser.tape, self.place.tree, Reach::Certain, &mut line.converted);
+        }
+        let value = line.parser.root();
         if value.is_container() && (self.has_loose_keys || context.rules.prune.may_apply_in(value)) {
             return None;
         }

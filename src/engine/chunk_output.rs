@@ -13,12 +13,12 @@ use super::runs::{ChunkRuns, Line, RunBreaks};
 use super::transform::{Input, PendingBatch, Transformer};
 use super::transform_output::TransformOutput;
 use super::verdicts::Verdicts;
-use crate::columns::not_a_row;
+use crate::columns::{TableBuilder, not_a_row};
 use crate::error::Result;
 use crate::input::{Chunk, Source};
 use crate::json::{HeldRecords, Kind, Node, is_rounded};
 use crate::output::{Batch, Codec, Encoders, Encoding, Rows, Table, TableChunk, bytes_in_memory};
-use crate::record::{Checker, Duplicates, Workspace, shown_text};
+use crate::record::{Checker, Duplicates, Workspace, push_as_it_came, shown_text};
 use crate::reject::{ERRORS, PRUNED, REJECTED, Reason, RejectedRow, RejectedTables};
 
 /// Error text can be far longer than the lines it is about.
@@ -83,7 +83,10 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
             chunk,
             verdicts,
             lines: Vec::new(),
-            wants_lines: entity.is_transformed() || chunk.kept.is_some() || breaks_within_files,
+            wants_lines: entity.is_transformed()
+                || entity.copy.is_some()
+                || chunk.kept.is_some()
+                || breaks_within_files,
             is_transformed: entity.is_transformed(),
             records: HeldRecords::default(),
             rounded: Vec::new(),
@@ -141,6 +144,12 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
     /// Passes on the rows so far, the last of which came from `file`.
     pub fn end_batch(&mut self, rows: Option<&mut Rows>, file: u32, context: &mut Context<'_, '_, 'e>) -> Result<()> {
         let lines = std::mem::take(&mut self.lines);
+        let copy = self.load.job.entities[self.chunk.entity].copy.as_ref();
+        if let Some(table) = copy.filter(|_| !lines.is_empty()) {
+            self.copy_lines(table, &lines)?;
+        }
+        let drops_rows =
+            copy.is_some() || matches!(self.load.destination, Destination::Memory { keep_rows: false, .. });
         match rows {
             Some(rows) if self.is_transformed => {
                 if let Some(Batch::Columns(columns)) = rows.take()? {
@@ -151,9 +160,7 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
                     });
                 }
             }
-            Some(rows) if matches!(self.load.destination, Destination::Memory { keep_rows: false, .. }) => {
-                rows.truncate(0)
-            }
+            Some(rows) if drops_rows => rows.builder().into_iter().for_each(TableBuilder::discard),
             Some(rows) => self.write_rows(rows, &lines)?,
             None if self.is_transformed && !lines.is_empty() => {
                 self.pending_bytes += self.records.bytes_in_memory();
@@ -232,11 +239,19 @@ impl<'c, 'e, 'j> ChunkOutput<'c, 'e, 'j> {
         }
         match rows.take()? {
             Some(Batch::Columns(columns)) => {
-                self.write_columns(&rows.table, [self.kept_columns(lines.iter())?, columns].concat())
+                let columns = [self.kept_columns(lines.iter())?, columns].concat();
+                self.write_columns(&rows.table, rows.table.arranged(columns))
             }
             Some(text) => self.encoders.write(&rows.table, text),
             None => Ok(()),
         }
+    }
+
+    fn copy_lines(&mut self, table: &Arc<Table>, lines: &[Line]) -> Result<()> {
+        let records = lines.iter().map(|line| self.chunk.bytes(&self.chunk.spans[line.span as usize]));
+        let mut text = Vec::with_capacity(records.clone().map(|record| record.len() + 1).sum());
+        records.for_each(|record| push_as_it_came(record, &mut text));
+        self.encoders.write(table, Batch::Lines { text, rows: lines.len() })
     }
 
     fn write_columns(&mut self, table: &Arc<Table>, columns: Vec<ArrayRef>) -> Result<()> {

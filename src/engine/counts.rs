@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::runs::Runs;
+use crate::columns::Sightings;
 use crate::input::FileEnd;
 use crate::output::Merge;
 use crate::reject::{Causes, Label};
@@ -28,7 +29,8 @@ pub struct Counts {
     pub causes: Causes,
     pub row_counts: IndexMap<String, u64>,
     /// By table and pointer.
-    pub undeclared: IndexMap<(String, String), u64>,
+    pub undeclared: IndexMap<(String, String), Sightings>,
+    pub converted: IndexMap<(String, String), u64>,
     /// Lines for each code.
     pub reason_counts: IndexMap<Label, u64, RandomState>,
     pub transform_failures: u64,
@@ -36,6 +38,19 @@ pub struct Counts {
     pub runs: Runs,
     /// For a dataset: the source and the unique key of each record that gave no row.
     pub unloaded_keys: Vec<(usize, u128)>,
+}
+
+impl Counts {
+    pub(super) fn loaded(&self) -> u64 {
+        self.files.iter().map(|file| file.loaded).sum()
+    }
+
+    /// Call it in input order.
+    pub(super) fn add_undeclared(&mut self, found: impl IntoIterator<Item = ((String, String), Sightings)>) {
+        for (field, more) in found {
+            self.undeclared.entry(field).and_modify(|sightings| sightings.count += more.count).or_insert(more);
+        }
+    }
 }
 
 pub fn add_counts<K: Hash + Eq>(
@@ -64,7 +79,8 @@ impl Merge for Counts {
         }
         self.causes.merge(later.causes);
         add_counts(&mut self.row_counts, later.row_counts);
-        add_counts(&mut self.undeclared, later.undeclared);
+        self.add_undeclared(later.undeclared);
+        add_counts(&mut self.converted, later.converted);
         add_counts(&mut self.reason_counts, later.reason_counts);
         self.transform_failures += later.transform_failures;
         for (table, runs) in later.runs {

@@ -56,6 +56,8 @@ pub struct WorkerContext<'t, 's, 'e, W> {
     /// Whether the worker will be given more lines under the same id.
     is_continued: bool,
     has_ended_tasks: bool,
+    /// The worker must stop at the line that loads this many.
+    pub rows_wanted: u64,
 }
 
 impl<'e, W> WorkerContext<'_, '_, 'e, W> {
@@ -134,7 +136,8 @@ where
         for _ in 0..options.threads {
             let (sender, scheduler, make_worker) = (sender.clone(), &scheduler, &make_worker);
             let run = move || {
-                let result = catch_unwind(AssertUnwindSafe(|| work(scheduler, &sender, make_worker())));
+                let result =
+                    catch_unwind(AssertUnwindSafe(|| work(scheduler, options.max_rows, &sender, make_worker())));
                 if let Err(error) = result.unwrap_or_else(|_| Err(Error::Internal("a worker panicked".into()))) {
                     let _ = sender.send(Message::Failed(error));
                 }
@@ -148,23 +151,36 @@ where
 
 fn work<'e, W>(
     scheduler: &Scheduler,
+    max_rows: Option<u64>,
     sender: &Sender<Message<'e, W>>,
     mut worker: impl FnMut(&Chunk, &mut WorkerContext<'_, '_, 'e, W>) -> Result<Counts>,
 ) -> Result<()> {
     let mut chunk = Chunk::default();
-    while let Some((mut reader, id)) = scheduler.take() {
+    let mut rows_wanted = max_rows.unwrap_or(u64::MAX);
+    let mut wanted_before_file = rows_wanted;
+    while rows_wanted > 0
+        && let Some((mut reader, id)) = scheduler.take()
+    {
         let claimed = reader.fill_or_claim(&mut chunk)?;
         let next = id.next(reader.is_finished());
         scheduler.give_back(id, reader);
         let mut rest = claimed.map(|(file, range)| file.read(range, &mut chunk)).transpose()?.unwrap_or_default();
 
-        let mut context = WorkerContext { scheduler, sender, id, next, is_continued: false, has_ended_tasks: false };
+        match chunk.extent {
+            Extent::FileStart => wanted_before_file = rows_wanted,
+            Extent::FileFailed => rows_wanted = wanted_before_file,
+            _ => {}
+        }
+        let mut context =
+            WorkerContext { scheduler, sender, id, next, is_continued: false, has_ended_tasks: false, rows_wanted };
         context.send(Message::Item(id, Item::Extent(chunk.extent)))?;
         loop {
             context.is_continued = rest.has_more();
             let counts = worker(&chunk, &mut context)?;
+            rows_wanted -= counts.loaded();
+            context.rows_wanted = rows_wanted;
             context.send(Message::Item(id, Item::Counts(Box::new(counts))))?;
-            if !rest.refill(&mut chunk) {
+            if rows_wanted == 0 || !rest.refill(&mut chunk) {
                 break;
             }
             context.wait_for_room()?;

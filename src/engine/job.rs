@@ -7,13 +7,15 @@ use arrow_schema::{Fields, SchemaRef};
 use super::hooks::{RecordCheck, Transform};
 use super::options::{InputOptions, Options};
 use super::tables::{Tables, keeping_json_text};
+use crate::columns::Extras;
 use crate::error::{Error, Result};
 use crate::input::{Framing, Source};
 use crate::json::pointer::Step;
 use crate::json::repr;
+use crate::json::text::Style;
 use crate::output::{Rename, Table};
 use crate::record::{Rules, UniqueKey};
-use crate::schema::{LayoutOptions, PruneNames, Schema};
+use crate::schema::{PruneNames, Schema};
 
 /// A chunk becomes a row group, and small row groups make a file slow to scan.
 pub(super) const FILE_CHUNK_BYTES: usize = 16 << 20;
@@ -27,6 +29,8 @@ pub struct EntitySpec {
     pub schema: Arc<Schema>,
     pub unique_key: Vec<String>,
     pub transform: Option<Transform>,
+    /// Those of a batch transform's input.
+    pub columns: Option<SchemaRef>,
     pub check: Option<Arc<dyn RecordCheck>>,
 }
 
@@ -37,6 +41,10 @@ pub(super) struct Entity {
     pub check: Option<Arc<dyn RecordCheck>>,
     /// What its valid records are built into: its table, or a batch transform's input.
     pub table: Arc<Table>,
+    /// Where its valid lines go as they came, if its rows only give the verdict.
+    pub copy: Option<Arc<Table>>,
+    /// Of the places in `rules.tree`, if strings are converted.
+    pub pointers: Vec<String>,
     /// Whether a double in a batch could end in a decimal column, so that it matters which were rounded.
     pub tracks_rounding: bool,
 }
@@ -76,6 +84,12 @@ impl Job {
         }
     }
 
+    /// The tables that rows are written to.
+    pub(super) fn outputs(&self) -> impl Iterator<Item = &Arc<Table>> {
+        let copies = || self.entities.iter().filter_map(|entity| entity.copy.as_ref());
+        copies().chain(self.tables().filter(move |table| copies().all(|copy| copy.name != table.name)))
+    }
+
     /// The declared tables, then the side tables.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.tables.by_name.values()
@@ -108,19 +122,21 @@ impl Entity {
                 along = along.child(step.parse().map_or(Step::Key(step), Step::Index));
             }
         }
-        let table = match &spec.transform {
-            Some(Transform::Batches(_)) if options.provenance => {
+        let table = match (&spec.transform, &spec.columns) {
+            (Some(Transform::Batches(_)), _) if options.provenance => {
                 return Err(Error::Usage("provenance cannot follow rows through a batch transform".into()));
             }
-            Some(Transform::Batches(_)) => {
-                let layout =
-                    LayoutOptions { json_fallback: true, prune: prune.clone(), prune_invalid: options.prune_invalid };
-                let columns = keeping_json_text(&spec.schema.layout(&layout)?, tables.stored.get(&spec.name));
+            (Some(Transform::Batches(_)), Some(columns)) => {
+                let columns = keeping_json_text(columns, tables.stored.get(&spec.name));
                 Table::new(&spec.name, &columns, &Fields::empty(), tables.extras.clone(), None)?
             }
             _ => tables.get_or_make(&spec.name, None),
         };
+        let copy =
+            options.copies_lines.map(|codec| Table::of_lines(&spec.name, Extras::default(), Style::Compact, codec));
+        let pointers = if options.conversions.are_any() { tree.pointers() } else { Vec::new() };
         let rules = Rules {
+            conversions: options.conversions.clone(),
             respells_keys: options.loose_keys || spec.schema.has_aliases(),
             schema: spec.schema,
             tree,
@@ -133,6 +149,15 @@ impl Entity {
             |table: &Arc<Table>| table.schema.flattened_fields().iter().any(|field| field.data_type().is_decimal());
         let tracks_rounding =
             matches!(spec.transform, Some(Transform::Batches(_))) && tables.by_name.values().any(has_decimals);
-        Ok(Self { tracks_rounding, name: spec.name, rules, transform: spec.transform, check: spec.check, table })
+        Ok(Self {
+            tracks_rounding,
+            name: spec.name,
+            rules,
+            transform: spec.transform,
+            check: spec.check,
+            table,
+            copy,
+            pointers,
+        })
     }
 }

@@ -7,9 +7,9 @@ use bumpalo::Bump;
 use super::batches::{BYTES_PER_COLUMN, MAX_BATCH_BYTES, TEXT_BLOCK_BYTES, batches};
 use super::check::{FailedChecks, failed_checks};
 use super::chunk_output::{ChunkOutput, Context, Destination, Load};
-use super::counts::Counts;
+use super::counts::{Counts, add_counts};
 use super::hooks::Transform;
-use super::runs::Line;
+use super::runs::{Line, provenance};
 use crate::columns::{Provenance, Purpose};
 use crate::direct::{self, DirectReader};
 use crate::error::{Error, Result};
@@ -36,6 +36,8 @@ struct EntityLoader<'j> {
     batch_bytes: usize,
     /// Of the current chunk.
     failed_checks: FailedChecks,
+    /// For each place in the shape tree, the strings that were converted in the current chunk.
+    converted: Vec<u64>,
 }
 
 impl Load<'_> {
@@ -57,23 +59,38 @@ impl<'e> Loader<'e, '_> {
         current.failed_checks = failed_checks(entity, &mut current.checker, chunk, load.job.input.syntax, context)?;
         let by_file = matches!(entity.transform, Some(Transform::Batches(_)));
         let mut out = ChunkOutput::new(load, chunk);
-        for batch in batches(&chunk.spans, current.batch_bytes, by_file) {
+        'chunk: for batch in batches(&chunk.spans, current.batch_bytes, by_file) {
             for block in batches(&chunk.spans[batch.clone()], TEXT_BLOCK_BYTES, false) {
                 let mut block = batch.start + block.start..batch.start + block.end;
                 while !block.is_empty() {
                     context.check_cancelled()?;
                     self.arena.reset();
-                    if current.load_lines(load, chunk, &mut block, &self.arena, &mut out, context)? {
-                        out.end_batch(current.rows.as_mut(), chunk.spans[block.start - 1].file, context)?;
+                    // A line gives one row at most, so these cannot give too many.
+                    let wanted = context.rows_wanted - out.verdicts.counts.loaded();
+                    let mut lines = block.start..block.start + wanted.min(block.len() as u64) as usize;
+                    let must_end = current.load_lines(load, chunk, &mut lines, &self.arena, &mut out, context)?;
+                    block.start = lines.start;
+                    let has_enough = out.verdicts.counts.loaded() == context.rows_wanted;
+                    let file = chunk.spans[block.start - 1].file;
+                    if must_end || has_enough {
+                        out.end_batch(current.rows.as_mut(), file, context)?;
                     }
-                    out.end_block(chunk.spans[block.start - 1].file)?;
+                    if has_enough {
+                        out.verdicts.end_after(&chunk.spans[..block.start]);
+                        break 'chunk;
+                    }
+                    out.end_block(file)?;
                 }
             }
             out.end_batch(current.rows.as_mut(), chunk.spans[batch.end - 1].file, context)?;
         }
         if let Some(rows) = &mut current.rows {
-            out.verdicts.count_undeclared(rows);
+            out.verdicts.count_fields(rows);
         }
+        let converted = entity.pointers.iter().zip(&mut current.converted).filter(|(_, count)| **count > 0);
+        let converted =
+            converted.map(|(pointer, count)| ((entity.name.clone(), pointer.clone()), std::mem::take(count)));
+        add_counts(&mut out.verdicts.counts.converted, converted);
         out.finish(&mut current.checker, context)
     }
 }
@@ -81,7 +98,7 @@ impl<'e> Loader<'e, '_> {
 impl<'j> EntityLoader<'j> {
     fn new(load: &Load<'j>, index: usize) -> Self {
         let entity = &load.job.entities[index];
-        let is_for_files = matches!(load.destination, Destination::Files { .. });
+        let is_for_files = matches!(load.destination, Destination::Files { .. }) && entity.copy.is_none();
         let purpose = if is_for_files && !entity.is_transformed() { Purpose::Parquet } else { Purpose::Arrow };
         let mut rows = match entity.transform {
             Some(Transform::Records(_)) => None,
@@ -101,7 +118,8 @@ impl<'j> EntityLoader<'j> {
         let least = if purpose == Purpose::Parquet { 2 << 20 } else { 384 << 10 };
         let batch_bytes = (entity.table.leaves * BYTES_PER_COLUMN).clamp(least, MAX_BATCH_BYTES);
         let checker = Checker::new(&entity.rules, duplicates);
-        Self { entity: index, checker, rows, direct, batch_bytes, failed_checks: FailedChecks::default() }
+        let (failed_checks, converted) = (FailedChecks::default(), vec![0; entity.pointers.len()]);
+        Self { entity: index, checker, rows, direct, batch_bytes, failed_checks, converted }
     }
 
     /// Takes lines from the start of `block`, which is not empty. Returns whether it stopped because the batch must end.
@@ -120,7 +138,7 @@ impl<'j> EntityLoader<'j> {
         for index in block {
             let span = &chunk.spans[index];
             let line = Line::of(index, span);
-            let provenance = Provenance { file: &load.sources[span.file as usize].name, line: span.line };
+            let provenance = provenance(load.sources, line);
             if let (Some(direct), Some(builder)) = (&mut self.direct, self.rows.as_mut().and_then(Rows::builder))
                 && span.dropped == 0
                 && let Some(text) = match text {
@@ -130,6 +148,7 @@ impl<'j> EntityLoader<'j> {
                 && direct.read(&mut direct_line, (chunk.padded(span), text), builder, provenance)
             {
                 out.keep(line);
+                direct_line.converted.iter().for_each(|place| self.converted[*place] += 1);
                 if builder.is_full() {
                     return Ok(true);
                 }
@@ -157,7 +176,10 @@ impl<'j> EntityLoader<'j> {
                 }
             };
             match outcome {
-                Ok(()) => space.for_each_removal(|removal| out.verdicts.removals.push((line, removal))),
+                Ok(()) => {
+                    space.for_each_removal(|removal| out.verdicts.removals.push((line, removal)));
+                    space.converted.iter().for_each(|place| self.converted[*place] += 1);
+                }
                 Err(reasons) if load.job.is_guess && concern_a_record(&reasons) => return Err(Error::WrongGuess),
                 Err(reasons) => {
                     // Rejecting can be slow, as when a pattern backtracks.

@@ -26,7 +26,7 @@ mod verdicts;
 pub use counts::{Counts, FileCounts};
 pub use drive::{OnProgress, POLL_INTERVAL, Progress};
 pub use hooks::{Applied, BatchTransform, RecordCheck, RecordTransform, Transform};
-pub use infer::{infer, infer_from_sample};
+pub use infer::{describe, infer, infer_from_sample};
 pub use job::{EntitySpec, Job};
 pub use keys::{KEYS_PREFIX, Keys, OtherKeys, StoredKeys};
 pub use options::{InputOptions, Options};

@@ -71,6 +71,7 @@ impl Job {
         // A small input is shared among the threads in small chunks, which then make one row group.
         let size = sources.iter().try_fold(0, |size, source| Some(size + source.expected_text_size()?));
         let is_small = self.input.chunk_bytes.is_none() && size.is_some_and(|size| size < FILE_CHUNK_BYTES as u64);
+        let is_small = is_small || self.input.max_rows.is_some();
         let reading = self.input.resolve(if is_small { SMALL_CHUNK_BYTES } else { FILE_CHUNK_BYTES })?;
         let reading = ReadOptions { hashing: run_breaks.map(|_| Hashing::Blocks), ..reading };
         let destination = Destination::Files {
@@ -86,7 +87,7 @@ impl Job {
             }
         }
         self.write_keys(keys.found, &mut counts, &mut parts)?;
-        Ok((counts, parts.finish(self.tables().filter(|table| options.always.contains(&table.name)))?))
+        Ok((counts, parts.finish(self.outputs().filter(|table| options.always.contains(&table.name)))?))
     }
 
     /// The keys of the records that loaded, for later runs to compare theirs with.

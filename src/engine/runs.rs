@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::input::Span;
+use crate::columns::Provenance;
+use crate::input::{Source, Span};
 
 /// Where one run ends and the next begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,12 @@ impl Line {
     pub fn of(index: usize, span: &Span) -> Self {
         Self { file: span.file, span: index as u32, number: span.line }
     }
+}
+
+#[inline]
+pub(super) fn provenance(sources: &[Source], line: Line) -> Provenance<'_> {
+    let source = &sources[line.file as usize];
+    Provenance { file: &source.name, line: line.number, partition: &source.partition }
 }
 
 /// The runs of one chunk.

@@ -10,7 +10,7 @@ use crate::columns::{Extras, ITEMS_FIELD, JSON_LABEL, NULL_LABEL, as_text, is_js
 use crate::error::{Error, Result};
 use crate::json::repr;
 use crate::json::text::Style;
-use crate::output::{Rename, Table};
+use crate::output::{LineCodec, Rename, Table};
 use crate::reject::{ERRORS, PRUNED, REJECTED, SIDE_TABLES, errors_schema, origin_fields, rejected_schema};
 
 /// The dataset's log, which lies beside the tables.
@@ -22,6 +22,7 @@ pub(super) struct Tables {
     pub extras: Extras,
     /// The columns that earlier runs stored.
     pub stored: IndexMap<String, SchemaRef>,
+    partitions: IndexMap<String, SchemaRef>,
     lines_style: Style,
     rename: Option<Rename>,
 }
@@ -37,22 +38,29 @@ impl Tables {
         let extras = Extras {
             undeclared: options.undeclared_fields,
             provenance: options.provenance,
+            partitions: Fields::empty(),
             pruned: options.prune.clone(),
+            null_values: options.conversions.null_values.clone(),
         };
-        let stored = options.stored_columns.clone();
-        let mut by_name = IndexMap::new();
+        let (stored, partitions) = (options.stored_columns.clone(), options.partitions.clone());
+        let lines_style = if options.marks_lines { Style::Marked } else { Style::Compact };
+        let mut tables = Self { by_name: IndexMap::new(), extras, stored, partitions, lines_style, rename };
         for (name, schema) in declared {
             check_table_name(name)?;
-            by_name.insert(
-                name.clone(),
-                Table::new(name, &keeping_json_text(schema, stored.get(name)), kept, extras.clone(), rename.as_ref())?,
-            );
+            let schema = keeping_json_text(schema, tables.stored.get(name));
+            let table = Table::new(name, &schema, kept, tables.extras_of(name), tables.rename.as_ref())?;
+            let table = if options.columns.is_empty() { table } else { table.selecting(&options.columns)? };
+            tables.by_name.insert(name.clone(), table);
         }
-        by_name.insert(REJECTED.into(), Table::plain(REJECTED, &rejected_schema())?);
-        by_name.insert(ERRORS.into(), Table::plain(ERRORS, &errors_schema())?);
-        by_name.insert(PRUNED.into(), pruned_table(kept)?);
-        let lines_style = if options.marks_lines { Style::Marked } else { Style::Compact };
-        Ok(Self { by_name, extras, stored, lines_style, rename })
+        tables.by_name.insert(REJECTED.into(), Table::plain(REJECTED, &rejected_schema())?);
+        tables.by_name.insert(ERRORS.into(), Table::plain(ERRORS, &errors_schema())?);
+        tables.by_name.insert(PRUNED.into(), pruned_table(kept)?);
+        Ok(tables)
+    }
+
+    fn extras_of(&self, table: &str) -> Extras {
+        let partitions = self.partitions.get(table).map(|columns| columns.fields.clone()).unwrap_or_default();
+        Extras { partitions, ..self.extras.clone() }
     }
 
     /// A table with no declared schema takes its batch's, if that can be stored. Otherwise it is JSON Lines.
@@ -61,7 +69,7 @@ impl Tables {
             return table.clone();
         }
         let adopted = batch.and_then(|schema| self.adopt(name, schema).ok());
-        adopted.unwrap_or_else(|| Table::of_lines(name, self.extras.provenance, self.lines_style))
+        adopted.unwrap_or_else(|| Table::of_lines(name, self.extras_of(name), self.lines_style, LineCodec::Gzip))
     }
 
     fn adopt(&self, name: &str, schema: &Schema) -> Result<Arc<Table>> {
@@ -69,7 +77,7 @@ impl Tables {
         let is_extra = |field: &Field| extras.iter().any(|extra| extra.name() == field.name());
         let own: Fields = schema.fields().iter().filter(|field| !is_extra(field)).map(with_nulls_as_text).collect();
         let own = following_stored(&Schema::new(own), self.stored.get(name), keep_double);
-        Table::new(name, &own, &Fields::empty(), self.extras.clone(), self.rename.as_ref())
+        Table::new(name, &own, &Fields::empty(), self.extras_of(name), self.rename.as_ref())
     }
 }
 

@@ -7,10 +7,9 @@ use arrow_array::{ArrayRef, RecordBatch};
 
 use super::hooks::{BatchTransform, RecordTransform, Transform};
 use super::job::Entity;
-use super::runs::Line;
+use super::runs::{Line, provenance};
 use super::transform_output::{CallOutput, TransformError, TransformOutput};
 use super::verdicts::{Rejection, Verdicts};
-use crate::columns::Provenance;
 use crate::error::{Error, Result};
 use crate::input::Source;
 use crate::json::HeldRecords;
@@ -64,7 +63,7 @@ impl Transformer<'_, '_> {
         let mut lines = lines.iter();
         records.try_for_each(|record| {
             let line = *lines.next().ok_or_else(|| Error::Internal("a held record has no line".into()))?;
-            self.output.begin_record(Provenance { file: &self.sources[line.file as usize].name, line: line.number });
+            self.output.begin_record(provenance(self.sources, line));
             match transform.apply(record, self.output)? {
                 Ok(()) => self.commit(&[line])?,
                 Err(error) => self.reject(line, error),
@@ -83,7 +82,8 @@ impl Transformer<'_, '_> {
         rows: Range<usize>,
     ) -> Result<()> {
         let [first, end] = [rows.start, rows.end].map(|bound| rounded.partition_point(|(row, _)| *row < bound));
-        self.output.begin_batch(rounded[first..end].iter().map(|(_, double)| *double));
+        let from = provenance(self.sources, Line { number: 0, ..lines[rows.start] });
+        self.output.begin_batch(from, rounded[first..end].iter().map(|(_, double)| *double));
         match transform.apply(batch.slice(rows.start, rows.len()), self.output)? {
             Ok(()) => self.commit(&lines[rows])?,
             Err(error) if rows.len() == 1 => self.reject(lines[rows.start], error),

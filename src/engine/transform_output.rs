@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_schema::SchemaRef;
 use foldhash::{HashMap, HashSet};
 
@@ -37,12 +37,12 @@ struct TableOutput {
 
 impl TableOutput {
     /// Keeps what the current call gave, and returns the number of its rows.
-    fn commit(&mut self, finished: &mut Vec<(Arc<Table>, Batch)>) -> Result<usize> {
+    fn commit(&mut self, from: Provenance, finished: &mut Vec<(Arc<Table>, Batch)>) -> Result<usize> {
         let mut count = std::mem::take(&mut self.pushed);
         if let Some(rows) = &mut self.rows[usize::from(self.is_from_batch)] {
             if let Some(builder) = rows.builder() {
                 for (record_type, key) in self.undeclared.drain(..) {
-                    builder.count_undeclared(record_type, &key);
+                    builder.count_undeclared(record_type, &key, from);
                 }
             }
             // The next call may offer a batch, which must come after these rows.
@@ -149,8 +149,9 @@ impl<'j> TransformOutput<'j> {
         if table == REJECTED {
             return Ok(false);
         }
+        let from = self.provenance;
         let output = self.output(table, Some(first.schema_ref()))?;
-        let conformed: Option<Vec<_>> = batches.iter().map(|batch| conformed(batch, &output.table)).collect();
+        let conformed: Option<Vec<_>> = batches.iter().map(|batch| conformed(batch, &output.table, from)).collect();
         let Some(batches) = conformed else {
             return Ok(false);
         };
@@ -217,9 +218,9 @@ impl<'j> TransformOutput<'j> {
         self.rounded.clear();
     }
 
-    pub(super) fn begin_batch(&mut self, rounded: impl Iterator<Item = f64>) {
+    pub(super) fn begin_batch(&mut self, provenance: Provenance<'j>, rounded: impl Iterator<Item = f64>) {
         self.is_batch = true;
-        self.provenance = Provenance::default();
+        self.provenance = provenance;
         self.rounded = rounded.map(|double| double.abs().to_bits()).collect();
     }
 
@@ -231,7 +232,7 @@ impl<'j> TransformOutput<'j> {
         let mut most_rows = 0;
         for index in self.touched.drain(..) {
             let output = &mut self.outputs[index];
-            let rows = output.commit(&mut self.finished)?;
+            let rows = output.commit(self.provenance, &mut self.finished)?;
             if let Some(runs) = &mut runs {
                 runs.add(&output.table.name, [(line, rows as u64)]);
             }
@@ -257,7 +258,7 @@ impl<'j> TransformOutput<'j> {
     pub(super) fn take(&mut self, verdicts: &mut Verdicts) -> Result<Vec<(Arc<Table>, Batch)>> {
         for rows in self.outputs.iter_mut().flat_map(|output| &mut output.rows).flatten() {
             self.finished.extend(rows.take()?.map(|batch| (rows.table.clone(), batch)));
-            verdicts.count_undeclared(rows);
+            verdicts.count_fields(rows);
         }
         Ok(std::mem::take(&mut self.finished))
     }
@@ -272,7 +273,7 @@ fn misfit_in(table: &str, mut reasons: Vec<Reason>) -> TransformError {
 }
 
 /// The batch's columns in the table's order, if each has the table's type and none is left over.
-fn conformed(batch: &RecordBatch, table: &Table) -> Option<Vec<ArrayRef>> {
+fn conformed(batch: &RecordBatch, table: &Table, from: Provenance) -> Option<Vec<ArrayRef>> {
     if table.is_lines() {
         return None;
     }
@@ -280,6 +281,11 @@ fn conformed(batch: &RecordBatch, table: &Table) -> Option<Vec<ArrayRef>> {
     let mut columns = Vec::new();
     let mut used = 0;
     for field in table.declared.iter().map(AsRef::as_ref).chain(&extras) {
+        if table.extras.partitions.find(field.name()).is_some() {
+            let values = std::iter::repeat_n(from.partition_value(field.name()), batch.num_rows());
+            columns.push(Arc::new(StringArray::from_iter(values)) as ArrayRef);
+            continue;
+        }
         let column = match batch.column_by_name(field.name()) {
             Some(given) if !given.data_type().is_null() => given.clone(),
             _ => new_null_array(field.data_type(), batch.num_rows()),

@@ -2,7 +2,7 @@
 
 use super::counts::{Counts, FileCounts, add_counts};
 use super::runs::{ChunkRuns, Line};
-use crate::input::{Chunk, FileEnd};
+use crate::input::{Chunk, FileEnd, Span};
 use crate::output::Rows;
 use crate::record::Removal;
 use crate::reject::{Code, Reason, cap_reasons};
@@ -90,13 +90,25 @@ impl Verdicts {
         self.rejections.push(rejection);
     }
 
-    pub fn count_undeclared(&mut self, rows: &mut Rows) {
+    /// Adds the undeclared fields and the converted values that these rows have counted.
+    pub fn count_fields(&mut self, rows: &mut Rows) {
         let table = rows.table.clone();
         let Some(builder) = rows.builder() else {
             return;
         };
-        let found = builder.take_undeclared().map(|(pointer, count)| ((table.name.clone(), pointer), count));
-        add_counts(&mut self.counts.undeclared, found);
+        let in_table = |pointer| (table.name.clone(), pointer);
+        self.counts.add_undeclared(builder.take_undeclared().map(|(pointer, found)| (in_table(pointer), found)));
+        add_counts(&mut self.counts.converted, builder.take_converted().map(|(pointer, n)| (in_table(pointer), n)));
+    }
+
+    /// Leaves out the lines and files after those that have been `judged`, since enough rows have loaded.
+    pub fn end_after(&mut self, judged: &[Span]) {
+        let Some(last) = judged.last() else {
+            return;
+        };
+        self.counts.files.truncate(last.file as usize - self.first_file + 1);
+        self.file_counts(last.file).lines = judged.iter().filter(|span| span.file == last.file).count() as u64;
+        self.rejections.retain(|rejection| rejection.line.file <= last.file);
     }
 
     /// The waiting rejections up to `last_file`, in input order. Removals from those lines are dropped,

@@ -31,6 +31,8 @@ pub struct ReadOptions {
     /// How to hash the text of each file, if it is to be known again.
     pub hashing: Option<Hashing>,
     pub threads: usize,
+    /// Reading stops once so many lines have loaded. There is then one thread.
+    pub max_rows: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -50,6 +50,8 @@ pub struct Source {
     pub end: Option<u64>,
     /// The lengths at which to note the hash of the text.
     pub prefixes: Vec<u64>,
+    /// The keys and values of the `key=value` folders that it lies in.
+    pub partition: Vec<(String, String)>,
 }
 
 /// The lines of a plain file that start within some of its bytes.
@@ -63,7 +65,8 @@ pub struct Slice {
 
 impl Source {
     pub fn new(name: String, entity: usize, content: Content) -> Self {
-        Self { name, entity, content, size: None, slice: None, resume: None, end: None, prefixes: Vec::new() }
+        let (prefixes, partition) = Default::default();
+        Self { name, entity, content, size: None, slice: None, resume: None, end: None, prefixes, partition }
     }
 
     pub fn expected_size(&self) -> Option<u64> {

@@ -1,4 +1,4 @@
-//! Finds a member's place among an object's declared names.
+//! Finds a member's place among an object's declared names, and compares keys loosely.
 
 use foldhash::HashMap;
 
@@ -53,5 +53,16 @@ impl KeyIndex {
         }
         *cursor = KeyCursor { previous: Some(index), guess: self.names[index].1 };
         Some(index)
+    }
+}
+
+/// Writes the form in which loose keys are compared.
+pub fn fold_key(name: &str, out: &mut Vec<u8>) {
+    out.clear();
+    let kept = |byte: &u8| !matches!(byte, b'_' | b'-');
+    if name.is_ascii() {
+        out.extend(name.bytes().filter(kept).map(|byte| byte.to_ascii_lowercase()));
+    } else {
+        out.extend(name.to_lowercase().bytes().filter(kept));
     }
 }

@@ -19,7 +19,7 @@ pub use equality::fingerprint;
 pub use held::HeldRecords;
 pub use instance::TapeJson;
 pub use interner::{Interner, Padded};
-pub use keys::KeyIndex;
+pub use keys::{KeyIndex, fold_key};
 pub use number::{Decimal, exact_decimal};
 pub use parser::{EXTRA_DATA, Fault, FaultKind, MAX_DEPTH, Parser, Syntax};
 pub use tape::{Entry, Kind, Kinds, Mark, Node, same_key};

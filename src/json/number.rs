@@ -2,6 +2,8 @@
 
 use arrow_buffer::i256;
 
+use super::scan::{Digits, digits};
+
 /// A decimal literal as `digits × 10^exponent`, with no zero at either end of the digits.
 #[derive(PartialEq, Eq)]
 pub struct Decimal {
@@ -39,7 +41,33 @@ impl Decimal {
 }
 
 /// `text × 10^scale`, if that is a whole number of at most `precision` digits.
+#[inline]
 pub fn exact_decimal(text: &str, precision: u8, scale: i8) -> Option<i256> {
+    short_decimal(text, precision, scale).map(i256::from_i128).or_else(|| any_decimal(text, precision, scale))
+}
+
+/// The same for most numbers, which have few digits and no exponent. None says nothing.
+#[inline(always)]
+fn short_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
+    const POWERS: [i128; 39] = {
+        let (mut powers, mut index) = ([1; 39], 1);
+        while index < powers.len() {
+            powers[index] = powers[index - 1] * 10;
+            index += 1;
+        }
+        powers
+    };
+    let Digits { mantissa, first, point, end } = digits(text.as_bytes(), 0)?;
+    let zeros = usize::try_from(scale).ok()?.checked_sub((end - point).saturating_sub(1))?;
+    if end != text.len() || end - first > 19 || zeros > 18 {
+        return None;
+    }
+    let value = i128::from(mantissa) * POWERS[zeros];
+    (value < POWERS[usize::from(precision.min(38))]).then_some(if first > 0 { -value } else { value })
+}
+
+#[inline(never)]
+fn any_decimal(text: &str, precision: u8, scale: i8) -> Option<i256> {
     let decimal = Decimal::parse(text)?;
     if decimal.digits.is_empty() {
         return Some(i256::ZERO);
@@ -65,5 +93,16 @@ mod tests {
         assert_eq!(exact("1.005", 10, 2), None);
         assert_eq!(exact("100", 4, 2), None);
         assert_eq!(exact("NaN", 10, 0), None);
+    }
+
+    #[test]
+    fn short_numbers_convert_as_any_other_does() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..20_000 {
+            let [whole, fraction] = [0; 2].map(|_| random.u64(..) >> random.u32(..64));
+            let text = [format!("{whole}"), format!("-{whole}.{fraction}"), format!("{whole}.{fraction:03}")];
+            let (text, precision, scale) = (&text[random.usize(..3)], random.u8(1..77), random.i8(-3..24));
+            assert_eq!(exact_decimal(text, precision, scale), any_decimal(text, precision, scale), "{text}");
+        }
     }
 }

@@ -4,7 +4,7 @@
 use bumpalo::Bump;
 use foldhash::{HashSet, HashSetExt};
 
-use super::scan::{Digits, digit_run, digits, next_stop, next_token, short_number};
+use super::scan::{long_entry, next_stop, next_token, short_entry};
 use super::tape::{Entry, Kind, Mark, Node, same_key};
 
 pub const MAX_DEPTH: usize = 200;
@@ -345,42 +345,25 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn number(&mut self, text: &'a str, start: usize, key: &'a str) -> Result<usize, Stop> {
-        let Some((mut entry, end)) = short_number(text.as_bytes(), start, key) else {
+        let Some((entry, end)) = short_entry(text, start, key) else {
             return self.long_number(text, start, key);
         };
-        if entry.kind == Kind::Float || text.as_bytes()[start..].starts_with(b"-0") {
-            entry.text = &text[start..end];
-        }
         self.tape.push(entry);
         Ok(end)
     }
 
     #[inline(never)]
     fn long_number(&mut self, text: &'a str, start: usize, key: &'a str) -> Result<usize, Stop> {
-        let bytes = text.as_bytes();
-        let Some(Digits { point, mut end, .. }) = digits(bytes, start) else {
+        let Some((entry, end)) = long_entry(text, start, key) else {
             return self.constant(text, start, key);
         };
-        if matches!(bytes.get(end), Some(b'e' | b'E')) {
-            let digits = end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-')));
-            if bytes.get(digits).is_some_and(u8::is_ascii_digit) {
-                (_, end) = digit_run(bytes, digits, 0);
-            }
+        let digits = entry.text.trim_start_matches('-').len();
+        if entry.kind == Kind::BigInt && digits > MAX_INTEGER_DIGITS {
+            return Err(self.stop(FaultKind::TooManyDigits(digits), start));
         }
-        let literal = &text[start..end];
-        let entry = if end == point {
-            let digits = literal.trim_start_matches('-').len();
-            if digits > MAX_INTEGER_DIGITS {
-                return Err(self.stop(FaultKind::TooManyDigits(digits), start));
-            }
-            literal.parse().map_or_else(|_| Entry::big_int(key, literal), |value| Entry::int(key, value))
-        } else {
-            let value = literal.parse().unwrap_or(f64::NAN);
-            if !value.is_finite() {
-                self.flaw(FaultKind::Overflow, start, self.tape.len());
-            }
-            Entry::float(key, value, literal)
-        };
+        if entry.kind == Kind::Float && !Node::new(&[entry]).as_float().is_finite() {
+            self.flaw(FaultKind::Overflow, start, self.tape.len());
+        }
         self.tape.push(entry);
         Ok(end)
     }

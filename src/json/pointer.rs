@@ -125,6 +125,11 @@ pub fn tokens(pointer: &str) -> impl Iterator<Item = Cow<'_, str>> {
     pointer.split('/').skip(1).map(referencing::unescape_segment)
 }
 
+/// The way to a field that is given as a top-level name, or as a pointer.
+pub fn steps_of(field: &str) -> Vec<String> {
+    if field.starts_with('/') { tokens(field).map(String::from).collect() } else { vec![field.to_owned()] }
+}
+
 pub fn resolve<'a>(root: Node<'a>, tokens: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Node<'a>> {
     tokens.into_iter().try_fold(root, |node, token| match node.kind() {
         Kind::Object => node.member(token.as_ref()),

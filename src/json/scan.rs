@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use super::tape::Entry;
+use super::tape::{Entry, Kind, Node};
 
 /// The next byte that is not white space, and its offset. The byte is 0 at the end of the text.
 #[inline(always)]
@@ -97,7 +97,7 @@ const POWERS: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_0
 
 /// Appends digits to `value`, which wraps if there are too many; returns it and the offset after them.
 #[inline(always)]
-pub(super) fn digit_run(bytes: &[u8], at: usize, value: u64) -> (u64, usize) {
+fn digit_run(bytes: &[u8], at: usize, value: u64) -> (u64, usize) {
     match bytes[at..].first_chunk().map(|word| leading_digits(*word)) {
         Some((digits, count @ ..8)) => {
             let run = join_digits(digits << 8 << (56 - 8 * count));
@@ -124,8 +124,8 @@ fn long_digit_run(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
 /// The digits of a number, up to its exponent.
 pub(super) struct Digits {
     /// Without the point. It wraps past 19 digits.
-    mantissa: u64,
-    first: usize,
+    pub mantissa: u64,
+    pub first: usize,
     /// The same as `end` if there is no fraction.
     pub point: usize,
     pub end: usize,
@@ -166,6 +166,49 @@ pub fn short_number<'a>(bytes: &[u8], start: usize, key: &'a str) -> Option<(Ent
         Some((Entry::float(key, if negative { -value } else { value }, ""), end))
     } else {
         None
+    }
+}
+
+/// As [`short_number`], with the text that a tape keeps.
+#[inline(always)]
+pub(super) fn short_entry<'a>(text: &'a str, start: usize, key: &'a str) -> Option<(Entry<'a>, usize)> {
+    let (mut entry, end) = short_number(text.as_bytes(), start, key)?;
+    if entry.kind == Kind::Float || text.as_bytes()[start..].starts_with(b"-0") {
+        entry.text = &text[start..end];
+    }
+    Some((entry, end))
+}
+
+/// Any number, even one that overflows.
+pub(super) fn long_entry<'a>(text: &'a str, start: usize, key: &'a str) -> Option<(Entry<'a>, usize)> {
+    let bytes = text.as_bytes();
+    let Digits { point, mut end, .. } = digits(bytes, start)?;
+    if matches!(bytes.get(end), Some(b'e' | b'E')) {
+        let digits = end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-')));
+        if bytes.get(digits).is_some_and(u8::is_ascii_digit) {
+            (_, end) = digit_run(bytes, digits, 0);
+        }
+    }
+    let literal = &text[start..end];
+    let entry = if end == point {
+        literal.parse().map_or_else(|_| Entry::big_int(key, literal), |value| Entry::int(key, value))
+    } else {
+        Entry::float(key, literal.parse().unwrap_or(f64::NAN), literal)
+    };
+    Some((entry, end))
+}
+
+/// The number or boolean that a string's content would be without its quotes. `007`, `+1` and `NaN` are none.
+#[inline]
+pub fn unquoted<'a>(key: &'a str, text: &'a str) -> Option<Entry<'a>> {
+    match text.as_bytes() {
+        b"true" => Some(Entry::bool(key, true)),
+        b"false" => Some(Entry::bool(key, false)),
+        [b'-' | b'0'..=b'9', ..] => {
+            let (entry, end) = short_entry(text, 0, key).or_else(|| long_entry(text, 0, key))?;
+            (end == text.len() && Node::new(&[entry]).as_float().is_finite()).then_some(entry)
+        }
+        _ => None,
     }
 }
 

@@ -57,6 +57,8 @@ pub enum Mark {
     Undeclared,
     /// A double that a batch transform was given in place of a longer number.
     Rounded,
+    /// It was a string in its line, and has been counted as converted.
+    Converted,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,9 @@
 //! A worker's output for one chunk: one table chunk for each table that got rows.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use flate2::write::GzEncoder;
 use indexmap::IndexMap;
 
 use super::encoded::Encoded;
@@ -16,7 +14,7 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy)]
 pub enum Encoding {
     Arrow,
-    /// Parquet, or gzip for a table of JSON Lines. With no codec, batches are only readied for Parquet.
+    /// Parquet, unless the table is of JSON Lines. With no codec, batches are only readied for Parquet.
     Files(Option<Codec>),
 }
 
@@ -54,7 +52,7 @@ enum Encoder {
     Arrow(Vec<RecordBatch>),
     Unencoded(Vec<Unencoded>),
     Parquet(RowGroup),
-    Gzip(Box<GzEncoder<Vec<u8>>>),
+    Lines(Vec<u8>),
 }
 
 pub struct Encoders {
@@ -77,13 +75,11 @@ impl Encoders {
         }
         if !self.open.contains_key(&table.name) {
             let encoder = match (self.encoding, &batch) {
+                (_, Batch::Lines { .. }) => Encoder::Lines(Vec::new()),
                 (Encoding::Arrow, _) => Encoder::Arrow(Vec::new()),
                 (Encoding::Files(None), Batch::Columns(_)) => Encoder::Unencoded(Vec::new()),
                 (Encoding::Files(Some(codec)), Batch::Columns(first)) => {
                     Encoder::Parquet(RowGroup::new(table, codec, first)?)
-                }
-                (Encoding::Files(_), Batch::Lines { .. }) => {
-                    Encoder::Gzip(Box::new(GzEncoder::new(Vec::new(), flate2::Compression::new(2))))
                 }
             };
             self.open.insert(table.name.clone(), (table.clone(), 0, encoder));
@@ -102,13 +98,8 @@ impl Encoders {
             }
             (Encoder::Unencoded(batches), Batch::Columns(columns)) => batches.push(Unencoded::new(table, columns)?),
             (Encoder::Parquet(group), Batch::Columns(columns)) => group.write(table, &columns)?,
-            (Encoder::Gzip(member), Batch::Lines { text, .. }) => member.write_all(text.as_bytes())?,
-            _ => {
-                return Err(Error::Usage(format!(
-                    "The table {:?} has no schema, so it can only be written to files",
-                    table.name
-                )));
-            }
+            (Encoder::Lines(lines), Batch::Lines { text, .. }) => lines.extend(text),
+            _ => return Err(Error::Internal("a table was given both lines and columns".into())),
         }
         Ok(())
     }
@@ -116,7 +107,7 @@ impl Encoders {
     pub fn bytes_in_memory(&self) -> usize {
         let encoded = self.ended.iter().chain(self.open.values()).map(|(_, _, encoder)| match encoder {
             Encoder::Parquet(group) => group.estimated_bytes(),
-            Encoder::Gzip(member) => member.get_ref().len(),
+            Encoder::Lines(lines) => lines.len(),
             Encoder::Arrow(_) | Encoder::Unencoded(_) => 0,
         });
         self.batch_bytes + encoded.sum::<usize>()
@@ -125,12 +116,12 @@ impl Encoders {
     /// What has been written so far. The encoders start again empty.
     pub fn finish(&mut self) -> Result<Vec<TableChunk>> {
         self.batch_bytes = 0;
-        let finish = |(table, rows, encoder)| {
+        let finish = |(table, rows, encoder): (Arc<Table>, _, _)| {
             let payload = match encoder {
                 Encoder::Arrow(batches) => Payload::Batches(batches),
                 Encoder::Unencoded(batches) => Payload::Unencoded(batches),
                 Encoder::Parquet(group) => Payload::Encoded(Encoded::RowGroup(group.finish()?)),
-                Encoder::Gzip(member) => Payload::Encoded(Encoded::GzipMember(member.finish()?)),
+                Encoder::Lines(lines) => Payload::Encoded(Encoded::Lines(table.line_codec.compress(lines)?)),
             };
             Ok(TableChunk { table, rows, payload })
         };

@@ -1,4 +1,4 @@
-//! A stretch of a part file that is ready to be written: a row group, or a gzip member of JSON Lines.
+//! A stretch of a part file that is ready to be written: a row group, or JSON Lines in their table's codec.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,7 +14,7 @@ use crate::error::Result;
 
 pub enum Encoded {
     RowGroup(Vec<ArrowColumnChunk>),
-    GzipMember(Vec<u8>),
+    Lines(Vec<u8>),
     /// Either of them, waiting in a file of its own.
     Spilled {
         path: PathBuf,
@@ -27,7 +27,7 @@ impl Encoded {
     pub fn size(&self) -> u64 {
         match self {
             Self::RowGroup(columns) => encoded_size(columns),
-            Self::GzipMember(bytes) => bytes.len() as u64,
+            Self::Lines(bytes) => bytes.len() as u64,
             Self::Spilled { size, .. } => *size,
         }
     }
@@ -49,7 +49,7 @@ impl Encoded {
     pub fn write(self, table: &Table, file: &mut File) -> Result<Option<RowGroupMetaData>> {
         Ok(match self {
             Self::RowGroup(columns) => Some(write_row_group(table, columns, file)?),
-            Self::GzipMember(bytes) => file.write_all(&bytes).map(|()| None)?,
+            Self::Lines(bytes) => file.write_all(&bytes).map(|()| None)?,
             Self::Spilled { path, metadata, .. } => {
                 io::copy(&mut File::open(&path)?, file)?;
                 fs::remove_file(path)?;

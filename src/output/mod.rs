@@ -4,6 +4,7 @@ mod dictionary;
 mod encode;
 mod encoded;
 mod footer;
+mod lines;
 mod parquet;
 mod part;
 mod parts;
@@ -12,6 +13,8 @@ mod sink;
 mod table;
 
 pub use encode::{Encoders, Encoding, Payload, TableChunk};
+pub use encoded::Encoded;
+pub use lines::LineCodec;
 pub use parquet::Codec;
 pub use part::Part;
 pub use parts::PartWriter;

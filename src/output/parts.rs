@@ -83,6 +83,9 @@ impl PartWriter {
             let index = self.index_of(table);
             if self.tables[index].parts.is_empty() {
                 self.open_part(index)?;
+                if table.is_lines() {
+                    self.append(index, Encoded::Lines(table.line_codec.compress(Vec::new())?), 0)?;
+                }
             }
         }
         self.wait_for_writes(0)?;

@@ -7,11 +7,13 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::schema::types::SchemaDescPtr;
 
+use super::lines::LineCodec;
 use crate::columns::{
-    Extras, LINE_NO, Provenance, Purpose, SOURCE_FILE, TableBuilder, Undeclared, count_leaves, not_a_row, storable,
+    Extras, LINE_NO, Provenance, Purpose, SOURCE_FILE, TableBuilder, Undeclared, count_leaves, not_a_row, select,
+    storable,
 };
 use crate::error::{Error, Result};
-use crate::json::pointer::Place;
+use crate::json::pointer::{Place, steps_of};
 use crate::json::text::{self, Style};
 use crate::json::{Kind, Node, repr};
 use crate::reject::{Code, Reason};
@@ -19,6 +21,7 @@ use crate::reject::{Code, Reason};
 /// Gives a top-level column the name it is stored under.
 pub type Rename = Box<dyn Fn(&str) -> Result<String> + Send + Sync>;
 
+#[derive(Clone)]
 pub struct Table {
     pub name: String,
     /// The columns that records fill. Empty for a table of JSON Lines, which takes records whole.
@@ -29,7 +32,17 @@ pub struct Table {
     pub leaves: usize,
     /// How a table of JSON Lines writes its records.
     style: Style,
+    pub(super) line_codec: LineCodec,
+    selection: Option<Selection>,
     parquet_schema: OnceLock<SchemaDescPtr>,
+}
+
+/// What `columns` leaves of a table.
+#[derive(Clone)]
+struct Selection {
+    declared: Fields,
+    /// For each column that is stored, its place among the kept columns, those declared ones and the extras.
+    order: Vec<usize>,
 }
 
 impl Table {
@@ -37,12 +50,17 @@ impl Table {
         name: &str,
         declared: &Schema,
         kept: &Fields,
-        extras: Extras,
+        mut extras: Extras,
         rename: Option<&Rename>,
     ) -> Result<Arc<Self>> {
         let refuse = |problem| Error::Usage(format!("The table {} cannot be stored: {problem}", repr::of_str(name)));
         let metadata = declared.metadata.clone();
         let declared = storable(declared.fields(), "").map_err(refuse)?;
+        let is_free = |field: &&FieldRef| declared.find(field.name()).or(kept.find(field.name())).is_none();
+        extras.partitions = extras.partitions.iter().filter(is_free).cloned().collect();
+        if !extras.partitions.is_empty() {
+            extras.partitions = storable(&extras.partitions, "").map_err(refuse)?;
+        }
         let all = kept.iter().chain(&declared).cloned().chain(extras.fields().into_iter().map(Arc::new));
         let mut stored = indexmap::IndexMap::<String, FieldRef>::new();
         for field in all {
@@ -62,6 +80,8 @@ impl Table {
             schema,
             leaves,
             style: Style::Compact,
+            line_codec: LineCodec::None,
+            selection: None,
             parquet_schema: OnceLock::new(),
         }))
     }
@@ -70,15 +90,56 @@ impl Table {
         Self::new(name, schema, &Fields::empty(), Extras::default(), None)
     }
 
-    pub fn of_lines(name: &str, provenance: bool, style: Style) -> Arc<Self> {
+    /// The table with only these columns, each a name or a pointer, and those that other options asked for.
+    pub fn selecting(&self, columns: &[String]) -> Result<Arc<Self>> {
+        let (all, paths): (_, Vec<_>) = (self.schema.fields(), columns.iter().map(|name| steps_of(name)).collect());
+        let paths: Vec<_> = paths.iter().map(Vec::as_slice).collect();
+        let unknown = paths.iter().position(|path| select(all, &[path]).is_none());
+        let (Some(chosen), None) = (select(all, &paths), unknown) else {
+            let names: Vec<_> = all.iter().take(20).map(|field| repr::of_str(field.name())).collect();
+            return Err(Error::Usage(format!(
+                "columns has {}, which names no column. Give a pointer such as '/a/*/b', or one of {}{}",
+                repr::of_str(&columns[unknown.unwrap_or(0)]),
+                names.join(", "),
+                if all.len() > names.len() { ", ..." } else { "" }
+            )));
+        };
+        let is_in = |fields: &Fields, field: &FieldRef| fields.find(field.name()).is_some();
+        let extras = self.extras.fields().len();
+        let (kept, extras) = (&all[..all.len() - extras - self.declared.len()], &all[all.len() - extras..]);
+        let is_added = |field: &&FieldRef| !is_in(&chosen, field) && !is_in(&self.extras.partitions, field);
+        let stored: Fields =
+            kept.iter().filter(is_added).chain(&chosen).chain(extras.iter().filter(is_added)).cloned().collect();
+
+        let declared: Fields = chosen.iter().filter(|field| is_in(&self.declared, field)).cloned().collect();
+        let built: Vec<_> = kept.iter().chain(&declared).chain(extras).map(|field| field.name()).collect();
+        let order = stored.iter().filter_map(|field| built.iter().position(|name| *name == field.name())).collect();
+        Ok(Arc::new(Self {
+            schema: Arc::new(Schema::new_with_metadata(stored, self.schema.metadata.clone())),
+            selection: Some(Selection { declared, order }),
+            ..self.clone()
+        }))
+    }
+
+    /// The columns to store, of the kept ones and those that [`Rows`] built.
+    pub fn arranged(&self, columns: Vec<ArrayRef>) -> Vec<ArrayRef> {
+        match &self.selection {
+            Some(selection) => selection.order.iter().map(|index| columns[*index].clone()).collect(),
+            None => columns,
+        }
+    }
+
+    pub fn of_lines(name: &str, extras: Extras, style: Style, line_codec: LineCodec) -> Arc<Self> {
         let schema = Arc::new(Schema::empty());
         Arc::new(Self {
             name: name.to_owned(),
             declared: Fields::empty(),
-            extras: Extras { provenance, ..Extras::default() },
+            extras,
             schema,
             leaves: 0,
             style,
+            line_codec,
+            selection: None,
             parquet_schema: OnceLock::new(),
         })
     }
@@ -93,7 +154,11 @@ impl Table {
     }
 
     pub fn file_format(&self) -> &'static str {
-        if self.is_lines() { "jsonl.gz" } else { "parquet" }
+        match self.line_codec {
+            _ if !self.is_lines() => "parquet",
+            LineCodec::Gzip => "jsonl.gz",
+            _ => "jsonl",
+        }
     }
 
     pub fn is_lines(&self) -> bool {
@@ -103,7 +168,7 @@ impl Table {
 
 pub enum Batch {
     Columns(Vec<ArrayRef>),
-    Lines { text: String, rows: usize },
+    Lines { text: Vec<u8>, rows: usize },
 }
 
 impl Batch {
@@ -132,10 +197,14 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(table: Arc<Table>, purpose: Purpose) -> Self {
-        let store = match table.is_lines() {
-            true => Store::Lines(String::new(), Vec::new()),
-            false => Store::Columns(Box::new(TableBuilder::new(&table.declared, &table.extras, purpose))),
-        };
+        if table.is_lines() {
+            return Self { table, store: Store::Lines(String::new(), Vec::new()) };
+        }
+        let mut builder = TableBuilder::new(&table.declared, &table.extras, purpose);
+        if let Some(selection) = &table.selection {
+            builder.narrow(&selection.declared);
+        }
+        let store = Store::Columns(Box::new(builder));
         Self { table, store }
     }
 
@@ -173,7 +242,7 @@ impl Rows {
         let undeclared = self.append(record, provenance)?;
         if let Some(builder) = self.builder() {
             for (record_type, member) in undeclared {
-                builder.count_undeclared(record_type, member.key());
+                builder.count_undeclared(record_type, member.key(), provenance);
             }
         }
         Ok(())
@@ -203,7 +272,7 @@ impl Rows {
             Store::Lines(lines, starts) => {
                 starts.clear();
                 // A copy has no spare room to hold on to.
-                let text = lines.clone();
+                let text = lines.as_bytes().to_vec();
                 lines.clear();
                 Some(Batch::Lines { text, rows })
             }
@@ -218,11 +287,22 @@ fn push_line(lines: &mut String, record: Node, table: &Table, from: Provenance) 
         return Err(vec![Reason::of_value(Code::DoesNotFit, Place::of(record, member), member, message)]);
     }
     text::push(lines, record, table.style);
-    if table.extras.provenance {
+    let mut add = |key: &str, push_value: &dyn Fn(&mut String)| {
         lines.pop();
-        lines.extend([if record.count() > 0 { ",\"" } else { "\"" }, SOURCE_FILE, "\":"]);
-        text::push_string(lines, from.file, table.style);
-        lines.extend([",\"", LINE_NO, "\":", itoa::Buffer::new().format(from.line), "}"]);
+        lines.push_str(if lines.ends_with('{') { "" } else { "," });
+        text::push_string(lines, key, table.style);
+        lines.push(':');
+        push_value(lines);
+        lines.push('}');
+    };
+    for key in table.extras.partitions.iter().map(|field| field.name()).filter(|key| record.member(key).is_none()) {
+        if let Some(value) = from.partition_value(key) {
+            add(key, &|lines| text::push_string(lines, value, table.style));
+        }
+    }
+    if table.extras.provenance {
+        add(SOURCE_FILE, &|lines| text::push_string(lines, from.file, table.style));
+        add(LINE_NO, &|lines| lines.push_str(itoa::Buffer::new().format(from.line)));
     }
     lines.push('\n');
     Ok(())

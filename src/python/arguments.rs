@@ -1,9 +1,10 @@
 //! Options and callbacks as Python gives them.
 
+use arrow_schema::SchemaRef;
 use indexmap::IndexMap;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyMapping, PyString};
 use pyo3_arrow::PySchema;
 
 use crate::columns::UndeclaredFields;
@@ -39,7 +40,7 @@ pub fn options(given: &Bound<PyDict>) -> PyResult<Options> {
     let mut options = Options::default();
     for (name, value) in given.iter().filter(|(_, value)| !value.is_none()) {
         let name: String = name.extract()?;
-        let count = || {
+        let count = || -> PyResult<usize> {
             value
                 .extract()
                 .map_err(|_| PyValueError::new_err(format!("{name} must be a positive integer, not {value:?}")))
@@ -56,6 +57,12 @@ pub fn options(given: &Bound<PyDict>) -> PyResult<Options> {
             "max_line_bytes" => options.input.max_line_bytes = count()?,
             "threads" => options.input.threads = Some(count()?),
             "chunk_bytes" => options.input.chunk_bytes = Some(count()?),
+            "n_rows" => options.input.max_rows = Some(count()? as u64),
+            "coerce" => options.conversions.coerce = value.extract()?,
+            "null_values" => options.conversions.null_values = value.extract::<Names>()?.0,
+            "columns" => options.columns = value.extract::<Names>()?.0,
+            "partitions" => options.partitions = schemas(&value)?,
+            "copies_lines" => options.copies_lines = Some(value.extract::<&str>()?.parse()?),
             "match_keys" => options.loose_keys = choice(&name, &value, &[("exact", false), ("loose", true)])?,
             "undeclared_fields" => {
                 use UndeclaredFields::{Drop, Keep, Reject};
@@ -66,15 +73,18 @@ pub fn options(given: &Bound<PyDict>) -> PyResult<Options> {
             "prune_invalid" => options.prune_invalid = value.extract()?,
             "marks_lines" => options.marks_lines = value.extract()?,
             "reads_marks" if value.extract()? => options.input.syntax = Syntax::Marked,
-            "stored_columns" => {
-                let stored: IndexMap<String, PySchema> = value.extract()?;
-                options.stored_columns = stored.into_iter().map(|(name, schema)| (name, schema.into_inner())).collect();
-            }
+            "stored_columns" => options.stored_columns = schemas(&value)?,
             "provenance" => options.provenance = value.extract()?,
             _ => {}
         }
     }
     Ok(options)
+}
+
+/// A dict of them, by table.
+pub fn schemas(given: &Bound<PyAny>) -> PyResult<IndexMap<String, SchemaRef>> {
+    let schemas: Vec<(String, PySchema)> = given.cast::<PyMapping>()?.items()?.extract()?;
+    Ok(schemas.into_iter().map(|(name, schema)| (name, schema.into_inner())).collect())
 }
 
 /// Lets Python see Ctrl-C, and tells it how far the run has got.

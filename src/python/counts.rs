@@ -6,11 +6,11 @@ use indexmap::{IndexMap, IndexSet};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::columns::Sightings;
 use crate::engine::{Counts, FileCounts};
 use crate::input::{FileEnd, Source};
 use crate::output::Merge;
 use crate::reject::{Cause, CauseKey, Example};
-use crate::schema::{Inferred, TypeCount};
 
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
@@ -18,7 +18,8 @@ pub struct CountsDict {
     files: Vec<FileDict>,
     causes: Vec<CauseDict>,
     row_counts: IndexMap<String, u64>,
-    undeclared: IndexMap<String, IndexMap<String, u64>>,
+    undeclared: ByField<SightingsDict>,
+    converted: ByField<u64>,
     reason_counts: IndexMap<String, u64>,
     transform_failures: u64,
 }
@@ -56,32 +57,32 @@ struct CauseDict {
     line_no: Option<u64>,
 }
 
-/// An inferred column whose values are of several types.
-#[derive(IntoPyObject)]
-pub struct MixedDict {
-    path: String,
-    types: Vec<TypeDict>,
-}
-
-#[derive(IntoPyObject)]
-struct TypeDict {
-    name: &'static str,
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct SightingsDict {
     count: u64,
     source_file: String,
-    line_no: u64,
+    line_no: Option<u64>,
 }
 
-impl MixedDict {
-    pub fn list(inferred: &Inferred, sources: &[Source]) -> Vec<Self> {
-        let named = |&TypeCount { name, count, first: (file, line_no) }| TypeDict {
-            name,
-            count,
-            source_file: sources[file as usize].name.clone(),
-            line_no,
-        };
-        let mixed = inferred.mixed.iter();
-        mixed.map(|(path, types)| Self { path: path.clone(), types: types.iter().map(named).collect() }).collect()
+/// By table, and then by pointer.
+type ByField<T> = IndexMap<String, IndexMap<String, T>>;
+
+/// In each table, the most frequent first.
+fn by_field<T, U>(found: &IndexMap<(String, String), T>, count: fn(&T) -> u64, convert: fn(&T) -> U) -> ByField<U> {
+    let mut fields: Vec<_> = found.iter().collect();
+    fields.sort_by_key(|&((table, pointer), each)| (table, Reverse(count(each)), pointer));
+    let mut tables = ByField::new();
+    for ((table, pointer), each) in fields {
+        tables.entry(table.clone()).or_default().insert(pointer.clone(), convert(each));
     }
+    tables
+}
+
+fn flattened<T>(tables: ByField<T>) -> impl Iterator<Item = ((String, String), T)> {
+    tables
+        .into_iter()
+        .flat_map(|(table, fields)| fields.into_iter().map(move |(pointer, each)| ((table.clone(), pointer), each)))
 }
 
 /// What the indices in [`Counts`] stand for.
@@ -113,17 +114,17 @@ impl CountsDict {
         let mut row_counts = counts.row_counts.clone();
         row_counts.sort_by_cached_key(|table, _| (table.starts_with('_'), table.clone()));
 
-        let mut pointers: Vec<_> = counts.undeclared.iter().collect();
-        pointers.sort_by_key(|&((table, pointer), count)| (table, Reverse(count), pointer));
-        let mut undeclared: IndexMap<String, IndexMap<String, u64>> = IndexMap::new();
-        for ((table, pointer), count) in pointers {
-            undeclared.entry(table.clone()).or_default().insert(pointer.clone(), *count);
-        }
+        let sightings = |each: &Sightings| SightingsDict {
+            count: each.count,
+            source_file: each.file.clone(),
+            line_no: Some(each.line).filter(|line| *line > 0),
+        };
         Self {
             files: counts.files.iter().map(|file| FileDict::new(file, names)).collect(),
             causes: causes.into_iter().map(|(key, cause)| CauseDict::new(key, cause, names)).collect(),
             row_counts,
-            undeclared,
+            undeclared: by_field(&counts.undeclared, |each| each.count, sightings),
+            converted: by_field(&counts.converted, |count| *count, |count| *count),
             reason_counts: counts.reason_counts.iter().map(|(code, count)| (code.to_string(), *count)).collect(),
             transform_failures: counts.transform_failures,
         }
@@ -133,6 +134,7 @@ impl CountsDict {
     fn into_counts(self, names: &mut Names) -> PyResult<Counts> {
         let mut counts = Counts {
             row_counts: self.row_counts,
+            converted: flattened(self.converted).collect(),
             reason_counts: self.reason_counts.into_iter().map(|(code, count)| (code.into(), count)).collect(),
             transform_failures: self.transform_failures,
             ..Counts::default()
@@ -150,8 +152,8 @@ impl CountsDict {
             let (key, cause) = cause.into_cause(entity, file);
             counts.causes.groups.insert(key, cause);
         }
-        for (table, pointers) in self.undeclared {
-            counts.undeclared.extend(pointers.into_iter().map(|(pointer, count)| ((table.clone(), pointer), count)));
+        for (field, SightingsDict { count, source_file, line_no }) in flattened(self.undeclared) {
+            counts.undeclared.insert(field, Sightings { count, file: source_file, line: line_no.unwrap_or(0) });
         }
         Ok(counts)
     }

@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyMapping};
+use pyo3::types::{PyBytes, PyDict, PyList};
 use pyo3_arrow::PySchema;
 
 use super::arguments::{self, Names, choice, poll};
 use super::arrow_table::ArrowTable;
-use super::counts::{CountsDict, MixedDict};
+use super::counts::CountsDict;
 use super::hooks::PythonHook;
 use super::source::{Source, unwrapped};
 use super::stored::{TextTuple, key_batches, text_tuple};
@@ -64,9 +63,16 @@ impl Schema {
         Ok(Self(Arc::new(py.detach(|| schema::Schema::new(document, options))?)))
     }
 
-    #[pyo3(signature = (*, json_fallback, prune=Names::default(), prune_invalid=false))]
-    fn layout(&self, py: Python, json_fallback: bool, prune: Names, prune_invalid: bool) -> PyResult<PySchema> {
-        let options = LayoutOptions { json_fallback, prune: PruneNames(prune.0), prune_invalid };
+    #[pyo3(signature = (*, json_fallback, prune=Names::default(), prune_invalid=false, retyped=Names::default()))]
+    fn layout(
+        &self,
+        py: Python,
+        json_fallback: bool,
+        prune: Names,
+        prune_invalid: bool,
+        retyped: Names,
+    ) -> PyResult<PySchema> {
+        let options = LayoutOptions { json_fallback, prune: PruneNames(prune.0), prune_invalid, retyped: retyped.0 };
         Ok(PySchema::new(py.detach(|| self.0.layout(&options))?.into()))
     }
 }
@@ -77,23 +83,22 @@ pub struct Entity(EntitySpec);
 #[pymethods]
 impl Entity {
     #[new]
-    #[pyo3(signature = (name, schema, *, unique_key=Names::default(), transform=None, batch_transform=None, record_check=None))]
+    #[pyo3(signature = (name, schema, *, unique_key=Names::default(), transform=None, batch_columns=None, record_check=None))]
     fn new(
         name: String,
         schema: &Schema,
         unique_key: Names,
         transform: Option<Py<PyAny>>,
-        batch_transform: Option<Py<PyAny>>,
+        batch_columns: Option<PySchema>,
         record_check: Option<Py<PyAny>>,
-    ) -> PyResult<Self> {
-        let transform = match (transform, batch_transform) {
-            (None, None) => None,
-            (Some(function), None) => Some(Transform::Records(PythonHook::new(function))),
-            (None, Some(function)) => Some(Transform::Batches(PythonHook::new(function))),
-            _ => return Err(PyValueError::new_err("give at most one of transform and batch_transform")),
-        };
+    ) -> Self {
+        let columns = batch_columns.map(PySchema::into_inner);
+        let transform = transform.map(PythonHook::new).map(|hook| match columns {
+            Some(_) => Transform::Batches(hook),
+            None => Transform::Records(hook),
+        });
         let check = record_check.map(|function| PythonHook::new(function) as Arc<dyn RecordCheck>);
-        Ok(Self(EntitySpec { name, schema: schema.0.clone(), unique_key: unique_key.0, transform, check }))
+        Self(EntitySpec { name, schema: schema.0.clone(), unique_key: unique_key.0, transform, columns, check })
     }
 }
 
@@ -106,15 +111,14 @@ impl Job {
     #[pyo3(signature = (entities, tables, options, *, keep_columns=None, column_name=None, is_guess=false))]
     fn new(
         entities: Vec<Bound<Entity>>,
-        tables: &Bound<PyMapping>,
+        tables: &Bound<PyAny>,
         options: &Dict,
         keep_columns: Option<PySchema>,
         column_name: Option<Py<PyAny>>,
         is_guess: bool,
     ) -> PyResult<Self> {
         let entities = entities.iter().map(|entity| entity.get().0.clone()).collect();
-        let tables: Vec<(String, PySchema)> = tables.items()?.extract()?;
-        let tables: Vec<_> = tables.into_iter().map(|(name, schema)| (name, schema.into_inner())).collect();
+        let tables = Vec::from_iter(arguments::schemas(tables)?);
         let kept = keep_columns.map(|schema| schema.into_inner().fields.clone()).unwrap_or_default();
         let rename = column_name.map(|rename| -> Rename {
             Box::new(move |name| Ok(Python::attach(|py| rename.call1(py, (name,))?.extract::<String>(py))?))
@@ -284,26 +288,4 @@ fn part_list<'py>(py: Python<'py>, parts: &[Part]) -> PyResult<Bound<'py, PyList
         listed.append(dict!(py, "table": table, "path": path, "format": format, "rows": part.rows()))?;
     }
     Ok(listed)
-}
-
-#[pyfunction]
-#[pyo3(signature = (sources, options, *, progress=None))]
-pub fn infer(
-    py: Python,
-    sources: Vec<Bound<Source>>,
-    options: &Dict,
-    progress: Option<Py<PyAny>>,
-) -> PyResult<(CountsDict, String, Vec<MixedDict>)> {
-    let (sources, options) = (unwrapped(&sources), arguments::options(options)?.input);
-    let (counts, inferred) =
-        py.detach(|| engine::infer(&sources, &options, &mut |done| poll(progress.as_ref(), done)))?;
-    let mixed = MixedDict::list(&inferred, &sources);
-    Ok((CountsDict::new(&counts, &sources, []), inferred.schema.to_string(), mixed))
-}
-
-#[pyfunction]
-pub fn guess(py: Python, sources: Vec<Bound<Source>>, options: &Dict) -> PyResult<Option<(String, String)>> {
-    let (sources, options) = (unwrapped(&sources), arguments::options(options)?.input);
-    let inferred = py.detach(|| engine::infer_from_sample(&sources, &options, &mut |done| poll(None, done)))?;
-    Ok(inferred.confirming_schema().map(|confirming| (inferred.schema.to_string(), confirming.to_string())))
 }

@@ -6,8 +6,8 @@ use pyo3::types::PyTuple;
 use pyo3_arrow::PySchema;
 
 use super::job::MAX_PART_BYTES;
-use crate::json::pointer;
-use crate::{engine, input, record, reject, schema, stored};
+use crate::json::{self, pointer};
+use crate::{columns, engine, input, record, reject, schema, stored};
 
 pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("REJECTED", reject::REJECTED)?;
@@ -15,6 +15,8 @@ pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("PRUNED", reject::PRUNED)?;
     module.add("LOAD_INFO", engine::LOAD_INFO)?;
     module.add("KEYS_PREFIX", engine::KEYS_PREFIX)?;
+    module.add("LABEL_KEY", columns::LABEL_KEY)?;
+    module.add("RETYPED_KEY", columns::RETYPED_KEY)?;
     module.add("OWN_ROW", reject::OWN_ROW)?;
     module.add("MAX_PART_BYTES", MAX_PART_BYTES)?;
     module.add("HEAD_BYTES", input::START_BYTES)?;
@@ -57,6 +59,6 @@ fn split_pointer(pointer: &str) -> Vec<String> {
 #[pyfunction]
 fn fold_key(key: &str) -> String {
     let mut folded = Vec::new();
-    record::fold_key(key, &mut folded);
+    json::fold_key(key, &mut folded);
     String::from_utf8_lossy(&folded).into_owned()
 }

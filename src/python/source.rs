@@ -69,6 +69,10 @@ impl Source {
         Self(source)
     }
 
+    fn in_partition(&self, partition: Vec<(String, String)>) -> Self {
+        Self(input::Source { partition, ..self.0.clone() })
+    }
+
     fn resumed(&self, offset: u64, line: u64, holds_values: bool) -> Self {
         Self(input::Source { resume: Some(Resume { offset, line, holds_values }), ..self.0.clone() })
     }

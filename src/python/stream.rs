@@ -7,14 +7,14 @@ use std::time::Instant;
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyBytes, PyDict};
 
 use super::arguments::poll;
 use super::arrow_table::ArrowTable;
 use super::counts::CountsDict;
 use crate::engine::{Counts, Job, POLL_INTERVAL, Progress};
 use crate::input::Source;
-use crate::output::{Sink, TableChunk};
+use crate::output::{Encoded, Payload, Sink, TableChunk};
 use crate::{Error, Result};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -115,10 +115,12 @@ impl Stream {
         let tables = PyDict::new(py);
         for table_chunk in table_chunks {
             let table = table_chunk.table.clone();
-            tables.set_item(
-                &table.name,
-                ArrowTable { schema: table.schema.clone(), batches: ArrowTable::batches_of(table_chunk) },
-            )?;
+            if let Payload::Encoded(Encoded::Lines(text)) = &table_chunk.payload {
+                tables.set_item(&table.name, PyBytes::new(py, text))?;
+            } else {
+                let batches = ArrowTable::batches_of(table_chunk);
+                tables.set_item(&table.name, ArrowTable { schema: table.schema.clone(), batches })?;
+            }
         }
         Ok(Some(tables))
     }

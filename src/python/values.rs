@@ -3,12 +3,13 @@
 use base64::Engine;
 use bumpalo::Bump;
 use foldhash::HashMap;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{
     IntoPyDict, PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple,
 };
 
+use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, MAX_DEPTH, Mark, Node, repr, same_key};
 
 /// Keys made of data could be endless.
@@ -100,6 +101,25 @@ impl Keys {
             }
         })
     }
+}
+
+/// A line for each record. One that JSON cannot hold gives a line that says why, and is then rejected.
+#[pyfunction]
+pub fn json_lines<'py>(py: Python<'py>, records: Vec<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyBytes>> {
+    let (arena, keys, mut lines) = (Bump::new(), Keys::default(), String::new());
+    let mut writer = TapeWriter::new(&arena, &keys);
+    for record in records {
+        match writer.read(&record) {
+            Ok(value) => text::push(&mut lines, value, Style::Compact),
+            Err(error) if error.is_instance_of::<PyException>(py) => {
+                let shown = record.repr().map(|shown| shown.to_string_lossy().into_owned()).unwrap_or_default();
+                lines.push_str(&format!("({}) {shown}", error.value(py)).replace(['\n', '\r'], " "));
+            }
+            Err(error) => return Err(error),
+        }
+        lines.push('\n');
+    }
+    Ok(PyBytes::new(py, lines.as_bytes()))
 }
 
 /// Puts Python values on a tape. Dates, times and decimals become the text that their columns read.

@@ -13,7 +13,7 @@ use crate::input::{OVERSIZE_SAMPLE, Span};
 use crate::json::pointer::{Locator, Place};
 use crate::json::{FaultKind, Kind, Node, Parser, Syntax, TapeJson};
 use crate::reject::{Branch, CauseDetail, Code, Reason};
-use crate::schema::{Explainer, PruneNames, Schema, ShapeTree, Violation};
+use crate::schema::{Conversions, Explainer, PruneNames, Reach, Schema, ShapeTree, Violation};
 
 pub const DEFAULT_MAX_LINE_BYTES: usize = 256 << 20;
 /// For a line under the default limit. The tape takes 48 bytes a value, and a line of `0,0,0` has
@@ -25,6 +25,7 @@ pub struct Rules {
     pub schema: Arc<Schema>,
     pub tree: ShapeTree,
     pub respells_keys: bool,
+    pub conversions: Conversions,
     pub prune: PruneNames,
     pub prune_invalid: bool,
     pub unique_key: Option<UniqueKey>,
@@ -43,6 +44,8 @@ pub enum Verdict<'t> {
 pub struct Workspace<'a> {
     parser: Parser<'a>,
     pruned: Pruned<'a>,
+    /// For each string of the last line that was converted, the number of its place in the shape tree.
+    pub converted: Vec<usize>,
     /// Staging's rules: nothing is trimmed or skipped, and a record is a standard JSON object.
     strict: bool,
 }
@@ -51,7 +54,12 @@ impl<'a> Workspace<'a> {
     /// The standard syntax is staging's, and brings its rules.
     pub fn new(arena: &'a Bump, syntax: Syntax) -> Self {
         let strict = syntax == Syntax::Standard;
-        Self { parser: Parser::new(arena).with_syntax(syntax), pruned: Pruned::default(), strict }
+        Self {
+            parser: Parser::new(arena).with_syntax(syntax),
+            pruned: Pruned::default(),
+            converted: Vec::new(),
+            strict,
+        }
     }
 
     /// What pruning took out of the last line.
@@ -64,6 +72,7 @@ impl<'a> Workspace<'a> {
     #[inline]
     pub fn parse(&mut self, bytes: &'a [u8], span: &Span, limit: usize) -> Result<Node<'_>, Unread> {
         self.pruned.forget();
+        self.converted.clear();
         if span.dropped > 0 {
             let message = format!("The line has {} bytes, which is more than max_line_bytes ({limit})", span.length());
             return Err(Unread::Lost(Reason::unread(Code::LineTooLarge, message).into()));
@@ -110,6 +119,20 @@ fn line_text(bytes: &[u8]) -> Result<&str, &[u8]> {
     }
 }
 
+/// Adds a valid record as a line of its own. It loses only what other readers would not take for JSON Lines.
+pub fn push_as_it_came(bytes: &[u8], lines: &mut Vec<u8>) {
+    let is_text = |byte: &&u8| !matches!(byte, b' ' | b'\t');
+    let is_plain = bytes.iter().find(is_text) == Some(&b'{') && bytes.iter().rfind(is_text) == Some(&b'}');
+    let text = if is_plain { bytes } else { line_text(bytes).map_or(bytes, str::as_bytes) };
+    let start = lines.len();
+    lines.extend_from_slice(text);
+    // In valid JSON a line end is only ever white space.
+    for at in memchr::memchr2_iter(b'\n', b'\r', text) {
+        lines[start + at] = b' ';
+    }
+    lines.push(b'\n');
+}
+
 /// A rejected line as `raw_record` shows it, and its bytes if they are not UTF-8.
 pub fn shown_text<'b>(bytes: &'b [u8], span: &Span, reasons: &[Reason]) -> (Cow<'b, str>, Option<&'b [u8]>) {
     // Escaping can make a long binary line four times longer still.
@@ -153,7 +176,7 @@ impl<'p> Checker<'p> {
         }
     }
 
-    /// Parses a line and respells its keys.
+    /// Parses a line, respells its keys and converts its strings.
     #[inline]
     fn read<'a>(&mut self, space: &mut Workspace<'a>, bytes: &'a [u8], span: &Span) -> Result<(), Unread>
     where
@@ -167,7 +190,19 @@ impl<'p> Checker<'p> {
             let root = space.parser.root();
             return Err(Unread::Lost(Reason::repeated_key(root, root.at_offset(repeat)).into()));
         }
+        if self.rules.conversions.are_any() && matches!(outcome, Ok(()) | Err(Unread::Flawed(_))) {
+            self.convert(space);
+        }
         outcome
+    }
+
+    /// What only some branches of a union declare is left alone in a record that is valid without that.
+    fn convert(&self, space: &mut Workspace) {
+        let Rules { conversions, tree, schema, .. } = self.rules;
+        let has_left_some = conversions.apply(&mut space.parser.tape, tree, Reach::Certain, &mut space.converted);
+        if has_left_some && !schema.is_valid(space.parser.root()) {
+            conversions.apply(&mut space.parser.tape, tree, Reach::All, &mut space.converted);
+        }
     }
 
     /// The hash of a line's unique key, whether or not the record is valid.

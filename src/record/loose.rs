@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::json::{Entry, KeyIndex, Kind};
+use crate::json::{Entry, KeyIndex, Kind, fold_key};
 use crate::schema::{FieldTrees, Members, ShapeTree};
 
 /// One per thread, since it learns the order of keys.
@@ -21,17 +21,6 @@ pub struct LooseRecord<'p> {
     /// For each field, the number of the last object that had it.
     seen_in: Vec<u64>,
     objects: u64,
-}
-
-/// Writes the form in which loose keys are compared.
-pub fn fold_key(name: &str, out: &mut Vec<u8>) {
-    out.clear();
-    let kept = |byte: &u8| !matches!(byte, b'_' | b'-');
-    if name.is_ascii() {
-        out.extend(name.bytes().filter(kept).map(|byte| byte.to_ascii_lowercase()));
-    } else {
-        out.extend(name.to_lowercase().bytes().filter(kept));
-    }
 }
 
 /// The other ways to write a record's declared names.

@@ -36,14 +36,7 @@ impl UniqueKey {
         if fields.is_empty() {
             return None;
         }
-        let steps = |field: &String| {
-            if field.starts_with('/') {
-                pointer::tokens(field).map(String::from).collect()
-            } else {
-                vec![field.clone()]
-            }
-        };
-        Some(Self { fields: fields.iter().map(|field| (field.clone(), steps(field))).collect() })
+        Some(Self { fields: fields.iter().map(|field| (field.clone(), pointer::steps_of(field))).collect() })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &(String, Vec<String>)> {

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::dialect::LATEST;
-use super::profile::{MAX_INFERRED_FIELDS, Profile};
+use super::profile::{MAX_INFERRED_FIELDS, Profile, Profiling};
 use super::seen::{Class, Seen, TypeCount};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::json::pointer::joined;
 
 type Keywords = Map<String, Value>;
@@ -18,19 +18,18 @@ pub struct Inferred {
     /// Whether more records of the same keys and types could change any of this.
     pub(super) depends_on_counts: bool,
     fields: usize,
+    loose_keys: bool,
 }
 
 impl Profile {
-    pub fn infer(mut self) -> Result<Inferred> {
-        if self.properties.len() > MAX_INFERRED_FIELDS {
-            return Err(Error::Usage(format!(
-                "The records have more than {MAX_INFERRED_FIELDS} different top-level keys, which is too many for columns. \
-                 If the keys are data, move them into a field."
-            )));
+    pub fn infer(mut self, profiling: &Profiling) -> Result<Inferred> {
+        self.refuse_too_many_keys()?;
+        if profiling.conversions.are_any() {
+            self.convert();
         }
         // Arrow allows no NUL in a column's name, so at the root such a key stays undeclared.
         self.properties.retain(|key, _| !key.contains('\0'));
-        let mut inferred = Inferred::default();
+        let mut inferred = Inferred { loose_keys: profiling.loose_keys, ..Inferred::default() };
         let mut schema = Keywords::from_iter([("$schema".into(), LATEST.into()), ("type".into(), "object".into())]);
         schema.extend(inferred.record(&mut self, ""));
         Ok(Inferred { schema: schema.into(), ..inferred })
@@ -106,6 +105,9 @@ impl Inferred {
     }
 
     fn record(&mut self, profile: &mut Profile, pointer: &str) -> Keywords {
+        if self.loose_keys {
+            profile.join_spellings();
+        }
         self.fields += profile.properties.len();
         let mut schema = Keywords::new();
         let required: Vec<_> = profile.required().collect();

@@ -69,6 +69,8 @@ pub struct LayoutOptions {
     pub json_fallback: bool,
     pub prune: PruneNames,
     pub prune_invalid: bool,
+    /// The pointers of columns that will be given another type, so that they need have none of their own.
+    pub retyped: Vec<String>,
 }
 
 impl Schema {
@@ -171,6 +173,12 @@ impl Mapper<'_> {
         Ok(Field::new(name, data_type, nullable).with_metadata(metadata))
     }
 
+    fn is_retyped(&self, path: &str) -> bool {
+        let is_within =
+            |pointer: &String| path.strip_prefix(pointer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        self.options.retyped.iter().any(is_within)
+    }
+
     /// The column's type and label, or None for JSON text.
     fn data_type(&mut self, shape: &Shape, column: ColumnPath) -> Result<Option<(DataType, Option<String>)>> {
         let mut shape = std::borrow::Cow::Borrowed(shape);
@@ -185,7 +193,7 @@ impl Mapper<'_> {
         match (&shape.cycle, shape.incompatible_branch()) {
             (None, None) => {}
             _ if self.options.json_fallback && shape.is_scalar_or_array() => {}
-            _ if self.options.json_fallback => return Ok(None),
+            _ if self.options.json_fallback || self.is_retyped(column.path) => return Ok(None),
             (Some(reference), _) => {
                 let reference = repr::of_str(reference);
                 let problem = format!("Circular $ref {reference} at {place}: maximum recursion depth exceeded");

@@ -21,7 +21,9 @@ impl Profile {
     }
 
     pub(super) fn required(&self) -> impl Iterator<Item = &str> {
-        let always = self.properties.iter().filter(|(_, each)| each.seen.total() == self.seen.count(Class::Object));
+        let objects = self.seen.count(Class::Object);
+        let always =
+            self.properties.iter().filter(move |(_, each)| each.seen.total() == objects && !each.has_spellings);
         always.map(|(key, _)| &**key)
     }
 

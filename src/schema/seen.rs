@@ -3,8 +3,10 @@
 use jsonschema::formats::is_valid_datetime;
 use serde_json::{Map, Value, json};
 
+use super::conversions::Conversions;
 use super::shaper::DECIMAL;
 use crate::columns::{Float, parse_date};
+use crate::json::scan::unquoted;
 use crate::json::text::number_text;
 use crate::json::{Decimal, Kind, Mark, Node};
 
@@ -38,8 +40,10 @@ pub(super) enum Class {
 
 const INTEGERS: [Class; 3] = [Class::Integer, Class::LongInteger, Class::BigInteger];
 const FRACTIONS: [Class; 3] = [Class::Float, Class::LongFloat, Class::Decimal];
+/// The classes up to `LongFloat`, which a string can be converted to.
+const SPELLED: usize = 7;
 
-/// The values of one type in a column that has several.
+/// The values of one type in a column.
 pub struct TypeCount {
     pub name: &'static str,
     pub count: u64,
@@ -54,12 +58,26 @@ pub(super) struct Seen {
     non_timestamps: bool,
     /// The most digits that a decimal has had before its point, and after it.
     decimal_digits: (u32, u32),
+    /// Of the strings, how many the conversions could make each class of.
+    spelled: [u64; SPELLED],
 }
 
 impl Seen {
     #[inline]
-    pub fn add(&mut self, node: Node, origin: Origin) {
-        let class = match (node.kind(), node.entry().mark) {
+    pub fn add(&mut self, node: Node, origin: Origin, conversions: &Conversions) {
+        let class = self.class_of(node);
+        if class == Class::String {
+            self.add_string(node.text(), conversions);
+        }
+        if self.count(class) == 0 {
+            self.firsts[class as usize] = origin;
+        }
+        self.counts[class as usize] += 1;
+    }
+
+    #[inline(always)]
+    fn class_of(&mut self, node: Node) -> Class {
+        match (node.kind(), node.entry().mark) {
             (_, Mark::Decimal) => self.add_decimal(node),
             (_, Mark::Bytes) => Class::Bytes,
             (Kind::Null, _) => Class::Null,
@@ -68,18 +86,46 @@ impl Seen {
             (Kind::Int, _) => Class::Integer,
             (Kind::BigInt, _) => Class::BigInteger,
             (Kind::Float, _) => Float::DOUBLE.convert(node).map_or(Class::LongFloat, |_| Class::Float),
-            (Kind::String, _) => {
-                self.non_dates = self.non_dates || parse_date(node.text()).is_none();
-                self.non_timestamps = self.non_timestamps || !is_valid_datetime(node.text());
-                Class::String
-            }
+            (Kind::String, _) => Class::String,
             (Kind::Array, _) => Class::Array,
             (Kind::Object, _) => Class::Object,
-        };
-        if self.count(class) == 0 {
-            self.firsts[class as usize] = origin;
         }
-        self.counts[class as usize] += 1;
+    }
+
+    #[inline(always)]
+    fn add_string(&mut self, text: &str, conversions: &Conversions) {
+        if conversions.is_null(text) {
+            self.spelled[Class::Null as usize] += 1;
+            return;
+        }
+        if conversions.coerce
+            && let Some(entry) = unquoted("", text)
+        {
+            let class = self.class_of(Node::new(&[entry]));
+            self.spelled[class as usize] += 1;
+        }
+        self.non_dates = self.non_dates || parse_date(text).is_none();
+        self.non_timestamps = self.non_timestamps || !is_valid_datetime(text);
+    }
+
+    /// Counts the strings as what they spell, unless they are plain text. Quoted numbers alone may well be codes, so
+    /// they count as numbers only beside real ones.
+    pub fn convert(&mut self) {
+        let [nulls, booleans, ref numbers @ ..] = self.spelled;
+        let numbers: u64 = numbers.iter().sum();
+        let are_all_spelled = nulls + booleans + numbers == self.count(Class::String)
+            && (booleans == 0 || self.has(&[Class::Boolean]))
+            && (numbers == 0 || self.has(&INTEGERS) || self.has(&FRACTIONS));
+        if !are_all_spelled && self.non_dates && self.non_timestamps {
+            return;
+        }
+        for (class, count) in std::mem::take(&mut self.spelled).into_iter().enumerate() {
+            if self.counts[class] == 0 {
+                self.firsts[class] = self.firsts[Class::String as usize];
+            }
+            self.counts[class] += count;
+            self.counts[Class::String as usize] -= count;
+        }
     }
 
     #[cold]
@@ -103,6 +149,7 @@ impl Seen {
             }
             self.counts[class] += other.counts[class];
         }
+        self.spelled.iter_mut().zip(other.spelled).for_each(|(own, more)| *own += more);
         self.non_dates |= other.non_dates;
         self.non_timestamps |= other.non_timestamps;
         self.widen_decimals(other.decimal_digits);
@@ -190,13 +237,31 @@ impl Seen {
             ("array", &[Class::Array]),
             ("object", &[Class::Object]),
         ];
-        let counted = types.into_iter().filter_map(|(name, classes)| {
+        let counted = self.counted(&types);
+        (counted.len() > 1 || self.has(&long_numbers)).then_some(counted)
+    }
+
+    /// JSON's types, most frequent first.
+    pub fn types(&self) -> Vec<TypeCount> {
+        self.counted(&[
+            ("integer", &INTEGERS),
+            ("number", &FRACTIONS),
+            ("boolean", &[Class::Boolean]),
+            ("string", &[Class::String]),
+            ("array", &[Class::Array]),
+            ("object", &[Class::Object]),
+            ("null", &[Class::Null]),
+        ])
+    }
+
+    fn counted(&self, types: &[(&'static str, &[Class])]) -> Vec<TypeCount> {
+        let counted = types.iter().filter_map(|&(name, classes)| {
             let seen = classes.iter().filter(|class| self.count(**class) > 0);
             let first = seen.clone().map(|class| self.firsts[*class as usize]).min()?;
             Some(TypeCount { name, count: seen.map(|class| self.count(*class)).sum(), first })
         });
         let mut counted: Vec<_> = counted.collect();
         counted.sort_by_key(|each| (std::cmp::Reverse(each.count), each.first));
-        (counted.len() > 1 || self.has(&long_numbers)).then_some(counted)
+        counted
     }
 }

@@ -5,10 +5,12 @@ use super::shape::{Contents, Form, Shape, Type};
 use super::shaper::shape_of;
 use super::validator::Schema;
 use crate::columns::MAX_NESTING;
-use crate::json::pointer::{Place, Step};
+use crate::json::pointer::{Place, Step, joined};
 use crate::json::{KeyIndex, Kind, Kinds};
 
 pub struct ShapeTree {
+    /// Its place among [`Self::pointers`]. Zero for the root, and where nothing is known.
+    pub(super) number: usize,
     pub object: Members,
     pub array: Members,
     pub declares_object: bool,
@@ -16,6 +18,8 @@ pub struct ShapeTree {
     pub is_text: bool,
     pub(super) kinds: Kinds,
     pub(super) is_date: bool,
+    /// Whether it allows a string that has no format.
+    pub(super) allows_text: bool,
     /// Whether only some branches of a union declare it.
     pub(super) is_tentative: bool,
 }
@@ -39,7 +43,10 @@ pub struct FieldTrees {
     pub is_loose: bool,
 }
 
+static NOTHING_KNOWN: ShapeTree = UNKNOWN;
 const UNKNOWN: ShapeTree = ShapeTree {
+    number: 0,
+    allows_text: true,
     object: Members::Unknown,
     array: Members::Unknown,
     declares_object: false,
@@ -57,12 +64,17 @@ impl Schema {
         };
         // The root is a record even if some branch of it is free-form.
         let object = Contents { form: Form::Fixed, ..root.object.clone() };
-        ShapeTree { object: TreeBuilder { size: 0, is_loose }.members(&object, 0), kinds: kinds_of(&root), ..UNKNOWN }
+        ShapeTree {
+            object: TreeBuilder { size: 0, trees: 0, is_loose }.members(&object, 0),
+            kinds: kinds_of(&root),
+            ..UNKNOWN
+        }
     }
 }
 
 struct TreeBuilder {
     size: usize,
+    trees: usize,
     is_loose: bool,
 }
 
@@ -93,7 +105,10 @@ impl TreeBuilder {
     }
 
     fn tree(&mut self, shape: &Shape, depth: usize) -> ShapeTree {
+        self.trees += 1;
         ShapeTree {
+            number: self.trees,
+            allows_text: shape.implied_types().is_none_or(|types| types.iter().any(is_plain_string)),
             object: self.members(&shape.object, depth),
             array: self.members(&shape.array, depth),
             declares_object: shape.cycle.is_some()
@@ -108,6 +123,10 @@ impl TreeBuilder {
 
 fn is_date_or_null(kind: &Type) -> bool {
     matches!(kind, Type::String(Some(flavour)) if flavour == "date") || *kind == Type::Null
+}
+
+fn is_plain_string(kind: &Type) -> bool {
+    matches!(kind, Type::String(flavour) if matches!(flavour.as_deref(), None | Some("base64" | "base16")))
 }
 
 fn kinds_of(shape: &Shape) -> Kinds {
@@ -135,8 +154,33 @@ impl ShapeTree {
             (Step::Index(index), _, Members::Fixed(tuple)) => tuple.fields.get(index),
             _ => None,
         };
-        static NOTHING_KNOWN: ShapeTree = UNKNOWN;
         found.unwrap_or(&NOTHING_KNOWN)
+    }
+
+    /// As `child`, but it knows nothing of what only some branches of a union declare.
+    pub fn certain_child(&self, step: Step) -> &Self {
+        Some(self.child(step)).filter(|child| !child.is_tentative).unwrap_or(&NOTHING_KNOWN)
+    }
+
+    /// For the root: the pointer of each tree within it, by its number.
+    pub fn pointers(&self) -> Vec<String> {
+        let (mut pointers, mut waiting) = (Vec::new(), vec![(self, String::new())]);
+        while let Some((tree, pointer)) = waiting.pop() {
+            for members in [&tree.object, &tree.array] {
+                match members {
+                    Members::Each(each) => waiting.push((each, joined(&pointer, "*"))),
+                    Members::Fixed(record) => {
+                        let named = |(index, field)| (field, joined(&pointer, record.keys.name(index)));
+                        waiting.extend(record.fields.iter().enumerate().map(named));
+                        waiting.extend(record.additional.iter().map(|each| (each, joined(&pointer, "*"))));
+                    }
+                    Members::Unknown => {}
+                }
+            }
+            pointers.resize(pointers.len().max(tree.number + 1), String::new());
+            pointers[tree.number] = pointer;
+        }
+        pointers
     }
 
     /// Whether a container of this kind has fields, rather than entries or elements.

@@ -68,8 +68,9 @@ def test_during_one_pass(tmp_path, change):
         return {"t": batch}
 
     schema = _native.Schema(json.dumps(ITEM))
-    entity = _native.Entity("t", schema, batch_transform=transform)
-    job = _native.Job([entity], {"t": schema.layout(json_fallback=False)}, {"threads": 1, "chunk_bytes": 2**20})
+    columns = schema.layout(json_fallback=False)
+    entity = _native.Entity("t", schema, transform=transform, batch_columns=columns)
+    job = _native.Job([entity], {"t": columns}, {"threads": 1, "chunk_bytes": 2**20})
     assert_whole_or_failed(job.collect([_native.Source("a", path=path)])[0], change, 500_000)
 
 

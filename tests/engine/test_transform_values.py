@@ -43,7 +43,8 @@ def test_not_taken_for_a_float(value):
 
 
 def run_batches(transform, records, tables, **options):
-    entity = _native.Entity("t", _native.Schema(json.dumps(ITEM)), batch_transform=transform)
+    schema = _native.Schema(json.dumps(ITEM))
+    entity = _native.Entity("t", schema, transform=transform, batch_columns=schema.layout(json_fallback=False))
     return collect(_native.Job([entity], tables, options), records)
 
 

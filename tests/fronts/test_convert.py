@@ -47,7 +47,7 @@ def test_readers_of_the_folder_see_only_rows():
     assert pd.read_parquet("out/_rejected")["line_no"].tolist() == [2, 2]
 
 
-@pytest.mark.parametrize("name", ["clean.jsonl", "clean.CSV", "clean.json.gz", "clean.gz", "clean.arrow", "clean.xlsx"])
+@pytest.mark.parametrize("name", ["clean.CSV", "clean.json.gz", "clean.gz", "clean.arrow", "clean.xlsx"])
 def test_the_name_of_another_format_is_refused(name):
     with pytest.raises(ValueError, match=r"writes Parquet.*name the output clean\.parquet"):
         cj.convert(write("a.jsonl", {"id": 1}), SCHEMA, f"out/{name}")
@@ -101,12 +101,9 @@ def test_a_write_that_fails_part_way_changes_nothing(earlier):
     assert contents() == earlier
 
 
-@pytest.mark.parametrize(
-    "output", ["a.jsonl", "b.jsonl", "link.parquet", "schema.json", "mine.parquet", ".", "new/", "memory://a.parquet"]
-)
+@pytest.mark.parametrize("output", ["a.jsonl", "link.parquet", "schema.json", "mine.parquet", ".", "new/"])
 def test_an_output_that_would_destroy_something_is_refused(output):
     write("a.jsonl", {"id": 1})
-    write("b.jsonl", {"id": 2})
     write("schema.json", SCHEMA)
     write("_rejected/mine.parquet", b"someone else's")
     Path("link.parquet").symlink_to("a.jsonl")

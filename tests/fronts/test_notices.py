@@ -56,7 +56,7 @@ def test_a_twin_of_an_added_column_is_named():
 
 def test_a_plain_summary_imports_no_pyarrow():
     script = (
-        "import sys, cdm_jsonl as cj; repr(cj.convert('a.jsonl', None, 'a.parquet')); print('pyarrow' in sys.modules)"
+        "import sys, cdm_jsonl as cj; cj.convert('a.jsonl', None, 'a.pq').summary(); print('pyarrow' in sys.modules)"
     )
     write("a.jsonl", {"id": 1})
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -21,6 +21,7 @@ FUNCTIONS = {
     "check": options.ReadOptions,
     "convert": options.ConvertOptions,
     "scan": options.ScanOptions,
+    "describe": options.DescribeOptions,
     "infer_schema": options.InferOptions,
     "stage_batch": options.StageOptions,
     "convert_schema_to_pyarrow": options.LayoutOptions,
@@ -28,6 +29,7 @@ FUNCTIONS = {
 COMMANDS = {
     "check": options.options_of(options.ReadOptions),
     "convert": options.options_of(options.ConvertOptions),
+    "describe": options.options_of(options.DescribeOptions),
     "infer": options.options_of(options.InferOptions),
     "schema": options.options_of(options.LayoutOptions),
     "stage": options.options_of(options.StageOptions),
@@ -94,6 +96,10 @@ def example(option):
         return (str(option.choices[1]),) * 2
     if option.is_list:
         return ["date", "email"], "date,email"
+    if option.name == "column_types":
+        return {"sites": {"depth": "int64"}}, "sites/depth=int64"
+    if option.default is True:
+        return False, "false"
     if option.is_mapping:
         return {"sites": "site_id"}, "sites=site_id"
     if option.name.endswith("_module"):

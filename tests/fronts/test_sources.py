@@ -91,8 +91,6 @@ def test_a_file_beside_its_own_archive_is_refused(folder):
     ("source", "kind", "message"),
     [
         ([], ValueError, "empty"),
-        (io.StringIO("{}"), TypeError, "binary"),
-        (b"{}", TypeError, "BytesIO"),
         (7, TypeError, "int"),
     ],
 )

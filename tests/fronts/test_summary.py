@@ -12,7 +12,7 @@ def test_counts_then_causes_then_undeclared_fields():
     schema = {"properties": {"tax_id": {"type": "integer"}, "site": {"properties": {"depth": {"type": "number"}}}}}
     write("a.jsonl", *[{"tax_id": 1, "site": {"depht": 2}, "zzz": 0}] * 6, *[{"tax_id": "562"}] * 30)
     write("b.jsonl", {"tax_id": "9"}, b"", *[b"oops"] * 9, {"tax_id": 1, "site": {"depht": 2}})
-    assert repr(cj.read("*.jsonl", schema)).splitlines() == [
+    assert cj.read("*.jsonl", schema).summary().splitlines() == [
         "completed: 48 lines in 2 files: 7 loaded, 40 rejected, 1 blank",
         "",
         "Top causes",
@@ -20,8 +20,8 @@ def test_counts_then_causes_then_undeclared_fields():
         "  ██░░░░░░░░  22%  The line is not valid JSON: 9 lines, first at b.jsonl:3, for example oops",
         "",
         "Undeclared fields, left out",
-        "  `/site/depht`: 7 times; did you mean `/site/depth`?",
-        "  `/zzz`: 6 times",
+        "  `/site/depht`: 7 times, first at a.jsonl:1; did you mean `/site/depth`?",
+        "  `/zzz`: 6 times, first at a.jsonl:1",
     ]
 
 
@@ -98,7 +98,7 @@ def test_users_text_is_escaped_and_cut_short():
     tags, parser = set(), HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.add(tag)
     parser.feed(result._repr_html_())
-    assert tags == {"div", "span", "b", "code"}
+    assert tags == {"div", "span", "b", "br", "code", "table", "thead", "tbody", "tr", "th", "td"}
     assert "&lt;img src=x&gt;" in result._repr_html_()
     assert "&lt;b&gt;\\x1b.jsonl" in result._repr_html_()
 

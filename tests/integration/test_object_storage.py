@@ -420,3 +420,11 @@ def test_a_refused_key_is_one_clear_error_without_the_key(project, bucket):
     assert (done.returncode, project.report()["status"]) == (1, "error")
     assert "signature" in done.stderr and "Traceback" not in done.stderr
     assert bucket.secret not in f"{done.stdout}{done.stderr}{project.report()}"
+
+
+def test_convert_writes_to_a_bucket(bucket):
+    schema, lines = {"properties": {"id": {"type": "integer"}}}, noise(9000)
+    url = f"{bucket.url}/clean.jsonl.gz"
+    result = cj.convert(lines + b"bad\n", schema, url, storage_options=bucket.options())
+    assert gzip.decompress(bucket.read("clean.jsonl.gz")) == lines
+    assert (result.artifacts["records"], result.rejected["raw_record"].to_pylist()) == (url, ["bad"])

@@ -378,3 +378,11 @@ def test_a_file_that_was_loaded_in_slices_can_grow_and_be_swapped(project, run_o
     project.put("events/b.jsonl", 3)
     run_on_spark(on_changed_file="replace")
     assert (project.ids(), list(cj.open_dataset(project.dataset))) == ([0, 3], ["events"])
+
+
+def test_conversions_and_partition_folders(project, run_on_spark):
+    project.put("events/day=1/a.jsonl", {"id": "1", "note": "5"})
+    project.put("events/b.jsonl", {"id": "2"})
+    result = run_on_spark(2, coerce=True, column_types={"events": {"note": "int8"}})
+    assert project.rows() == [{"id": 2, "note": None, "day": None}, {"id": 1, "note": 5, "day": "1"}]
+    assert result.converted == {"/id": 2, "/note": 1}

@@ -21,8 +21,8 @@ import pytest
 
 import cdm_jsonl as cj
 from cdm_jsonl.dataset import maintenance
-from cdm_jsonl.dataset.temporary import temporary_folder
 from cdm_jsonl.files.folders import open_folder
+from cdm_jsonl.files.temporary import temporary_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 

@@ -103,6 +103,9 @@ fn value_for(random: &mut Rng, schema: &Value, space: &str) -> String {
     match wanted {
         "string" if schema["format"] == "date" && common == 2 => STRINGS[5].into(),
         "string" => pick(random, &STRINGS[..common.min(STRINGS.len())]).to_string(),
+        "integer" | "number" | "boolean" if random.u8(..30) == 0 => {
+            format!("\"{}\"", pick(random, &["1", "0", "2.5", "true", "", "01", "\\u0031"]))
+        }
         "integer" | "number" => pick(random, &NUMBERS[..common.min(NUMBERS.len())]).to_string(),
         "boolean" => (random.u8(..4) > 0).to_string(),
         "array" => {
@@ -146,7 +149,7 @@ fn damage(random: &mut Rng, line: &mut Vec<u8>) {
 fn the_direct_reader_and_the_tape_agree() {
     let drafts = ["http://json-schema.org/draft-04/schema#", "https://json-schema.org/draft/2020-12/schema"];
     let (mut loaded, mut direct) = (0, 0);
-    for seed in 0..400 {
+    for seed in 0..600 {
         let random = &mut Rng::with_seed(seed);
         let mut document = object_schema(random, 3);
         document["$schema"] = (*pick(random, &drafts)).into();
@@ -157,6 +160,9 @@ fn the_direct_reader_and_the_tape_agree() {
             loose_keys: random.u8(..3) == 0,
             prune: random.u8(..5) == 0,
             undeclared: *pick(random, &undeclared),
+            converts: random.u8(..3) == 0,
+            retypes: random.u8(..4) == 0,
+            selects: random.u8(..4) == 0,
         };
         // Now and then the columns are another schema's, as OUTPUT_SCHEMAS allows.
         let other = (seed % 8 == 0).then(|| {

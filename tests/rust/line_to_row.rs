@@ -3,15 +3,16 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
 use bumpalo::Bump;
-use cdm_jsonl::columns::{Extras, Provenance, Purpose, UndeclaredFields};
+use cdm_jsonl::columns::{Extras, Provenance, Purpose, RETYPED_KEY, Sightings, UndeclaredFields, map_children};
 use cdm_jsonl::direct::{DirectReader, Line};
 use cdm_jsonl::input::{PADDING_BYTES, Span};
+use cdm_jsonl::json::pointer::joined;
 use cdm_jsonl::json::{FaultKind, Parser, Syntax, text};
 use cdm_jsonl::output::{Batch, Rows, Table};
 use cdm_jsonl::record::{Checker, Rules, Verdict, Workspace};
-use cdm_jsonl::schema::{LayoutOptions, Profile, PruneNames, Schema, SchemaOptions};
+use cdm_jsonl::schema::{Conversions, LayoutOptions, Profile, Profiling, PruneNames, Schema, SchemaOptions};
 use serde_json::{Value, json};
 
 pub const SEEDS: [&str; 5] = [
@@ -31,29 +32,74 @@ pub struct Leniency {
     pub loose_keys: bool,
     pub prune: bool,
     pub undeclared: UndeclaredFields,
+    pub converts: bool,
+    /// Whether columns are marked as if `column_types` had named them.
+    pub retypes: bool,
+    /// Whether only the first column is built.
+    pub selects: bool,
 }
 
-const STRICT: Leniency = Leniency { loose_keys: false, prune: false, undeclared: UndeclaredFields::Drop };
-const LENIENT: Leniency = Leniency { loose_keys: true, prune: true, undeclared: UndeclaredFields::Keep };
+const STRICT: Leniency = Leniency {
+    loose_keys: false,
+    prune: false,
+    undeclared: UndeclaredFields::Drop,
+    converts: false,
+    retypes: false,
+    selects: false,
+};
+const LENIENT: Leniency =
+    Leniency { loose_keys: true, prune: true, undeclared: UndeclaredFields::Keep, converts: true, ..STRICT };
 
 /// None if the schema has no layout.
 pub fn setup(schema: Arc<Schema>, columns: Option<Fields>, leniency: Leniency) -> Option<(Rules, Arc<Table>)> {
-    let Leniency { loose_keys, prune: prune_invalid, undeclared } = leniency;
+    let Leniency { loose_keys, prune: prune_invalid, undeclared, converts, retypes, selects } = leniency;
+    let null_values = if converts { vec![String::new(), "b".into(), "2023-02-29".into()] } else { Vec::new() };
     let prune = PruneNames(if prune_invalid { vec!["error".into(), "cal__string".into()] } else { Vec::new() });
     let declared = match columns {
         Some(columns) => arrow_schema::Schema::new(columns),
-        None => schema.layout(&LayoutOptions { json_fallback: true, prune: prune.clone(), prune_invalid }).ok()?,
+        None => schema
+            .layout(&LayoutOptions { json_fallback: true, prune: prune.clone(), prune_invalid, retyped: Vec::new() })
+            .ok()?,
     };
-    let extras = Extras { undeclared, provenance: loose_keys, pruned: prune.0.clone() };
+    let extras = Extras {
+        undeclared,
+        provenance: loose_keys,
+        pruned: prune.0.clone(),
+        null_values: null_values.clone(),
+        ..Extras::default()
+    };
+    let fields = declared.fields().iter().map(|field| if retypes { retyped(field) } else { field.clone() });
+    let declared = arrow_schema::Schema::new(fields.collect::<Fields>());
     let table = Table::new("t", &declared, &Fields::empty(), extras, None).unwrap();
+    let table = if selects { table.selecting(&[joined("", declared.field(0).name())]).unwrap() } else { table };
+    let conversions = Conversions { coerce: converts, null_values };
     let (tree, max_line_bytes) = (schema.shape_tree(loose_keys), usize::MAX);
     Some((
-        Rules { schema, tree, respells_keys: loose_keys, prune, prune_invalid, unique_key: None, max_line_bytes },
+        Rules {
+            schema,
+            tree,
+            conversions,
+            respells_keys: loose_keys,
+            prune,
+            prune_invalid,
+            unique_key: None,
+            max_line_bytes,
+        },
         table,
     ))
 }
 
-static SETUPS: LazyLock<[(Rules, Arc<Table>); 4]> = LazyLock::new(|| {
+fn retyped(field: &FieldRef) -> FieldRef {
+    if field.data_type().is_nested() {
+        return map_children(field, retyped);
+    }
+    let name = if field.data_type().is_temporal() { "epoch_s" } else { "chosen" };
+    let mut metadata = field.metadata().clone();
+    metadata.insert(RETYPED_KEY.to_owned(), name.to_owned());
+    Arc::new(field.as_ref().clone().with_metadata(metadata))
+}
+
+static SETUPS: LazyLock<[(Rules, Arc<Table>); 5]> = LazyLock::new(|| {
     let part = json!({"type": "object", "required": ["n"], "properties": {
         "n": {"type": "number", "minimum": 0, "multipleOf": 0.5},
         "cal": {"anyOf": [{"type": "string"}, {"type": "object", "properties": {"n": {"type": "number"}}}]},
@@ -92,7 +138,8 @@ static SETUPS: LazyLock<[(Rules, Arc<Table>); 4]> = LazyLock::new(|| {
         (plain.clone(), None, STRICT),
         (plain, None, LENIENT),
         (conditional, None, STRICT),
-        (open, Some(narrow), STRICT),
+        (open.clone(), Some(narrow.clone()), STRICT),
+        (open, Some(narrow), Leniency { converts: true, retypes: true, ..STRICT }),
     ];
     setups.map(|(schema, columns, leniency)| setup(schema, columns, leniency).unwrap())
 });
@@ -115,7 +162,9 @@ pub fn check(bytes: &[u8]) -> usize {
 pub struct Loaded<'b> {
     batch: Option<RecordBatch>,
     pub good: Vec<&'b [u8]>,
-    undeclared: Vec<(String, u64)>,
+    undeclared: Vec<(String, Sightings)>,
+    /// Before validation, by place in the shape tree, and then by the columns.
+    converted: (Vec<usize>, Vec<(String, u64)>),
 }
 
 /// Requires the same outcome with the direct reader as without. Also returns how many lines that took.
@@ -138,12 +187,14 @@ fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]], is_direct: bo
     let (mut rows, mut good) = (Rows::new(table.clone(), Purpose::Arrow), Vec::new());
     let mut direct = DirectReader::new(rules, rows.builder().unwrap(), table.extras.undeclared).filter(|_| is_direct);
     let (mut direct_line, mut taken) = (Line::new(&arena), 0);
+    let mut converted: Vec<usize> = Vec::new();
     for (line, followed) in lines.iter().zip(&followed) {
         let text = followed.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         if let Some(direct) = direct.as_mut().filter(|_| str::from_utf8(line).is_ok())
             && direct.read(&mut direct_line, (followed, text), rows.builder().unwrap(), Provenance::default())
         {
             good.push(*line);
+            converted.extend(&direct_line.converted);
             taken += 1;
             continue;
         }
@@ -153,7 +204,10 @@ fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]], is_direct: bo
             Verdict::Blank | Verdict::Filtered => continue,
         };
         match outcome {
-            Ok(()) => good.push(*line),
+            Ok(()) => {
+                good.push(*line);
+                converted.extend(&space.converted);
+            }
             Err(reasons) => assert!(!reasons.is_empty() && reasons.iter().all(|reason| !reason.message.is_empty())),
         }
         space.for_each_removal(|removal| assert!(serde_json::from_str::<Vec<Value>>(&removal.path).is_ok()));
@@ -163,10 +217,11 @@ fn load<'b>(rules: &Rules, table: &Arc<Table>, lines: &[&'b [u8]], is_direct: bo
     let mut batch = None;
     if let Some(Batch::Columns(columns)) = rows.take().unwrap() {
         columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
-        batch = Some(RecordBatch::try_new(table.schema.clone(), columns).unwrap());
+        batch = Some(RecordBatch::try_new(table.schema.clone(), table.arranged(columns)).unwrap());
     }
     assert_eq!(batch.as_ref().map_or(0, RecordBatch::num_rows), good.len());
-    (Loaded { batch, good, undeclared }, taken)
+    let converted = (converted, rows.builder().unwrap().take_converted().collect());
+    (Loaded { batch, good, undeclared, converted }, taken)
 }
 
 fn agrees_with_serde_json(line: &str) {
@@ -197,12 +252,13 @@ pub fn check_inference(bytes: &[u8]) {
     let (mut parser, mut profile, mut objects) = (Parser::new(&arena), Profile::default(), Vec::new());
     for line in bytes.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"{\"")) {
         if str::from_utf8(line).is_ok_and(|text| !text.contains("\\u0000") && parser.parse(text).is_ok()) {
-            profile.add_record(parser.root(), (0, 1));
+            profile.add_record(parser.root(), (0, 1), &Profiling::default());
             objects.push(line);
         }
     }
     if !objects.is_empty() {
-        let (rules, table) = setup(schema(&profile.infer().unwrap().schema), None, STRICT).unwrap();
+        let (rules, table) =
+            setup(schema(&profile.infer(&Profiling::default()).unwrap().schema), None, STRICT).unwrap();
         assert_eq!(load_both_ways(&rules, &table, &objects).0.good, objects);
     }
 }

@@ -39,7 +39,8 @@ fn a_file_that_fails_late_leaves_no_row_in_any_part() {
         input: InputOptions { chunk_bytes: Some(2000), threads: Some(3), ..Default::default() },
         ..Default::default()
     };
-    let entity = EntitySpec { name: "t".into(), schema, unique_key: Vec::new(), transform: None, check: None };
+    let entity =
+        EntitySpec { name: "t".into(), schema, unique_key: Vec::new(), transform: None, columns: None, check: None };
     let job = Job::new(vec![entity], &tables, &options, &Default::default(), None).unwrap();
 
     for max_part_bytes in [1, 7000, u64::MAX] {

@@ -70,7 +70,8 @@ fn job(threads: usize, chunk_bytes: usize) -> Job {
     let schema = schema(&json!({"properties": {"id": {"type": "integer"}, "text": {"type": "string"}}}));
     let tables = [("t".to_owned(), Arc::new(schema.layout(&LayoutOptions::default()).unwrap()))];
     let input = InputOptions { chunk_bytes: Some(chunk_bytes), threads: Some(threads), ..Default::default() };
-    let entity = EntitySpec { name: "t".into(), schema, unique_key: Vec::new(), transform: None, check: None };
+    let entity =
+        EntitySpec { name: "t".into(), schema, unique_key: Vec::new(), transform: None, columns: None, check: None };
     Job::new(vec![entity], &tables, &Options { input, ..Default::default() }, &Default::default(), None).unwrap()
 }
 

@@ -14,6 +14,7 @@ type Record = (u64, u64, Vec<u8>);
 
 fn options(framing: Framing, chunk_bytes: usize) -> ReadOptions {
     ReadOptions {
+        max_rows: None,
         framing,
         syntax: Syntax::Python,
         encoding: None,

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from cdm_jsonl import terminal
 from cdm_jsonl.cli.arguments import build_parser
-from cdm_jsonl.cli.commands import COMMANDS
-from cdm_jsonl.errors import BatchNotReadyError, JsonlJsonschemaError, PipelineError
+from cdm_jsonl.cli.commands import COMMANDS, import_user_code
+from cdm_jsonl.errors import BatchNotReadyError, JsonlJsonschemaError, PipelineError, UnusableTypeError
 
 _USER_MISTAKES = (
-    *(JsonlJsonschemaError, ValueError, ImportError),
+    *(JsonlJsonschemaError, ValueError, ImportError, UnusableTypeError),
     *(FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError),
 )
 
@@ -22,6 +22,7 @@ def run(argv: Sequence[str]) -> int:
         return terminal.EXIT_USAGE
     try:
         arguments = parser.parse(argv)
+        import_user_code(arguments)
         code = COMMANDS[arguments.pop("command")](**arguments)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -1,21 +1,34 @@
 """The commands of `cdm-jsonl`, and their help."""
 
 import argparse
+from pathlib import Path
+from typing import Any
 
 import cdm_jsonl.options as options
 from cdm_jsonl._native import __version__
 from cdm_jsonl.flags import Parser
+from cdm_jsonl.table.formats import holds_lines
 
 _EPILOG = """\
 examples:
+  cdm-jsonl describe samples.jsonl
   cdm-jsonl infer samples.jsonl > schema.json
   cdm-jsonl check samples.jsonl --schema schema.json
   cdm-jsonl convert samples.jsonl --schema schema.json -o samples.parquet
 
 Run 'cdm-jsonl COMMAND --help' for a command's options. A mistake in the arguments or schema exits 2."""
 
-_SCHEMA_HELP = "a JSON or YAML file, or a schema within one: api.yaml#/components/schemas/NAME"
+_SCHEMA_HELP = "a JSON or YAML file, api.yaml#/components/schemas/NAME, or a model: models.py:NAME"
 _SOURCE_HELP = "a file (it may be compressed), a folder of *.jsonl and *.ndjson, a glob, a URL, or - for standard input"
+
+
+class _Output(argparse.Action):
+    """`-o *.jsonl`, with the output forgotten, would make the shell give the first input for it."""
+
+    def __call__(self, parser: argparse.ArgumentParser, given: object, name: Any, flag: str | None = None) -> None:
+        if not hasattr(given, "sources") and holds_lines(name) and Path(name).is_file():
+            parser.error(f"{name} looks like data, so it is not overwritten. To replace it, put -o after the inputs")
+        setattr(given, self.dest, name)
 
 
 def build_parser() -> Parser:
@@ -44,15 +57,36 @@ def build_parser() -> Parser:
         if takes_schema:
             subparser.add_argument("-s", "--schema", default=None, help=f"{_SCHEMA_HELP} (default: inferred)")
 
+    describe = command(
+        "describe",
+        "FILE... [options]",
+        "profile every field, with no schema",
+        "It points out what needs attention, and names the option that deals with each.",
+    )
+    add_sources(describe, takes_schema=False)
+    describe.add_argument("--json", action="store_true", default=False, help="print each field as a line of JSON")
+    add_options(describe, options.DescribeOptions)
+
+    head = command(
+        "head",
+        "FILE... [-n N] [--schema SCHEMA] [options]",
+        "show the first rows",
+        "It reads no further than its 10 rows. If it meets bad lines on the way, a summary goes to standard error.",
+    )
+    add_sources(head)
+    add_options(head, options.ScanOptions)
+
     convert = command(
         "convert",
-        "FILE... [--schema SCHEMA] -o OUT.parquet [options]",
-        "write the good lines to a Parquet file",
-        "Beside it, bad lines go to _rejected/OUT.parquet, their errors to _errors/ and pruned values to _pruned/. "
+        "FILE... [--schema SCHEMA] -o OUT [options]",
+        "write the good lines as Parquet or JSON Lines",
+        "Beside it, bad lines go to _rejected/, their errors to _errors/ and pruned values to _pruned/. With -o -, "
+        "bad lines go to standard error as JSON. "
         "Exits 0 even if lines were rejected, 1 if the run is blocked, 3 if a file was unreadable.",
     )
     add_sources(convert)
-    convert.add_argument("-o", "--output", required=True, metavar="OUT", help="the Parquet file to write")
+    output_help = "a path or URL named .parquet, .jsonl or .jsonl.gz, or - for standard output"
+    convert.add_argument("-o", "--output", action=_Output, required=True, metavar="OUT", help=output_help)
     add_options(convert, options.ConvertOptions, lintol=True)
 
     check = command(

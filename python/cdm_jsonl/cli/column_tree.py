@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from cdm_jsonl._native import join_pointer
 from cdm_jsonl.options import Options
+from cdm_jsonl.results.preview import type_name
 from cdm_jsonl.results.summary import UNCHECKED_TITLE
 from cdm_jsonl.results.wording import describe_unchecked, excerpt, path_excerpt, plural
 from cdm_jsonl.schema.documents import load_schema
+from cdm_jsonl.schema.fields import children_of, label_of
 
 _LISTED = 20
 
@@ -46,22 +48,10 @@ def describe_layout(schema: str, depth: int | None, options: Options) -> Iterato
 
 def _walk(fields: pa.Schema | pa.StructType, depth: int, parent: str) -> Iterator[_Column]:
     for field in fields:
-        pointer, containers, inner = join_pointer(parent, field.name), "", field
-        while pa.types.is_list(inner.type) or pa.types.is_map(inner.type):
-            is_map = pa.types.is_map(inner.type)
-            containers += "map of " if is_map else "list of "
-            inner = inner.type.item_field if is_map else inner.type.value_field
-            pointer += "/*"
-        yield _Column(depth, field.name, pointer, containers + _type_name(inner), field.nullable)
+        pointer, inner = join_pointer(parent, field.name), field
+        while inner.type.num_fields and not pa.types.is_struct(inner.type):
+            [(inner, pointer)] = children_of(inner.type, pointer)
+        origin = f" (from {excerpt(label_of(inner))})" if "|" in label_of(inner) else ""
+        yield _Column(depth, field.name, pointer, type_name(field) + origin, field.nullable)
         if pa.types.is_struct(inner.type):
             yield from _walk(inner.type, depth + 1, pointer)
-
-
-def _type_name(field: pa.Field) -> str:
-    declared = (field.metadata or {}).get(b"jsonschema_type", b"").decode()
-    if declared == "json":
-        return "JSON text"
-    if pa.types.is_struct(field.type):
-        return "struct"
-    name = str(field.type).removesuffix("[day]")
-    return f"{name} (from {excerpt(declared)})" if "|" in declared else name

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
-from cdm_jsonl._native import ERRORS
+from cdm_jsonl._native import ERRORS, REJECTED
 from cdm_jsonl.cli.json_text import format_json
 from cdm_jsonl.files.outputs import Output
 from cdm_jsonl.files.sources import Inputs
@@ -17,7 +18,9 @@ from cdm_jsonl.results.data import SIDE_TABLES
 from cdm_jsonl.results.gate import has_limits
 from cdm_jsonl.results.result import LINTOL_EXAMPLES, Result
 from cdm_jsonl.results.wording import MIXED_TITLE, describe_error, describe_failed_file, describe_mixed_columns, plural
-from cdm_jsonl.table import conversion, staging
+from cdm_jsonl.table import conversion, reading, staging
+from cdm_jsonl.table.formats import STDOUT
+from cdm_jsonl.table.piping import pipe_lines
 from cdm_jsonl.table.plan import TablePlan, infer_from
 from cdm_jsonl.table.publishing import side_names
 from cdm_jsonl.table.scanning import Chunks
@@ -28,12 +31,58 @@ if TYPE_CHECKING:
     from cdm_jsonl.dataset.reader import Dataset
 
 _FINDING_COLUMNS = ["source_file", "line_no", "code", "pointer", "keyword", "message"]
+_HEAD_ROWS = 10
+
+
+def describe(sources: list[str], json: bool, **options: Any) -> int:
+    description = reading.describe(_with_stdin(sources), **options)
+    if json:
+        _print_json(description.to_pylist(), sys.stdout)
+        sys.stderr.writelines(f"{note}\n" for note in description.notes(flags=True))
+    else:
+        print(description.summary(flags=True))
+    return EXIT_INCOMPLETE if any(file["error"] is not None for file in description.files) else 0
+
+
+def head(sources: list[str], schema: str | None, n_rows: int = _HEAD_ROWS, **options: Any) -> int:
+    from cdm_jsonl.results.preview import preview_text
+
+    result = reading.read(_with_stdin(sources), schema, n_rows=n_rows, **options)
+    # Only a terminal wraps long lines.
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    print(preview_text(result.table, len(result), width), flush=True)
+    if not result.ok or result.undeclared:
+        print(f"\n{result.summary(flags=True)}", file=sys.stderr)
+    return result.exit_code
 
 
 def convert(sources: list[str], schema: str | None, output: str, lintol: str | None, **options: Any) -> int:
+    if output == STDOUT:
+        return _pipe(sources, schema, lintol, options)
     side_files = [str(Path(output).parent / name) for name in side_names(Path(output).name).values()]
     _guard_lintol(lintol, sources, [output, *side_files])
     return _report(conversion.convert(_with_stdin(sources), schema, output, **options), lintol)
+
+
+def _pipe(sources: list[str], schema: str | None, lintol: str | None, options: Mapping[str, Any]) -> int:
+    """The input may be a pipe too, so each bad line is printed whole. There would be no other copy of it."""
+    if lintol is not None:
+        raise ValueError("With -o -, there is no Lintol report: write to a file, or use 'cdm-jsonl check --lintol'")
+
+    def show_rejected(table: str, rows: ArrowTable) -> None:
+        if table == REJECTED:
+            import pyarrow as pa
+
+            _print_json(pa.table(rows).drop_columns("table_name").to_pylist(), sys.stderr)
+
+    result = pipe_lines(conversion.plan_conversion(_with_stdin(sources), schema, STDOUT, options), show_rejected)
+    print(result.summary(flags=True), file=sys.stderr)
+    return result.exit_code
+
+
+def _print_json(rows: Iterable[object], stream: TextIO) -> None:
+    stream.write("".join(f"{json.dumps(row)}\n" for row in rows))
+    stream.flush()
 
 
 def check(sources: list[str], schema: str | None, json: bool, quiet: bool, lintol: str | None, **options: Any) -> int:
@@ -65,11 +114,10 @@ def _print_findings(errors: ArrowTable, *, as_json: bool) -> None:
 
     table = pa.table(errors)
     if as_json:
-        lines = map(json.dumps, table.select(_FINDING_COLUMNS).to_pylist())
+        _print_json(table.select(_FINDING_COLUMNS).to_pylist(), sys.stdout)
     else:
         columns = table.select(["source_file", "line_no", "pointer", "message"]).to_pydict()
-        lines = map(describe_error, *columns.values())
-    print("\n".join(lines), flush=True)
+        print("\n".join(map(describe_error, *columns.values())), flush=True)
 
 
 def infer(sources: list[str], output: str | None = None, **options: Any) -> int:
@@ -107,8 +155,6 @@ def schema(schema: str, depth: int | None = None, **options: Any) -> int:
 def stage(source: str, schema: str, out_dir: str, lintol: str | None, **options: Any) -> int:
     staged_files = [str(Path(out_dir, name)) for name in staging.STAGED_FILES]
     _guard_lintol(lintol, [source], staged_files)
-    if "record_check" in options:
-        options["record_check"] = _import_function(options["record_check"])
     return _report(staging.stage_batch(_with_stdin([source])[0], schema, out_dir, **options), lintol)
 
 
@@ -147,20 +193,20 @@ def _open(dataset: str, storage_options: Mapping[str, Any] | None) -> Dataset:
     return open_dataset(dataset, storage_options)
 
 
-def _import_function(reference: str) -> Callable[..., object]:
-    from cdm_jsonl.files.user_modules import UserModules, search_working_directory
+def import_user_code(arguments: dict[str, Any]) -> None:
+    """Put the function in place of `--record-check`, and let that and `--schema` name a module in this folder."""
+    reference = arguments.get("record_check")
+    if reference is None and ":" not in (arguments.get("schema") or ""):
+        return
+    from cdm_jsonl.files.user_modules import load_named, search_working_directory
 
-    module, _, name = reference.rpartition(":")
-    if not module:
-        raise ValueError(f"--record-check takes FILE.py:FUNCTION or MODULE:FUNCTION, not {reference!r}")
     search_working_directory()
-    try:
-        function = UserModules().attribute(module, name)
-    except Exception as error:
-        raise ImportError(f"Cannot load {module} for --record-check: {type(error).__name__}: {error}") from None
-    if not callable(function):
-        raise ImportError(f"{module} has no function {name!r}")
-    return function
+    if reference is not None:
+        if not reference.rpartition(":")[0]:
+            raise ValueError(f"--record-check takes FILE.py:FUNCTION or MODULE:FUNCTION, not {reference!r}")
+        arguments["record_check"] = load_named(reference)
+        if not callable(arguments["record_check"]):
+            raise ImportError(f"{reference} is not a function")
 
 
 def _with_stdin(sources: list[str]) -> list[Any]:
@@ -188,5 +234,5 @@ def _report(result: Result, lintol: str | None) -> int:
 
 COMMANDS: dict[str, Callable[..., int]] = {
     command.__name__: command
-    for command in (convert, check, infer, schema, stage, verify, load, history, undo, compact)
+    for command in (describe, head, convert, check, infer, schema, stage, verify, load, history, undo, compact)
 }

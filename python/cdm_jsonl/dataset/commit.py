@@ -37,11 +37,11 @@ from cdm_jsonl.dataset.names import (
 )
 from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.dataset.state import State
-from cdm_jsonl.dataset.temporary import temporary_folder
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.files.folders import Entry, Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.files.kinds import is_hidden
+from cdm_jsonl.files.temporary import temporary_folder
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.options import FileFormat, PipelineSettings

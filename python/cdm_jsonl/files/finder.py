@@ -39,8 +39,7 @@ class File(NamedTuple):
         """The same for a file that two sources both match."""
         return (self.folder.storage.identity, self.path) if isinstance(self.folder, RemoteFolder) else self.path
 
-    def source(self, rereads: bool) -> Source:
-        """Unlike a stream, a file can always be read again."""
+    def source(self) -> Source:
         if self.entry.error is not None:
             return Source(self.name, error=self.entry.error)
         return self.folder.source(self.entry.name, size=self.size, shown=self.name)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from cdm_jsonl.files.archives import ArchiveError
 from cdm_jsonl.files.disk import absolute_path
@@ -16,15 +16,20 @@ from cdm_jsonl.files.storage import Storage
 from cdm_jsonl.files.urls import is_url, public_name
 
 
-def list_files(
-    location: str, storage_options: Mapping[str, Any] | None, is_data: Callable[[str], bool]
-) -> tuple[list[File], list[File]]:
-    """The files to read, and those passed over. A name that exists is not a glob."""
+class Listed(NamedTuple):
+    files: list[File]
+    skipped: list[File]
+    were_found: bool = False
+    """Whether they lie below the location, a folder or a glob, rather than being named by it."""
+
+
+def list_files(location: str, storage_options: Mapping[str, Any] | None, is_data: Callable[[str], bool]) -> Listed:
+    """A name that exists is not a glob."""
     try:
         storage, path = open_storage(location, storage_options)
     except ArchiveError as error:
         name = public_name(location)
-        return [File(name, LocalFolder(""), Entry(name, False, error=str(error)))], []
+        return Listed([File(name, LocalFolder(""), Entry(name, False, error=str(error)))], [])
     nothing = f"No file matches {public_name(location)}"
 
     def shown(path: str) -> str:
@@ -45,7 +50,7 @@ def list_files(
         start, pattern = path[:cut], path[cut:]
     else:
         if not entry.is_folder:
-            return [File(public_name(location if storage else shown(path)), folder, entry)], []
+            return Listed([File(public_name(location if storage else shown(path)), folder, entry)], [])
         start, pattern = (path.removesuffix("/") + "/" if path else ""), ""
 
     if storage is None and not os.path.isdir(start or "."):  # noqa: PTH112
@@ -66,7 +71,7 @@ def list_files(
         )
     if not files:
         raise FileNotFoundError(nothing)
-    return files, skipped
+    return Listed(files, skipped, were_found=True)
 
 
 def _is_web_file(storage: Storage, url: str) -> bool:

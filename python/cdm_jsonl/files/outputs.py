@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from cdm_jsonl.files.archives import Archive
 from cdm_jsonl.files.disk import user_path
-from cdm_jsonl.files.folders import Folder, LocalFolder
+from cdm_jsonl.files.folders import Folder, LocalFolder, RemoteFolder
 from cdm_jsonl.files.kinds import is_json_lines
+from cdm_jsonl.files.opening import open_storage
 from cdm_jsonl.files.urls import is_url, public_name, require_local
 
 
@@ -18,6 +20,10 @@ class FileKind(NamedTuple):
 
     description: str
     matches: Callable[[IO[bytes]], object]
+
+
+ANY_LINES = FileKind("JSON Lines", lambda _: True)
+"""Lines that a run wrote cannot be told from any others."""
 
 
 def side_table(description: str, columns: list[str]) -> FileKind:
@@ -48,6 +54,21 @@ class Output(NamedTuple):
         path = user_path(location)
         return cls(LocalFolder(path.parent), path.name, kind)
 
+    @classmethod
+    def anywhere(cls, location: str, storage_options: Mapping[str, Any] | None) -> Output:
+        """At a path or a URL."""
+        if not is_url(location):
+            return cls.local(location)
+        storage, path = open_storage(location, storage_options)
+        if storage is None:
+            return cls.local(path)
+        if storage.is_http or isinstance(storage, Archive):
+            raise ValueError(f"{public_name(location)} cannot be written: give a path, or the URL of a store")
+        parent, _, name = path.rpartition("/")
+        folder = RemoteFolder(storage, parent or ("/" if path.startswith("/") else ""))
+        folder.require_bucket()
+        return cls(folder, name)
+
     @property
     def location(self) -> str:
         return f"{self.folder.location}/{public_name(self.name)}".removeprefix("./") or "."
@@ -55,7 +76,7 @@ class Output(NamedTuple):
     def refuse_to_overwrite(self, *, inputs: Iterable[str] = (), apart_from: Iterable[str] = ()) -> None:
         """FileExistsError unless the name is free, or holds what an earlier run could have written.
 
-        `inputs` are the local files that the run reads. `apart_from` is as for `refuse_overlap`.
+        `inputs` are the paths and URLs of the files that the run reads. `apart_from` is as for `refuse_overlap`.
         """
         refuse_overlap(self.location, apart_from)
         try:
@@ -66,10 +87,12 @@ class Output(NamedTuple):
             raise FileExistsError(f"{self.location} is a folder, not a file")
         if entry.is_pipe:
             return
-        if entry.inode is not None and entry.inode in map(_inode, inputs):
+        if self._is_among(inputs, entry.inode):
             raise FileExistsError(f"{self.location} is an input, so it cannot be written")
+        if self.kind is ANY_LINES:
+            return
         if self.kind is not None and entry.size:
-            with self.folder.open(self.name) as file:
+            with self.folder.open_to_seek(self.name) as file:
                 if self.kind.matches(file):
                     return
         if is_json_lines(_canonical(self.location).split("/")[-2]):  # as after a forgotten value: `-o *.jsonl`
@@ -77,6 +100,13 @@ class Output(NamedTuple):
         if self.kind is not None and entry.size:
             advice = "Move it away, or choose another output."
             raise FileExistsError(f"{self.location} is not {self.kind.description}, so it is not overwritten. {advice}")
+
+    def _is_among(self, locations: Iterable[str], inode: tuple[int, int] | None) -> bool:
+        if isinstance(self.folder, RemoteFolder):
+            return self.folder.storage.url(self.folder.path(self.name)) in locations
+        if inode is None:  # as on Windows
+            return _canonical(self.location) in map(_canonical, locations)
+        return inode in map(_inode, locations)
 
     def write(self, content: bytes) -> None:
         """A local file is written in place if a rename would break a link, such as /dev/stdout, or defy permissions."""

@@ -20,6 +20,18 @@ def search_working_directory() -> None:
         sys.path.append(here)
 
 
+def load_named(reference: str) -> object:
+    """What `FILE.py:NAME` or `MODULE:NAME` names. Raises ImportError."""
+    module, _, name = reference.rpartition(":")
+    try:
+        found = UserModules().attribute(module, name)
+    except Exception as error:  # a user's module can raise anything
+        raise ImportError(f"Cannot load {module}: {type(error).__name__}: {error}") from None
+    if found is None:
+        raise ImportError(f"{module} has nothing called {name!r}")
+    return found
+
+
 class UserModules:
     """A file runs once for each instance, so settings that are built later see its edits."""
 

@@ -49,6 +49,6 @@ def refuse_rounding(table: str, schema: pa.Schema, decimal_digits: int) -> None:
             is_too_long = pa.types.is_decimal(kind) and kind.precision > decimal_digits
             if is_too_long or getattr(kind, "unit", None) == "ns":
                 raise PipelineError(
-                    f"The destination would round the {kind} in {column.name} of {table!r}. In OUTPUT_SCHEMAS, make "
+                    f"The destination would round the {kind} in {column.name} of {table!r}. In column_types, make "
                     f"it a string, a decimal of at most {decimal_digits} digits or a time in microseconds."
                 )

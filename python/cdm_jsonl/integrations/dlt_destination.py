@@ -21,10 +21,10 @@ from cdm_jsonl.dataset.names import METADATA_FOLDER, PIPELINE_NAME, new_load_id
 from cdm_jsonl.dataset.part_files import PartFile
 from cdm_jsonl.dataset.state import State, StoredPart, is_published_alone
 from cdm_jsonl.dataset.stored_keys import write_keys
-from cdm_jsonl.dataset.temporary import temporary_folder
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.folders import Folder, LocalFolder
+from cdm_jsonl.files.temporary import temporary_folder
 from cdm_jsonl.files.urls import Redactor, is_url, public_name
 from cdm_jsonl.integrations.dlt_record import KeyTable, Record
 from cdm_jsonl.job import ColumnName

@@ -74,6 +74,8 @@ class Loading:
         self._entities = {read.file.table for read in self.decisions.reads if read.file.error is None}
         self._to_retry = [file for file in self._files_to_retry() if file.table not in held]
         self._entities |= {file.table for file in self._to_retry}
+        files: list[InputFile | KnownFile] = [*(read.file for read in self.decisions.reads), *self._to_retry]
+        self._plan = plan.with_partitions((file.table, file.name) for file in files)
         self._stored_columns: dict[str, pa.Schema] = {}
         self.works: list[Work] = []
         """That on the files, and then that on any lines that were judged again."""

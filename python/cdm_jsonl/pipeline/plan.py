@@ -1,6 +1,7 @@
 """What settings resolve to: the hooks loaded, the schemas compiled and the engine's job."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,12 +12,14 @@ from cdm_jsonl._native import Job
 from cdm_jsonl.dataset.delta.schema import delta_schema
 from cdm_jsonl.dataset.merging import check_merge_columns
 from cdm_jsonl.files.folders import Folder, open_folder
+from cdm_jsonl.files.partitions import Partition, partition_columns, partition_keys, partition_values
 from cdm_jsonl.files.user_modules import UserModules, source_code
 from cdm_jsonl.job import ColumnName, Entity, build_job
 from cdm_jsonl.options import FileFormat, JobOptions, PipelineSettings
 from cdm_jsonl.pipeline import registries
 from cdm_jsonl.pipeline.transforms import inputs_of
 from cdm_jsonl.results.data import SIDE_TABLES
+from cdm_jsonl.schema.column_types import ColumnTypes
 from cdm_jsonl.schema.documents import LoadedSchema, load_schema
 from cdm_jsonl.schema.unchecked import Unchecked, check_ignore_formats
 
@@ -51,9 +54,9 @@ class Plan:
             if unknown := sorted(set(names) - set(documents)):
                 raise ValueError(f"Unknown table names in {setting}: {', '.join(unknown)}")
 
-        self.tables = (self.output_schemas | self._lay_out(failures)) if settings.use_pyarrow else {}
-        if failures:
-            raise _conversion_error(failures)
+        self.tables: dict[str, pa.Schema] = {}
+        self._batch_columns: dict[str, pa.Schema] = {}
+        self._lay_out(failures)
         self.transform_sources = {
             name: source_code(modules.load(settings.transforms_module or ""), transform)
             for name, transform in self.transforms.items()
@@ -85,6 +88,18 @@ class Plan:
         matters = schemas and (self.options["json_fallback"] or self.transforms)
         return self.with_options({"stored_columns": schemas}) if matters else self
 
+    def partition_of(self, entity: str, file_name: str) -> Partition:
+        return partition_values(file_name.removeprefix(f"{entity}/")) if self.options["hive_partitioning"] else {}
+
+    def with_partitions(self, files: Iterable[tuple[str, str]]) -> "Plan":
+        """For a run that reads these files, each given by its entity and its name."""
+        found = defaultdict(list)
+        for entity, name in files:
+            if partition := self.partition_of(entity, name):
+                found[entity].append(partition)
+        columns = {entity: partition_columns(partition_keys(each)) for entity, each in found.items()}
+        return self.with_options({"partitions": columns}) if columns else self
+
     @property
     def unchecked(self) -> dict[str, Sequence[Unchecked]]:
         """For the summary."""
@@ -115,32 +130,47 @@ class Plan:
                 raise errors.InvalidEntitySchemasRegistryError(f"{name}: {error}") from None
         return entities
 
-    def _lay_out(self, failures: _Failures) -> dict[str, pa.Schema]:
-        layouts = {}
+    def _lay_out(self, failures: _Failures) -> None:
+        """Find the columns of each table that has them, and those that each batch transform is given."""
+        settings = self.settings
+        names = [*self.output_schemas, *self.entities, *settings.column_types]
+        types = {name: ColumnTypes(self.options, settings.column_types.get(name)) for name in names}
+        self.tables |= {name: types[name].apply(given) for name, given in self.output_schemas.items()}
         for name, schema in self.entities.items():
             given = self.output_schemas.get(name)
             # An output schema that only repeats the entity's layout, as a preset's does, loses pruned fields with it.
             follows_pruning = given is not None and self.options["prune"] and _is_layout_of(schema, given)
-            if (name in self.transforms or given is not None) and not follows_pruning:
-                continue
             try:
-                layouts[name] = pa.schema(schema.layout(self.options))
+                if settings.use_pyarrow and (follows_pruning or (given is None and name not in self.transforms)):
+                    self.tables[name] = pa.schema(schema.layout(self.options, types[name]))
+                if self._takes_batches(name):
+                    options = self.options | {"json_fallback": True}
+                    self._batch_columns[name] = pa.schema(schema.layout(options, types[name]))
             except errors.JsonlJsonschemaError as error:
                 failures[name] = error
-        return layouts
+        if failures:
+            raise _conversion_error(failures)
+        for name in settings.column_types:
+            if name not in self.tables and name not in self._batch_columns:
+                raise ValueError(
+                    f"column_types names {name!r}, which has no schema or OUTPUT_SCHEMAS entry to override"
+                )
+            types[name].refuse_unused(name)
 
-    def entity(self, name: str) -> Entity:
-        settings, options, transform = self.settings, self.options, self.transforms.get(name)
-        inputs = inputs_of(transform)
+    def _takes_batches(self, name: str) -> bool:
+        settings, options, inputs = self.settings, self.options, inputs_of(self.transforms.get(name))
         if not settings.use_pyarrow and "records" not in inputs:
             raise ValueError(
                 f"The batch transform of {name!r} makes Arrow tables, so loader_file_format cannot be jsonl"
             )
         # A batch does not say which line each row came from, nor hold the fields that have no column.
         needs_records = not settings.use_pyarrow or options["provenance"] or options["undeclared_fields"] != "drop"
-        by_batch = "batches" in inputs and not (needs_records and "records" in inputs)
-        schema, unique_key = self.entities[name], settings.unique_keys.get(name, ())
-        return Entity(name, schema.compiled, unique_key, transform, by_batch, schema.record_check)
+        return "batches" in inputs and not (needs_records and "records" in inputs)
+
+    def entity(self, name: str) -> Entity:
+        schema, unique_key = self.entities[name], self.settings.unique_keys.get(name, ())
+        transform, batch_columns = self.transforms.get(name), self._batch_columns.get(name)
+        return Entity(name, schema.compiled, unique_key, transform, batch_columns, schema.record_check)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process resolves the settings for itself."""

@@ -40,6 +40,7 @@ def describe_run(result: PipelineResult, started: datetime) -> dict[str, Any]:
             for cause in result.causes[:TOP_CAUSES]
         ],
         "undeclared_fields": top_undeclared(result),
+        **({"converted": converted} if (converted := result.engine_counts["converted"]) else {}),
         "missed_files": result.missed_files,
         "skipped_copies": result.skipped_files,
         **{name: value for name, value in events.items() if value},

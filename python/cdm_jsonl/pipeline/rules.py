@@ -19,6 +19,9 @@ def rules_of(plan: Plan, table: str) -> Rules:
     options = set_options(plan)
     if not settings.use_pyarrow:  # the other formats all have the same parts
         options["loader_file_format"] = settings.loader_file_format
+    by_table = options.pop("column_types", {})
+    if own := {name: types for name, types in by_table.items() if name == table or table in plan.transforms}:
+        options["column_types"] = own
     if table in settings.unique_keys:
         options["unique_key"] = settings.unique_keys[table]
     code = [_without_layout(source) for source in plan.transform_sources.get(table, ())]

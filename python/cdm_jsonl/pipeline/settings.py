@@ -2,11 +2,20 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
 
-from pydantic import BeforeValidator, Field, PlainValidator, create_model, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    create_model,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cdm_jsonl._native import check_table_name
@@ -87,8 +96,22 @@ def _reload(value: object) -> str:
     return glob
 
 
-def _names(value: Any) -> Any:
-    return as_names(value) if isinstance(value, str | set | frozenset) else value
+def _names(value: Any, *, keeps_empty: bool = False) -> Any:
+    return as_names(value, keeps_empty=keeps_empty) if isinstance(value, str | set | frozenset) else value
+
+
+def _column_types(value: Any) -> Any:
+    """Text gives `table/column` for a key. Types are kept by name, as the log keeps them."""
+    if not isinstance(value, Mapping):
+        return value
+    by_table: dict[str, dict[str, str]] = {}
+    for key, given in value.items():
+        table, slash, rest = str(key).partition("/")
+        if not isinstance(given, Mapping) and not (table and slash):
+            raise ValueError(f'in the pipeline it goes by table, as in {{"table": {{"{key}": "{given}"}}}}')
+        types = given if isinstance(given, Mapping) else {slash + rest: given}
+        by_table.setdefault(table, {}).update({column: str(kind) for column, kind in types.items()})
+    return by_table
 
 
 def _lintol(value: object) -> Path:
@@ -97,6 +120,7 @@ def _lintol(value: object) -> Path:
 
 
 _Name = Annotated[str, Field(min_length=1)]
+_AsGiven = Annotated[str, StringConstraints(strip_whitespace=False)]
 _Names = Annotated[list[_Name], BeforeValidator(_names)]
 _Module = Annotated[str, PlainValidator(_module, str)] | None
 # The settings that need more than their option's type says.
@@ -108,6 +132,8 @@ _TYPES: dict[str, Any] = {
     "file_glob": Annotated[str, BeforeValidator(_file_glob)],
     **dict.fromkeys(("preprocessors_module", "transforms_module", "output_schemas_module"), _Module),
     **dict.fromkeys(("unique_keys", "merge_keys"), dict[_Name, Annotated[_Names, Field(min_length=1)]]),
+    "column_types": Annotated[dict[_Name, dict[_AsGiven, _Name]], BeforeValidator(_column_types)],
+    "null_values": Annotated[list[_AsGiven], BeforeValidator(partial(_names, keeps_empty=True))],
     "merge_order_by": dict[_Name, _Name],
     "reload": Annotated[str, BeforeValidator(_reload)] | None,
     "use_destination": _Name | None,
@@ -121,7 +147,7 @@ def _field(option: Option) -> Any:
     """A list or a mapping may be text, which is read as a flag's is."""
     annotation, default = _TYPES.get(option.name, option.type), option.default
     if option.is_list:
-        annotation, default = Annotated[_Names, NoDecode], []
+        annotation, default = Annotated[_TYPES.get(option.name, _Names), NoDecode], []
     elif option.is_mapping:
         parse = BeforeValidator(lambda value: as_mapping(option, value) if isinstance(value, str) else value)
         annotation, default = Annotated[annotation, NoDecode, parse], {}
@@ -168,6 +194,8 @@ class JsonlJsonschemaIngestSettings(_Fields):
                 "loader_file_format=jsonl stores records whole, so undeclared_fields cannot be reject. "
                 "To reject such records, set additionalProperties to false in the schema."
             )
+        if (self.column_types or self.timestamps) and not self.use_pyarrow:
+            raise ValueError("loader_file_format=jsonl has no columns, so it cannot have column_types or timestamps")
         self._check_operations()
         if self.use_destination is not None:
             self._check_dlt()

@@ -13,6 +13,7 @@ from cdm_jsonl._native import Source
 from cdm_jsonl.dataset.state import Run, Text
 from cdm_jsonl.dataset.stored_keys import StoredKeys
 from cdm_jsonl.files.folders import Folder
+from cdm_jsonl.files.partitions import in_partition
 from cdm_jsonl.job import ColumnName
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
 from cdm_jsonl.pipeline.plan import Plan
@@ -75,7 +76,7 @@ def process_files(
     heirs = [(owner, index) for index, each in enumerate(prepared) for owner in each.file.replaces]
     job = plan.new_job(target.column_name) if target.column_name else plan.job
     loaded = job.load(
-        [each.source for each in prepared],
+        [_in_partition(plan, each.source, each.file.table, each.file.name) for each in prepared],
         scratch,
         compression=plan.options["compression"],
         run_breaks=_run_breaks(plan, "rejections"),
@@ -117,7 +118,10 @@ def retry_lines(plan: Plan, lines: Sequence[tuple[str, "Lines"]], scratch: Path,
         for entity, each in lines
     ]
     loaded = plan.job.load(
-        sources,
+        [
+            _in_partition(plan, source, entity, each.source_file)
+            for source, (entity, each) in zip(sources, lines, strict=True)
+        ],
         scratch,
         compression=plan.options["compression"],
         run_breaks=_run_breaks(plan, "lines"),
@@ -128,6 +132,10 @@ def retry_lines(plan: Plan, lines: Sequence[tuple[str, "Lines"]], scratch: Path,
         if file["error"] is not None:  # its lines have left `_rejected`, so the run must not be committed
             raise OSError(file["error"])
     return Work(loaded["counts"], loaded["parts"], _runs(loaded, [each.file for _, each in lines]), {}, [])
+
+
+def _in_partition(plan: Plan, source: Source, entity: str, name: str) -> Source:
+    return in_partition(source, plan.partition_of(entity, name)) if "partitions" in plan.options else source
 
 
 _Breaks = Literal["files", "rejections", "lines"]

@@ -1,10 +1,8 @@
 """Columns whose names differ only in case, which DuckDB and Spark take for one."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
 
-from cdm_jsonl._native import join_pointer
 from cdm_jsonl.schema.documents import ArrowSchema, LoadedSchema
 
 
@@ -15,23 +13,19 @@ def may_have_case_twins(schema: LoadedSchema) -> bool:
     return len({name.lower() for name in names}) < len(names)
 
 
-def find_case_twins(schema: ArrowSchema) -> Iterator[list[str]]:
+def find_case_twins(schema: ArrowSchema) -> list[list[str]]:
     """The pointers of each set of twins, at any depth."""
     import pyarrow as pa
 
-    return _twins(pa.struct(pa.schema(schema)), "")
+    from cdm_jsonl.schema.fields import walk_fields
+
+    return alike_siblings((pointer for _, pointer in walk_fields(pa.schema(schema))), str.lower)
 
 
-def _twins(kind: Any, pointer: str) -> Iterator[list[str]]:
-    import pyarrow as pa
-
-    if pa.types.is_struct(kind):
-        by_lower_case = defaultdict(list)
-        for field in kind:
-            by_lower_case[field.name.lower()].append(join_pointer(pointer, field.name))
-        yield from (pointers for pointers in by_lower_case.values() if len(pointers) > 1)
-        for field in kind:
-            if field.type.num_fields:
-                yield from _twins(field.type, join_pointer(pointer, field.name))
-    elif kind.num_fields:
-        yield from _twins(kind.item_type if pa.types.is_map(kind) else kind.value_type, f"{pointer}/*")
+def alike_siblings(pointers: Iterable[str], fold: Callable[[str], str]) -> list[list[str]]:
+    """Each set of pointers with one parent, whose last keys `fold` makes equal."""
+    alike = defaultdict(list)
+    for pointer in pointers:
+        parent, _, key = pointer.rpartition("/")
+        alike[parent, fold(key)].append(pointer)
+    return [twins for twins in alike.values() if len(twins) > 1]

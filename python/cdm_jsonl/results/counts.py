@@ -50,6 +50,29 @@ class MixedColumn(TypedDict):
     types: list[TypeCount]  # most frequent first
 
 
+class FieldCounts(TypedDict):
+    """What `describe` found at one place."""
+
+    path: str  # a JSON pointer, with `*` for array indices and map keys
+    present: int  # nulls included
+    nulls: int
+    objects: int | None  # those that could have had it; None for the items of arrays and the values of maps
+    types: list[TypeCount]  # most frequent first
+    distinct: int | None  # of its scalars
+    is_estimate: bool
+    min: str | None
+    max: str | None
+    examples: list[str]  # as JSON
+    forms: list[str]  # what its strings spell: integer, number, boolean, date, date-time, another timestamp, or text
+    words: list[str]  # the strings that are text, if there are at most three
+
+
+class Sightings(TypedDict):
+    count: int
+    source_file: str  # this and `line_no` are of the first
+    line_no: int | None  # None for a row of a batch transform
+
+
 class Part(TypedDict):
     """A finished, synced file. Within a table, parts are listed in row order."""
 
@@ -63,6 +86,7 @@ class Counts(TypedDict):
     files: list[FileCounts]
     causes: list[CauseCounts]
     row_counts: dict[str, int]  # tables that have rows, the side tables included
-    undeclared: dict[str, dict[str, int]]  # table, then pointer (`*` for array indices and map keys)
+    undeclared: dict[str, dict[str, Sightings]]  # table, then pointer (`*` for array indices and map keys)
+    converted: dict[str, dict[str, int]]  # likewise
     reason_counts: dict[str, int]  # lines per code
     transform_failures: int  # lines on which a transform raised or returned a bad shape

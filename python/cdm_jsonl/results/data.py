@@ -31,6 +31,10 @@ class RunData:
     seconds: float = 0.0
     encoding: str | None = None
     keeps_undeclared: bool = False
+    copies_lines: bool = False
+    """Whether the output is the valid lines as they came."""
+    notes: Sequence[str] = ()
+    """For the summary."""
     location: str = ""
     """Where the tables went: the dataset, the folder of a blocked load, or that of a staged batch."""
     already_loaded: Sequence[str] = field(default_factory=list)
@@ -98,9 +102,19 @@ class RunData:
 
     @property
     def undeclared_by_table(self) -> dict[str, dict[str, int]]:
-        return self.engine_counts["undeclared"]
+        tables = self.engine_counts["undeclared"].items()
+        return {table: {pointer: found["count"] for pointer, found in fields.items()} for table, fields in tables}
 
     @property
     def undeclared(self) -> dict[str, int]:
         """JSON pointer to count, for fields that the schema allows but gives no column."""
-        return dict(sum(map(Counter, self.undeclared_by_table.values()), Counter[str]()).most_common())
+        return _over_tables(self.undeclared_by_table)
+
+    @property
+    def converted(self) -> dict[str, int]:
+        """JSON pointer to count, for values that `coerce`, `null_values`, `timestamps` or `column_types` changed."""
+        return _over_tables(self.engine_counts["converted"])
+
+
+def _over_tables(counts: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, counts.values()), Counter[str]()).most_common())

@@ -112,6 +112,11 @@ class Result(RunData):
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from cdm_jsonl.results.summary_html import render_html
+        from cdm_jsonl.results.markup import page
 
-        return render_html(Summary(self))
+        return page(self._html_blocks())
+
+    def _html_blocks(self) -> Iterator[str]:
+        from cdm_jsonl.results.summary_html import summary_blocks
+
+        return summary_blocks(Summary(self))

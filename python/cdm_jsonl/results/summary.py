@@ -1,32 +1,33 @@
 """What a result says about itself: counts, top causes, undeclared fields and advice. Here as text."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cdm_jsonl._native import PRUNED, fold_key, join_pointer, split_pointer
 from cdm_jsonl.files.kinds import matches_default_glob
 from cdm_jsonl.files.urls import public_name
-from cdm_jsonl.options import flag_of
 from cdm_jsonl.results.case_twins import find_case_twins
 from cdm_jsonl.results.counts import CauseCounts
 from cdm_jsonl.results.data import SIDE_TABLES, RunData
 from cdm_jsonl.results.wording import (
     MIXED_TITLE,
+    bar,
     describe_cause,
     describe_mixed_columns,
     describe_unchecked,
     excerpt,
     expected_value,
     first_few,
+    first_place,
     path_excerpt,
+    percent,
     plural,
     printable,
+    spell_option,
 )
 from cdm_jsonl.schema.documents import ArrowSchema
 
 TOP = 8
-BAR_WIDTH = 10
 TABLES_SHOWN = 12
 UNCHECKED_TITLE = "In the schema, but not checked"
 
@@ -40,7 +41,8 @@ class Share(NamedTuple):
 class UndeclaredField(NamedTuple):
     table: str
     pointer: str
-    occurrences: int
+    extent: str
+    """Such as `6 times, first at a.jsonl:7`."""
     suggestion: str | None
 
 
@@ -66,14 +68,30 @@ class Summary:
         ]
         self.more_causes = len(result.causes[TOP:])
 
-        fields = [(table, *field) for table, found in result.undeclared_by_table.items() for field in found.items()]
-        fields.sort(key=lambda field: -field[2])
+        undeclared = result.engine_counts["undeclared"].items()
+        fields = [(table, pointer, found) for table, own in undeclared for pointer, found in own.items()]
+        fields.sort(key=lambda field: -field[2]["count"])
         self.undeclared = [
-            UndeclaredField(table, pointer, count, suggest_field(pointer, result.schemas.get(table)))
-            for table, pointer, count in fields[:TOP]
+            UndeclaredField(
+                table,
+                pointer,
+                f"{plural(found['count'], 'time')}, {first_place(found)}",
+                suggest_field(pointer, result.schemas.get(table)),
+            )
+            for table, pointer, found in fields[:TOP]
         ]
         self.more_undeclared = len(fields[TOP:])
-        self.undeclared_title = f"Undeclared fields, {'kept in _undeclared' if result.keeps_undeclared else 'left out'}"
+        fate = "kept in _undeclared" if result.keeps_undeclared else "left out"
+        self.undeclared_title = f"Undeclared fields, {'kept in their lines' if result.copies_lines else fate}"
+
+        converted = result.engine_counts["converted"].items()
+        counted = [(table, pointer, count) for table, own in converted for pointer, count in own.items()]
+        counted.sort(key=lambda field: -field[2])
+        self.converted = counted[:TOP]
+        self.more_converted = len(counted[TOP:])
+        self.converted_title = (
+            "Converted for the check, and written as they came" if result.copies_lines else "Converted"
+        )
         self.mixed = describe_mixed_columns(result.mixed_columns)
         self.unchecked = _unchecked(result)
         # Staging is strict, and lacks the options that the advice would name.
@@ -87,14 +105,14 @@ class Summary:
             if cause["suggests_values_framing"]:
                 yield (
                     "Some input is a JSON array, pretty-printed, or has several objects on a line: "
-                    f"{_spelled('framing', 'values', as_flag=flags)} loads it."
+                    f"{spell_option('framing', 'values', as_flag=flags)} loads it."
                 )
             elif cause["code"] == "invalid_utf8":
-                example = _spelled("encoding", "cp1252", as_flag=flags)
+                example = spell_option("encoding", "cp1252", as_flag=flags)
                 yield f"If the text is not UTF-8, name its encoding, as in {example}."
         for cause, fraction in self.shares:
             if cause["keyword"] == "format" and fraction >= 0.5 and cause["lines"] > self.counts["loaded"]:
-                switch = _spelled("ignore_formats", [expected_value(cause)], as_flag=flags)
+                switch = spell_option("ignore_formats", [expected_value(cause)], as_flag=flags)
                 yield f"If the format is stricter than you meant, {excerpt(switch)} switches it off."
         near_misses = [(field.pointer, field.suggestion) for field in self.undeclared]
         for cause, _ in self.shares:
@@ -102,7 +120,7 @@ class Summary:
                 pointer = join_pointer(cause["path"], key)
                 near_misses.append((pointer, suggest_field(pointer, result.schemas.get(cause["table_name"]))))
         if any(near and near != pointer and fold_key(near) == fold_key(pointer) for pointer, near in near_misses):
-            yield f"{_spelled('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
+            yield f"{spell_option('match_keys', 'loose', as_flag=flags)} reads keys that differ only in case, _ and -."
         if result.may_have_case_twins:
             yield from _case_advice(result, flags)
 
@@ -114,18 +132,23 @@ class Summary:
         if self.shares:
             lines += ["", "Top causes"]
         for cause, fraction in self.shares:
-            bar = ("█" * max(1, round(fraction * BAR_WIDTH))).ljust(BAR_WIDTH, "░")
             label = self.table_label(cause["table_name"])
-            lines.append(f"  {bar} {percent(fraction):>4}  {label}{describe_cause(cause)}")
+            lines.append(f"  {bar(fraction)} {percent(fraction):>4}  {label}{describe_cause(cause)}")
         if self.more_causes:
             lines.append(f"  and {plural(self.more_causes, 'more cause')}")
         if self.undeclared:
             lines += ["", self.undeclared_title]
-        for table, pointer, count, suggestion in self.undeclared:
+        for table, pointer, extent, suggestion in self.undeclared:
             guess = f"; did you mean `{path_excerpt(suggestion)}`?" if suggestion else ""
-            lines.append(f"  {self.table_label(table)}`{path_excerpt(pointer)}`: {plural(count, 'time')}{guess}")
+            lines.append(f"  {self.table_label(table)}`{path_excerpt(pointer)}`: {extent}{guess}")
         if self.more_undeclared:
             lines.append(f"  and {plural(self.more_undeclared, 'more field')}")
+        if self.converted:
+            lines += ["", self.converted_title]
+        for table, pointer, count in self.converted:
+            lines.append(f"  {self.table_label(table)}`{path_excerpt(pointer)}`: {plural(count, 'value')}")
+        if self.more_converted:
+            lines.append(f"  and {plural(self.more_converted, 'more field')}")
         if self.mixed:
             lines += ["", MIXED_TITLE, *(f"  {line}" for line in self.mixed)]
         if self.unchecked:
@@ -152,6 +175,7 @@ def _notes(result: RunData) -> Iterator[str]:
         yield f"Rows {'set aside in' if result.blocked_reasons else 'written to'} {result.location}: {shown}"
     if result.already_loaded:
         yield f"Skipped {plural(len(result.already_loaded), 'file')} already loaded"
+    yield from result.notes
     yield from result.dataset_notes()
     if result.unmatched_globs:
         yield f"Nothing in the input folder matches {first_few(result.unmatched_globs, 3)}"
@@ -186,23 +210,12 @@ def _case_advice(result: RunData, flags: bool) -> Iterator[str]:
         for pointers in find_case_twins(schema)
     ]
     if twins:
-        loose = _spelled("match_keys", "loose", as_flag=flags)
+        loose = spell_option("match_keys", "loose", as_flag=flags)
         yield (
             f"DuckDB and Spark cannot tell apart columns that differ only in case: {first_few(twins, 3)}. If they are "
             f"one field, give a schema that declares one spelling, and {loose} reads both into it. "
             "If not, rename one before those tools read the table."
         )
-
-
-def _spelled(name: str, value: Any, *, as_flag: bool) -> str:
-    """An option as it is typed in Python, or on the command line."""
-    if not as_flag:
-        return f"{name}={json.dumps(value)}"
-    return f"{flag_of(name)} {value[0] if isinstance(value, list) else value}"
-
-
-def percent(fraction: float) -> str:
-    return "<1%" if fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 
 def suggest_field(pointer: str, schema: ArrowSchema | None) -> str | None:

@@ -1,95 +1,60 @@
-"""A result's summary as HTML, for notebooks.
-
-Text inherits the page's colour and fills are translucent, so it suits light and dark themes alike. Styles are inline
-because notebook viewers strip style sheets.
-"""
+"""A result's summary as HTML, for notebooks."""
 
 from collections.abc import Iterator
 from html import escape
 
-from cdm_jsonl.results.summary import UNCHECKED_TITLE, Share, Summary, UndeclaredField, percent
-from cdm_jsonl.results.wording import MIXED_TITLE, cause_extent, cause_text, path_excerpt, plural, printable
-
-_GREEN, _AMBER, _RED, _GREY = "46,160,67", "210,153,34", "229,83,75", "128,128,128"
-_MUTED = "opacity:.75"
-_ROW = f"display:flex;gap:.8em;align-items:baseline;padding:.35em 0;border-top:1px solid rgba({_GREY},.25)"
+from cdm_jsonl.results.markup import AMBER, GREEN, GREY, MUTED, RED, aside, bar, callout, code, heading, row, span
+from cdm_jsonl.results.summary import UNCHECKED_TITLE, Share, Summary
+from cdm_jsonl.results.wording import MIXED_TITLE, cause_extent, cause_text, path_excerpt, percent, plural, printable
 
 
-def render_html(summary: Summary) -> str:
-    # The two classes stop Jupyter's MathJax from typesetting users' text between dollar signs.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="font:14px/1.45 system-ui,sans-serif;max-width:60em;'
-        f'overflow-wrap:anywhere">{"".join(_blocks(summary))}</div>'
-    )
-
-
-def _blocks(summary: Summary) -> Iterator[str]:
-    colour = _RED if summary.blocked_reasons or summary.failed_files else _AMBER if summary.shares else _GREEN
+def summary_blocks(summary: Summary) -> Iterator[str]:
+    colour = RED if summary.blocked_reasons or summary.failed_files else AMBER if summary.shares else GREEN
     badge = f"padding:.1em .7em;border-radius:1em;font-weight:600;background:rgba({colour},.28)"
     totals = "".join(f"<span><b>{count:,}</b> {name}</span>" for name, count in summary.shown_counts())
     yield (
         '<div style="display:flex;flex-wrap:wrap;gap:.3em 1.1em;align-items:baseline;margin-bottom:.4em">'
-        f'<span style="{badge}">{escape(summary.status)}</span>{totals}'
-        f'<span style="{_MUTED}">{summary.extent}</span></div>'
+        f"{span(summary.status, badge)}{totals}{span(summary.extent, MUTED)}</div>"
     )
-    yield from (_callout(f"Blocked: {printable(reason)}", _RED) for reason in summary.blocked_reasons)
-    yield from (_aside(note) for note in summary.notes)
+    yield from (callout(f"Blocked: {printable(reason)}", RED) for reason in summary.blocked_reasons)
+    yield from (aside(note) for note in summary.notes)
     if summary.shares:
-        yield _heading("Top causes")
+        yield heading("Top causes")
     yield from (_cause_row(summary, share) for share in summary.shares)
     if summary.more_causes:
-        yield _aside(f"and {plural(summary.more_causes, 'more cause')}, in .causes")
+        yield aside(f"and {plural(summary.more_causes, 'more cause')}, in .causes")
     if summary.undeclared:
-        yield _heading(summary.undeclared_title)
-    yield from (_undeclared_row(summary, field) for field in summary.undeclared)
+        yield heading(summary.undeclared_title)
+    yield from (_field_row(summary, *field) for field in summary.undeclared)
     if summary.more_undeclared:
-        yield _aside(f"and {plural(summary.more_undeclared, 'more field')}, in .undeclared")
+        yield aside(f"and {plural(summary.more_undeclared, 'more field')}, in .undeclared")
+    if summary.converted:
+        yield heading(summary.converted_title)
+    for table, pointer, count in summary.converted:
+        yield _field_row(summary, table, pointer, plural(count, "value"))
+    if summary.more_converted:
+        yield aside(f"and {plural(summary.more_converted, 'more field')}, in .converted")
     if summary.mixed:
-        yield _heading(MIXED_TITLE)
-    yield from (_callout(line, _AMBER) for line in summary.mixed)
+        yield heading(MIXED_TITLE)
+    yield from (callout(line, AMBER) for line in summary.mixed)
     if summary.unchecked:
-        yield _heading(UNCHECKED_TITLE)
-    yield from (_callout(line, _AMBER) for line in summary.unchecked)
-    yield from (_callout(advice, _GREY) for advice in summary.advice)
+        yield heading(UNCHECKED_TITLE)
+    yield from (callout(line, AMBER) for line in summary.unchecked)
+    yield from (callout(advice, GREY) for advice in summary.advice)
 
 
 def _cause_row(summary: Summary, share: Share) -> str:
     pointer, problem, example, detail = cause_text(share.cause)
-    evidence = f", for example {_code(example)}" if example else f" ({escape(detail)})" if detail else ""
-    subject = escape(summary.table_label(share.cause["table_name"])) + (f"{_code(pointer)} " if pointer else "")
-    return (
-        f'<div style="{_ROW}">'
-        f'<div style="flex:none;width:7em;height:.65em;border-radius:.2em;background:rgba({_GREY},.2)">'
-        f'<div style="width:{max(share.fraction, 0.02):.1%};height:100%;border-radius:.2em;background:rgb({_RED})">'
-        "</div></div>"
-        f'<div style="flex:none;width:2.9em;text-align:right">{escape(percent(share.fraction))}</div>'
+    evidence = f", for example {code(example)}" if example else f" ({escape(detail)})" if detail else ""
+    subject = escape(summary.table_label(share.cause["table_name"])) + (f"{code(pointer)} " if pointer else "")
+    return row(
+        f"{bar([(share.fraction, RED)])}{span(percent(share.fraction), 'flex:none;width:2.9em;text-align:right')}"
         f"<div>{subject}{escape(problem)}"
-        f'<div style="font-size:.92em;{_MUTED}">{escape(cause_extent(share.cause))}'
-        f"{evidence}</div></div></div>"
+        f'<div style="font-size:.92em;{MUTED}">{escape(cause_extent(share.cause))}{evidence}</div></div>'
     )
 
 
-def _undeclared_row(summary: Summary, field: UndeclaredField) -> str:
-    guess = f"<span>did you mean {_code(path_excerpt(field.suggestion))}?</span>" if field.suggestion else ""
-    return (
-        f'<div style="{_ROW}"><span>{escape(summary.table_label(field.table))}{_code(path_excerpt(field.pointer))}'
-        f'</span><span style="{_MUTED}">{plural(field.occurrences, "time")}</span>{guess}</div>'
-    )
-
-
-def _code(text: str) -> str:
-    style = f"font:.92em ui-monospace,monospace;color:inherit;padding:.1em .3em;background:rgba({_GREY},.16)"
-    return f'<code style="{style};border-radius:.25em">{escape(text)}</code>'
-
-
-def _heading(text: str) -> str:
-    return f'<div style="font-weight:600;margin:.9em 0 .3em">{escape(text)}</div>'
-
-
-def _aside(text: str) -> str:
-    return f'<div style="{_MUTED}">{escape(text)}</div>'
-
-
-def _callout(text: str, colour: str) -> str:
-    style = f"margin:.6em 0;padding:.3em .8em;border-left:3px solid rgb({colour});background:rgba({colour},.12)"
-    return f'<div style="{style}">{escape(text)}</div>'
+def _field_row(summary: Summary, table: str, pointer: str, extent: str, suggestion: str | None = None) -> str:
+    guess = f"<span>did you mean {code(path_excerpt(suggestion))}?</span>" if suggestion else ""
+    subject = escape(summary.table_label(table)) + code(path_excerpt(pointer))
+    return row(f"<span>{subject}</span>{span(extent, MUTED)}{guess}")

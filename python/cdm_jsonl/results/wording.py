@@ -1,15 +1,18 @@
 """Friendly wording for summaries. `error_detail`, `errors` and schema exceptions keep python-jsonschema's."""
 
 import json
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cdm_jsonl._native import join_pointer
-from cdm_jsonl.results.counts import CauseCounts, FileCounts, MixedColumn
+from cdm_jsonl.options import flag_of
+from cdm_jsonl.results.counts import CauseCounts, FileCounts, MixedColumn, Sightings, TypeCount
 from cdm_jsonl.schema.unchecked import Unchecked
 
 MIXED_TITLE = "Columns of mixed types, stored as text or as a union"
 _MIXED_SHOWN = 8
+_BAR_WIDTH = 10
 
 _BY_CODE = {
     "invalid_utf8": "The line is not valid Unicode text",
@@ -93,6 +96,35 @@ def path_excerpt(path: str, limit: int = 80) -> str:
     return path if len(path) <= limit else f"…{path[1 - limit :]}"
 
 
+def percent(fraction: float) -> str:
+    return "<1%" if fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
+
+
+def bar(fraction: float) -> str:
+    return ("█" * max(1, round(fraction * _BAR_WIDTH))).ljust(_BAR_WIDTH, "░")
+
+
+def first_place(found: Sightings | TypeCount) -> str:
+    """Such as `first at a.jsonl:7`."""
+    file, first = path_excerpt(found["source_file"]), "first " if found["count"] > 1 else ""
+    return f"{first}in {file}" if found["line_no"] is None else f"{first}at {file}:{found['line_no']}"
+
+
+def spell_option(name: str, value: Any, *, as_flag: bool) -> str:
+    """As it is typed in Python, or on the command line."""
+    as_json = json.dumps(value, ensure_ascii=False)
+    if not as_flag:
+        return printable(f"{name}={value if value is True else as_json}")
+    if value is True:
+        return flag_of(name)
+    if isinstance(value, Mapping):
+        [(key, item)] = value.items()
+        value = as_json if set(key) & set(',="([<') else f"{key}={item}"
+    elif isinstance(value, list):
+        value = ",".join(value) if all(item[:1].isalnum() and "," not in item for item in value) else as_json
+    return printable(f"{flag_of(name)} {shlex.quote(value)}")
+
+
 def describe_error(file: str, line_no: int | None, pointer: str | None, message: str) -> str:
     """One row of `errors` as `file:line: pointer: message`, in Python's wording."""
     if len(message) > 400:  # the offending value comes first and the reason last
@@ -118,9 +150,8 @@ def describe_mixed_columns(columns: Sequence[MixedColumn]) -> list[str]:
     for column in columns[:_MIXED_SHOWN]:
         types: list[str] = []
         for each in column["types"]:
-            place = f"{'first at' if each['count'] > 1 else 'at'} {path_excerpt(each['source_file'])}:{each['line_no']}"
             is_usual = not types and len(column["types"]) > 1
-            types.append(plural(each["count"], each["name"]) + ("" if is_usual else f", {place}"))
+            types.append(plural(each["count"], each["name"]) + ("" if is_usual else f", {first_place(each)}"))
         lines.append(f"`{path_excerpt(column['path'])}`: {'; '.join(types)}")
     if rest := [f"`{path_excerpt(column['path'])}`" for column in columns[_MIXED_SHOWN:]]:
         lines.append(f"Also {first_few(rest, 20)}")

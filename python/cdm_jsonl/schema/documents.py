@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, Unpack
@@ -13,15 +14,18 @@ from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
 from cdm_jsonl.files.disk import absolute_path, user_path
 from cdm_jsonl.files.urls import is_url, public_name
 from cdm_jsonl.options import LayoutOptions, Options, resolve, takes
+from cdm_jsonl.schema.column_types import ColumnTypes
 from cdm_jsonl.schema.keywords import subschemas
 from cdm_jsonl.schema.sharing import refuse_repetition
 from cdm_jsonl.schema.unchecked import HOW_TO_WRITE, Unchecked, check_ignore_formats, find_unchecked, refuse_non_schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    import pydantic
 
-SchemaLike: TypeAlias = "Mapping[str, Any] | str | os.PathLike[str] | type[pydantic.BaseModel]"
+SchemaLike: TypeAlias = Any
+"""A dict, a location, a `pa.Schema`, or whatever pydantic's `TypeAdapter` takes, which no annotation can say."""
+
+_NAMED_IN_PYTHON = re.compile(r"(.+\.py|[\w.]+):\w+")
 
 
 class ArrowSchema(Protocol):
@@ -42,11 +46,27 @@ class LoadedSchema(NamedTuple):
     unchecked: Sequence[Unchecked] = ()
     record_check: Callable[[str], str | None] | None = None
     """A model's own verdict on the JSON text of a valid record, where `compiled` cannot give it."""
+    given_columns: pa.Schema | None = None
+    """The layout, if the schema was given as one."""
 
-    def layout(self, options: Options) -> ArrowSchema:
-        """The table's columns. Raises E4 or E5 if it has none."""
-        given: Mapping[str, Any] = options
-        return self.columns.layout(**{name: given[name] for name in LayoutOptions.__annotations__})
+    def layout(self, options: Options, types: ColumnTypes | None = None) -> ArrowSchema:
+        """The table's columns. Raises E4 or E5 if it has none.
+
+        A caller that gives its own `types` has other columns for them too, and refuses the unused ones itself.
+        """
+        chosen = types or ColumnTypes(options, options["column_types"])
+        columns = self.given_columns
+        if columns is None:
+            columns = self.columns.layout(
+                json_fallback=options["json_fallback"],
+                prune=options["prune"],
+                prune_invalid=options["prune_invalid"],
+                retyped=chosen.pointers,
+            )
+        typed: ArrowSchema = chosen.apply(columns)
+        if types is None:
+            chosen.refuse_unused()
+        return typed
 
     def property_names(self) -> set[str]:
         """At any depth."""
@@ -57,8 +77,14 @@ class LoadedSchema(NamedTuple):
 def load_schema(
     schema: SchemaLike, ignore_formats: Collection[str] = (), *, require_dialect: bool = False
 ) -> LoadedSchema:
-    """Check and compile a dict, a JSON or YAML file, `file#/pointer` or a pydantic model. Raises E2 to E4."""
+    """Check and compile any `SchemaLike`. Raises E2 to E4."""
     check_ignore_formats(ignore_formats)
+    if module := _module_of(schema):
+        from cdm_jsonl.files.user_modules import load_named
+
+        schema = load_named(f"{user_path(module)}:{os.fspath(schema).rpartition(':')[2]}")
+    if hasattr(schema, "__arrow_c_schema__") and not isinstance(schema, type):
+        return _load_arrow(schema, ignore_formats)
     neighbours: dict[str, Any] = {}
 
     def read_neighbour(uri: str) -> Any:
@@ -74,12 +100,8 @@ def load_schema(
             refuse_repetition(document)
         except (ValueError, RecursionError) as error:
             raise InvalidJsonlEntitySchemaError(f"The schema cannot be used: {error}") from None
-    elif hasattr(schema, "model_json_schema"):
-        return _load_model(schema, ignore_formats)
     else:
-        raise TypeError(
-            f"A schema is a dict, the path of a JSON or YAML file, or a pydantic model, not {type(schema).__name__}"
-        )
+        return _load_model(schema, ignore_formats)
     if isinstance(rules, dict) and "$schema" not in rules and not require_dialect:
         refuse_non_schema(rules)
     compiled = Schema(
@@ -97,6 +119,25 @@ def load_inferred(text: str, ignore_formats: Collection[str] = ()) -> LoadedSche
     """A schema that the engine wrote, which needs none of the care that a user's does."""
     compiled = Schema(text, ignore_formats=ignore_formats)
     return LoadedSchema(json.loads(text), compiled, compiled, [])
+
+
+def _module_of(schema: SchemaLike) -> str | None:
+    """For `models.py:Name`."""
+    location = os.fspath(schema) if isinstance(schema, str | os.PathLike) else ""
+    named = _NAMED_IN_PYTHON.fullmatch(location)
+    return named[1] if named and not is_url(location) and not Path(location).exists() else None
+
+
+def _load_arrow(schema: ArrowSchema, ignore_formats: Collection[str]) -> LoadedSchema:
+    import pyarrow as pa
+
+    from cdm_jsonl.schema.arrow_schemas import rules_for
+
+    columns = pa.schema(schema)
+    rules = rules_for(columns)
+    compiled = Schema(_to_json(rules), ignore_formats=ignore_formats)
+    document = rules | {"arrowTypes": [str(field.type) for field in columns]}
+    return LoadedSchema(document, compiled, compiled, [], given_columns=columns)
 
 
 def _load_model(model: Any, ignore_formats: Collection[str]) -> LoadedSchema:
@@ -120,7 +161,7 @@ def schema_files(schema: SchemaLike | None) -> list[str]:
     """The file that holds it, if any, for an output to keep clear of."""
     if not isinstance(schema, str | os.PathLike):
         return []
-    return [str(user_path(_split_pointer(os.fspath(schema))[0]))]
+    return [str(user_path(_module_of(schema) or _split_pointer(os.fspath(schema))[0]))]
 
 
 def _split_pointer(location: str) -> tuple[str, str]:

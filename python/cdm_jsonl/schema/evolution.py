@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
+from cdm_jsonl.schema.fields import label_of
+
 NO_TYPE_YET = {b"jsonschema_type": b"null"}
 """The metadata of a column that has held nothing but nulls."""
 
@@ -75,7 +77,7 @@ def types_within(fields: Iterable[pa.Field]) -> Iterator[pa.DataType]:
 
 
 def holds_json(field: pa.Field) -> bool:
-    return bool((field.metadata or {}).get(b"jsonschema_type") == b"json")
+    return label_of(field) == "json"
 
 
 def _describe(field: pa.Field) -> str:

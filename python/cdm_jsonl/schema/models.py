@@ -1,11 +1,15 @@
-"""A pydantic model as schemas for the engine, and a check in Python for whatever those cannot say."""
+"""A pydantic model, or any type that `TypeAdapter` takes, as schemas for the engine.
+
+Whatever those cannot say is left to a check in Python.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_origin
 
-from pydantic import ValidationError
+from pydantic import PydanticSchemaGenerationError, PydanticUserError, TypeAdapter, ValidationError
 
+from cdm_jsonl.errors import UnusableTypeError
 from cdm_jsonl.schema.keywords import subschemas
 from cdm_jsonl.schema.model_keys import accept_aliases_in_text
 from cdm_jsonl.schema.model_rules import LEFT_TO_THE_MODEL, ModelColumns, ModelRules
@@ -26,6 +30,8 @@ class Model(NamedTuple):
 
 
 def read_model(model: Any) -> Model:
+    if not hasattr(model, "model_json_schema"):
+        return _read_type(model)
     if not hasattr(model, "model_validate_json"):
         document = model.model_json_schema()
         return Model(document, document, document, None)
@@ -35,12 +41,30 @@ def read_model(model: Any) -> Model:
 @lru_cache(maxsize=64)
 def _read_model(model: Any, _validator: object) -> Model:
     """It takes as long as a small file does. A model that is rebuilt has a new validator, and so is read again."""
-    document = model.model_json_schema()
-    nodes = list(_core_nodes(model.__pydantic_core_schema__))
+    return _read(model.model_json_schema, model.__pydantic_core_schema__, model.model_validate_json)
+
+
+def _read_type(kind: Any) -> Model:
+    try:
+        adapter = kind if isinstance(kind, TypeAdapter) else TypeAdapter(kind)
+        return _read(adapter.json_schema, adapter.core_schema, adapter.validate_json)
+    except (PydanticSchemaGenerationError, PydanticUserError) as error:
+        is_a_type = isinstance(kind, type) or get_origin(kind) is not None
+        raise UnusableTypeError(
+            "A schema is a dict, the path of a JSON or YAML file, a pyarrow.Schema, or a type that pydantic takes, "
+            + (f"and it refuses this one: {error.message}" if is_a_type else f"not {type(kind).__name__}")
+        ) from None
+
+
+def _read(json_schema: Callable[..., Any], core_schema: Any, validate_json: Callable[..., object]) -> Model:
+    document = json_schema()
+    nodes = list(_core_nodes(core_schema))
     has_computed_fields = any(node.get("computed_fields") for node in nodes)
-    rules = _generate(model, ModelRules)
+    rules = _generate(json_schema, ModelRules)
     is_left_open = any(LEFT_TO_THE_MODEL in schema for _, schema in subschemas(rules))
-    columns = _generate(model, ModelColumns) if has_computed_fields or is_left_open else _without_examples(document)
+    columns = (
+        _generate(json_schema, ModelColumns) if has_computed_fields or is_left_open else _without_examples(document)
+    )
     for _, schema in subschemas(columns):
         schema.pop("pattern", None)  # it may be in a syntax that only the model knows
     accept_aliases_in_text(rules)
@@ -50,15 +74,15 @@ def _read_model(model: Any, _validator: object) -> Model:
     # The engine has already refused extra keys. The model would also refuse its own computed fields.
     forbids_extras = any(node.get("config", {}).get("extra_fields_behavior") == "forbid" for node in nodes)
     extra = "ignore" if has_computed_fields and forbids_extras else None
-    validate = partial(model.model_validate_json, by_alias=True, by_name=True, extra=extra)
+    validate = partial(validate_json, by_alias=True, by_name=True, extra=extra)
     return Model(document, rules, columns, partial(_problems, validate))
 
 
-def _generate(model: Any, generator: type[ModelColumns]) -> Any:
+def _generate(json_schema: Callable[..., Any], generator: type[ModelColumns]) -> Any:
     try:
-        document = model.model_json_schema(schema_generator=generator)
+        document = json_schema(schema_generator=generator)
     except TypeError:  # the model overrides the method, and leaves that argument out
-        document = model.model_json_schema()
+        document = json_schema()
     return _without_examples(document)
 
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from cdm_jsonl._native import join_pointer
 from cdm_jsonl.schema.evolution import NO_TYPE_YET, join_fields
+from cdm_jsonl.schema.fields import is_list, map_children
 
 
 def widen(first: pa.Schema, second: pa.Schema) -> pa.Schema:
@@ -34,7 +35,7 @@ def _widen_type(first: pa.DataType, second: pa.DataType, path: str) -> pa.DataTy
     if all(map(pa.types.is_map, kinds)):
         key = _widen_field(first.key_field, second.key_field, f"{path}/*")
         return pa.map_(key, _widen_field(first.item_field, second.item_field, f"{path}/*"))
-    if all(map(_is_list, kinds)):
+    if all(map(is_list, kinds)):
         item = _widen_field(first.value_field, second.value_field, f"{path}/*")
         list_of = pa.large_list if any(map(pa.types.is_large_list, kinds)) else pa.list_
         return first if first == second and item.equals(first.value_field, check_metadata=True) else list_of(item)
@@ -55,10 +56,6 @@ def _widen_type(first: pa.DataType, second: pa.DataType, path: str) -> pa.DataTy
         return pa.string()
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(kind)
-
-
 def _is_bytes(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind))
 
@@ -67,15 +64,8 @@ def with_text_at(schema: pa.Schema, paths: Collection[str]) -> pa.Schema:
     """`paths` are pointers to scalars, with `*` for list items and map keys."""
 
     def change(field: pa.Field, path: str) -> pa.Field:
-        kind = field.type
-        if pa.types.is_struct(kind):
-            return field.with_type(pa.struct(change(each, join_pointer(path, each.name)) for each in kind))
-        if not any(wanted == path or wanted.startswith(f"{path}/") for wanted in paths):
-            return field
-        if pa.types.is_map(kind):
-            return field.with_type(pa.map_(kind.key_field, change(kind.item_field, f"{path}/*")))
-        if _is_list(kind):
-            return field.with_type(pa.list_(change(kind.value_field, f"{path}/*")))
-        return pa.field(field.name, pa.string(), field.nullable)
+        if field.type.num_fields:
+            return field.with_type(map_children(field.type, path, change))
+        return pa.field(field.name, pa.string(), field.nullable) if path in paths else field
 
     return pa.schema([change(field, join_pointer("", field.name)) for field in schema], schema.metadata)

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cdm_jsonl.dataset.temporary import temporary_folder
 from cdm_jsonl.errors import PipelineError, needs_extra
 from cdm_jsonl.files.archives import is_local_folder
+from cdm_jsonl.files.temporary import temporary_folder
 from cdm_jsonl.files.urls import Redactor, is_url
 from cdm_jsonl.pipeline.discovery import InputFile, map_on_threads
 from cdm_jsonl.pipeline.plan import Plan

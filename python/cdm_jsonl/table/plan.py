@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
+import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from cdm_jsonl._native import ERRORS, Job, WrongGuessError, guess, infer
 from cdm_jsonl.errors import JsonlJsonschemaError, UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
+from cdm_jsonl.files.partitions import partition_columns
 from cdm_jsonl.files.sources import Inputs, SourceLike
 from cdm_jsonl.job import Entity, build_job
-from cdm_jsonl.options import Options, resolve
+from cdm_jsonl.options import JobOptions, Options, RecordCheck, resolve
 from cdm_jsonl.results.case_twins import may_have_case_twins
 from cdm_jsonl.results.counts import Counts, MixedColumn
 from cdm_jsonl.results.data import TABLE, Operation
@@ -19,6 +22,7 @@ from cdm_jsonl.results.gate import reasons_to_block
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result, TableLoader
 from cdm_jsonl.results.wording import describe_error, describe_failed_file, plural
+from cdm_jsonl.schema.column_types import ColumnTypes
 from cdm_jsonl.schema.documents import LoadedSchema, SchemaLike, load_inferred, load_schema
 from cdm_jsonl.schema.unchecked import check_ignore_formats
 
@@ -36,6 +40,8 @@ class NoRecordsError(ValueError):
 
 def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, str, list[MixedColumn]]:
     """The schema is JSON text. Raises NoRecordsError."""
+    if options["n_rows"] == 0:  # no rows are wanted, but their columns are
+        options = options | {"n_rows": 1}
     with Progress(inputs.total_bytes, options["progress"], label="inferring") as progress:
         counts, text, mixed = infer(inputs.sources, options, progress=progress)
     files = counts["files"]
@@ -50,22 +56,57 @@ def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, str, list[Mixe
     return counts, text, mixed
 
 
+def text_check(schema: LoadedSchema, record_check: RecordCheck | None) -> Callable[[str], object] | None:
+    """For the engine: a model's validators, and then the user's function."""
+    if record_check is None:
+        return schema.record_check
+    if not callable(record_check):
+        raise TypeError(f"record_check must be a function, not {type(record_check).__name__}")
+
+    def check(text: str) -> object:
+        if schema.record_check is not None and (problem := schema.record_check(text)):
+            return problem
+        return record_check(json.loads(text))
+
+    return check
+
+
 class TablePlan:
     """Everything checked and resolved, ready to run."""
 
     def __init__(
-        self, operation: Operation, source: SourceLike, schema: SchemaLike | None, given: Mapping[str, Any]
+        self,
+        operation: Operation,
+        source: SourceLike,
+        schema: SchemaLike | None,
+        given: Mapping[str, Any],
+        copies_lines: str | None = None,
     ) -> None:
+        """`copies_lines` is the codec of an output that takes the valid lines as they came."""
         self._operation = operation
         self._mixed: list[MixedColumn] = []
         self._started = time.monotonic()
-        self.options = options = resolve(given)
+        self.options = options = cast(JobOptions, resolve(given))
+        if copies_lines is not None:
+            options["copies_lines"] = copies_lines
+        self._needs_columns = operation != "check" and copies_lines is None
 
-        # A given schema is checked first, so that a mistake in it does not use up a stream.
+        # The schema and the types are checked first, so that a mistake in them does not use up a stream.
         check_ignore_formats(options["ignore_formats"])
+        ColumnTypes(options, options["column_types"])
         loaded = None if schema is None else load_schema(schema, options["ignore_formats"])
+        if loaded is None and copies_lines is not None and not options["column_types"]:
+            loaded = load_inferred(_ANY_RECORD)  # an inferred schema would accept the same lines
         self.inputs = Inputs(source, options, rereads=bool(options["unique_key"]) or loaded is None)
         self._job = None if loaded is None else self._build(loaded)
+
+    def narrowed(self, options: JobOptions) -> TablePlan:
+        """With the same schema, for options such as `columns` and `n_rows`."""
+        _ = self.job
+        plan = copy.copy(self)
+        plan.options = self.options | options
+        plan._job = plan._build(self.schema)
+        return plan
 
     @property
     def job(self) -> Job:
@@ -79,7 +120,7 @@ class TablePlan:
             _, text, self._mixed = infer_from(self.inputs, self.options)
             return text
         except NoRecordsError as error:
-            if self._operation == "check":  # it needs no columns to report each line
+            if not self._needs_columns:  # each line can still be reported
                 return _ANY_RECORD
             raise NoRecordsError(f"{error}{self._first_bad_line()}") from None
 
@@ -107,7 +148,9 @@ class TablePlan:
         options = self.options
         # These would let a record pass that adds to the schema.
         changes_records = options["prune"] or options["prune_invalid"] or options["match_keys"] != "exact"
-        if changes_records or options["unique_key"] or (self.inputs.total_bytes or 0) < _LEAST_GUESSED_BYTES:
+        # A user's check would see some records twice.
+        needs_one_try = options["unique_key"] or options["record_check"] or options["n_rows"] is not None
+        if changes_records or needs_one_try or (self.inputs.total_bytes or 0) < _LEAST_GUESSED_BYTES:
             return None
         # The sample may come from a file that goes on to fail, so what is wrong with it need not be an error.
         with suppress(JsonlJsonschemaError, ValueError):
@@ -117,18 +160,22 @@ class TablePlan:
         return None
 
     def _build(self, schema: LoadedSchema, confirming: LoadedSchema | None = None) -> Job:
-        self._schema = schema
-        tables = {}
+        self.schema = schema
+        options, tables = self.options, {}
+        types = ColumnTypes(options, options["column_types"])
+        if keys := self.inputs.partition_keys:
+            options = options | {"partitions": {TABLE: types.apply(partition_columns(keys))}}
         try:
-            tables[TABLE] = schema.layout(self.options)
+            tables[TABLE] = schema.layout(options, types)
         except (UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError):
-            if self._operation != "check":
+            if self._needs_columns:
                 raise
-        entity = Entity(
-            TABLE, (confirming or schema).compiled, self.options["unique_key"], record_check=schema.record_check
-        )
+        else:
+            types.refuse_unused()
+        record_check = text_check(schema, options["record_check"])
+        entity = Entity(TABLE, (confirming or schema).compiled, options["unique_key"], record_check=record_check)
         keep_columns = self.inputs.keep_columns
-        return build_job([entity], tables, self.options, keep_columns=keep_columns, is_guess=confirming is not None)
+        return build_job([entity], tables, options, keep_columns=keep_columns, is_guess=confirming is not None)
 
     def progress(self) -> Progress:
         return Progress(self.inputs.total_bytes, self.options["progress"])
@@ -136,6 +183,8 @@ class TablePlan:
     def result(self, kind: type[AnyResult], counts: Counts, loaders: Mapping[str, TableLoader]) -> AnyResult:
         """A blocked result has no table."""
         blocked_reasons = reasons_to_block(counts["files"], self.options)
+        rows = sum(file["loaded"] for file in counts["files"])
+        has_other_columns = bool(self.options["keep_columns"] or self.inputs.partition_keys)
         return kind(
             operation=self._operation,
             engine_counts=counts,
@@ -146,7 +195,9 @@ class TablePlan:
             seconds=time.monotonic() - self._started,
             encoding=self.options["encoding"],
             keeps_undeclared=self.options["undeclared_fields"] == "keep",
-            unchecked={TABLE: self._schema.unchecked},
+            copies_lines="copies_lines" in self.options,
+            notes=[f"Stopped reading after {plural(rows, 'row')}"] if rows == self.options["n_rows"] else [],
+            unchecked={TABLE: self.schema.unchecked},
             mixed_columns=self._mixed,
-            may_have_case_twins=bool(self.options["keep_columns"]) or may_have_case_twins(self._schema),
+            may_have_case_twins=has_other_columns or may_have_case_twins(self.schema),
         )

@@ -2,17 +2,21 @@
 
 No rename moves several files. So the earlier table leaves first and the new one comes last, and a table only ever
 stands beside its own side files. The earlier files wait in the run's scratch folder, from where they can be put back.
+A store has no renames, so there the side files are only uploaded before the table.
 """
 
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
 from cdm_jsonl.files.disk import make_folder, sync_folder
-from cdm_jsonl.files.folders import LocalFolder
+from cdm_jsonl.files.folders import Folder, LocalFolder
+from cdm_jsonl.files.outputs import Output
+from cdm_jsonl.files.temporary import temporary_folder
+from cdm_jsonl.table.formats import holds_lines
 
 _LOCK = "lock"
 # The folder of the earlier files, while they move into it and once all have.
@@ -21,7 +25,41 @@ _LEAVING, _LEFT = "leaving", "left"
 
 def side_names(name: str) -> dict[str, str]:
     """By side table. Readers of a folder of Parquet files pass over names that start with `_`."""
-    return {table: f"{table}/{name}" for table in (REJECTED, ERRORS, PRUNED)}
+    suffix = ".parquet" if holds_lines(name) else ""
+    return {table: f"{table}/{name}{suffix}" for table in (REJECTED, ERRORS, PRUNED)}
+
+
+def scratch_for(output: Output) -> "AbstractContextManager[Scratch | Upload]":
+    return Upload.to(output.folder) if output.folder.fs else Scratch.beside(Path(output.folder.path(output.name)))
+
+
+class Upload:
+    """As `Scratch`, for an output behind a URL."""
+
+    def __init__(self, path: Path, folder: Folder) -> None:
+        self._path, self._folder = path, folder
+
+    @classmethod
+    @contextmanager
+    def to(cls, folder: Folder) -> Iterator["Upload"]:
+        with temporary_folder() as path:
+            yield cls(path, folder)
+
+    def emptied(self) -> Path:
+        return _emptied(self._path)
+
+    def publish(self, name: str, table: str | None, sides: Mapping[str, str]) -> None:
+        names = side_names(name)
+        self._folder.move_in({names[side]: path for side, path in sides.items()} | ({name: table} if table else {}))
+        stale = (own for side, own in names.items() if side not in sides)
+        self._folder.remove(list(filter(self._folder.exists, stale)))
+
+
+def _emptied(folder: Path) -> Path:
+    for path in folder.iterdir():
+        if path.name != _LOCK:
+            path.unlink()
+    return folder
 
 
 class Scratch:
@@ -58,10 +96,7 @@ class Scratch:
 
     def emptied(self) -> Path:
         """The folder for the engine to write in, without the parts of an earlier attempt."""
-        for path in self._path.iterdir():
-            if path.name != _LOCK:
-                path.unlink()
-        return self._path
+        return _emptied(self._path)
 
     def publish(self, name: str, table: str | None, sides: Mapping[str, str]) -> None:
         """Give the finished files their names. With no `table`, only the side files are replaced."""

@@ -1,4 +1,4 @@
-"""`read`, `check` and `infer_schema`: one table, with the answer in memory."""
+"""`read`, `check`, `describe` and `infer_schema`: one table, with the answer in memory."""
 
 from __future__ import annotations
 
@@ -6,54 +6,21 @@ import json
 import warnings
 from typing import TYPE_CHECKING, Any, Unpack
 
-from cdm_jsonl.errors import RejectedError
+from cdm_jsonl._native import describe as profile_fields
 from cdm_jsonl.files.sources import Inputs, SourceLike
-from cdm_jsonl.options import InferOptions, ReadOptions, resolve, takes
+from cdm_jsonl.options import DescribeOptions, InferOptions, ReadOptions, resolve, takes
 from cdm_jsonl.results.data import TABLE
+from cdm_jsonl.results.description import Description
+from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result
-from cdm_jsonl.results.wording import describe_failed_file, plural
+from cdm_jsonl.results.wording import describe_failed_file
 from cdm_jsonl.schema.documents import SchemaLike
 from cdm_jsonl.table.plan import AnyResult, TablePlan, infer_from
+from cdm_jsonl.table.result import HeldTable, TableResult
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from cdm_jsonl._native import ArrowTable, Job
     from cdm_jsonl.results.counts import Counts
-
-
-class TableResult(Result):
-    """A result with one table. Polars, DuckDB, pandas and pyarrow take it directly, as an Arrow stream."""
-
-    _has_warned = False
-
-    @property
-    def table(self) -> pa.Table:
-        """The good rows. Raises `RejectedError` if the run was blocked."""
-        self._refuse_if_blocked()
-        return self.tables[TABLE]
-
-    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
-        self._refuse_if_blocked()
-        self._warn_of_missing_rows()
-        return self.loaders[TABLE]().__arrow_c_stream__(requested_schema)
-
-    def _warn_of_missing_rows(self) -> None:
-        """`pl.DataFrame(read(...))` never shows the summary. Once is enough, and DuckDB asks several times."""
-        if self._has_warned or self.ok:
-            return
-        import logging
-
-        self._has_warned = True
-        counts = {"rejected line": self.counts["rejected"], "failed file": len(self.failed_files)}
-        missing = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
-        logging.getLogger(__name__).warning(
-            "The table leaves out %s. Print the result to see why, or look at its .rejected.", missing
-        )
-
-    def _refuse_if_blocked(self) -> None:
-        if self.blocked_reasons:
-            raise RejectedError(f"A blocked run has no table.\n{self.summary()}")
 
 
 @takes(ReadOptions)
@@ -61,9 +28,10 @@ def read(source: SourceLike, schema: SchemaLike | None = None, **options: Unpack
     """Load JSON Lines into `result.table`. Bad lines go to `result.rejected`; print the result to see why.
 
     Args:
-        source: A path, glob, folder, fsspec URL or binary file object, or a list of those. It may be compressed.
-        schema: A dict, a JSON or YAML file, `api.yaml#/components/schemas/X`, or a pydantic model.
-            Without one, it is inferred from every line.
+        source: A path, glob, folder, fsspec URL, file object or bytes, a list of those, or an iterable of dicts.
+            It may be compressed.
+        schema: A dict, a JSON or YAML file, `api.yaml#/components/schemas/X`, a `pyarrow.Schema`, or a pydantic model
+            or other type. Without one, it is inferred from every line.
     """
     return _collect(TablePlan("read", source, schema, options), TableResult, keep_rows=True)
 
@@ -76,6 +44,19 @@ def check(source: SourceLike, schema: SchemaLike | None = None, **options: Unpac
     A schema with no table layout, such as one for an array, gives the JSON Schema verdict alone.
     """
     return _collect(TablePlan("check", source, schema, options), Result, keep_rows=False)
+
+
+@takes(DescribeOptions)
+def describe(source: SourceLike, **options: Unpack[DescribeOptions]) -> Description:
+    """Profile every field at every depth, in one pass and with no schema. Print the result to see what needs attention.
+
+    Its `table` has a row for each field.
+    """
+    resolved = resolve(options)
+    inputs = Inputs(source, resolved)
+    with Progress(inputs.total_bytes, resolved["progress"]) as progress:
+        counts, fields = profile_fields(inputs.sources, resolved, progress=progress)
+    return Description(fields, counts["files"], inputs.skipped_files)
 
 
 @takes(InferOptions)
@@ -101,18 +82,5 @@ def _collect(plan: TablePlan, kind: type[AnyResult], *, keep_rows: bool) -> AnyR
             return job.collect(sources, keep_rows=keep_rows, progress=progress)
 
     counts, tables = plan.run(collect)
-    loaders = {name: _HeldTable(table) for name, table in tables.items() if name == TABLE or table.num_rows}
+    loaders = {name: HeldTable(table) for name, table in tables.items() if name == TABLE or table.num_rows}
     return plan.result(kind, counts, loaders)
-
-
-class _HeldTable:
-    def __init__(self, table: ArrowTable) -> None:
-        self._table = table
-
-    def __call__(self) -> ArrowTable:
-        return self._table
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import pyarrow as pa
-
-        return _HeldTable, (pa.table(self._table),)

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Unpack, cast
 
-from cdm_jsonl._native import ERRORS, PRUNED, REJECTED
+from cdm_jsonl._native import ERRORS, PRUNED, REJECTED, join_pointer, split_pointer
 from cdm_jsonl.errors import RejectedError
 from cdm_jsonl.files.sources import SourceLike
+from cdm_jsonl.files.urls import is_url
 from cdm_jsonl.options import ReadOptions, ScanOptions, takes
 from cdm_jsonl.results.counts import Counts
 from cdm_jsonl.results.data import SIDE_TABLES, TABLE
 from cdm_jsonl.results.result import Result
 from cdm_jsonl.results.wording import describe_error, plural
-from cdm_jsonl.schema.documents import SchemaLike
+from cdm_jsonl.schema.documents import SchemaLike, schema_files
 from cdm_jsonl.table.plan import TablePlan
+from cdm_jsonl.table.result import HEAD_ROWS, first_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from cdm_jsonl._native import ArrowTable
 
 TableCallback = Callable[["pa.Table"], object]
 _NEED_ALL_ROWS = {
@@ -30,18 +32,18 @@ _NEED_ALL_ROWS = {
 
 
 class Chunks:
-    """One pass of the engine, a chunk's tables at a time. `result` is set when the last has been taken."""
+    """One pass of the engine, a chunk's tables at a time. `counts` and `result` are set after the last."""
 
     def __init__(self, plan: TablePlan, *, keep_rows: bool = True) -> None:
         self._plan = plan
         self._keep_rows = keep_rows
         self.progress = plan.progress()
 
-    def __iter__(self) -> Iterator[dict[str, ArrowTable]]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         stream = self._plan.job.stream(self._plan.inputs.take(), keep_rows=self._keep_rows, progress=self.progress)
         with self.progress, closing(stream):
             yield from stream
-        counts = cast(Counts, stream.counts)
+        self.counts = counts = cast(Counts, stream.counts)
         self.result = self._plan.result(Result, counts, dict.fromkeys(counts["row_counts"].keys() & SIDE_TABLES, _gone))
 
 
@@ -58,10 +60,18 @@ class Scan:
         result: The counts, causes and undeclared fields of the latest pass that reached the end, or None.
     """
 
-    def __init__(self, plan: TablePlan, on_reject: TableCallback | None, on_prune: TableCallback | None) -> None:
+    def __init__(
+        self,
+        plan: TablePlan,
+        schema: SchemaLike | None,
+        on_reject: TableCallback | None,
+        on_prune: TableCallback | None,
+    ) -> None:
         import pyarrow as pa
 
         self._plan = plan
+        self._given_schema = schema
+        self._folder = Path.cwd()
         self._on_reject = on_reject
         self._on_prune = on_prune
         self.schema: pa.Schema = pa.schema(plan.job.schemas[TABLE])
@@ -69,7 +79,47 @@ class Scan:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         self._plan.inputs.refuse_if_spent()
-        return self._batches()
+        return self._batches(self._plan)
+
+    def head(self, n: int = HEAD_ROWS) -> pa.Table:
+        """The first `n` rows. It reads no further."""
+        return first_rows(self._narrowed(None, n), self.schema, n)
+
+    def to_polars(self) -> Any:
+        """A `polars.LazyFrame`. Each query reads afresh, builds only the columns it needs, and stops at its limit."""
+        import polars as pl  # type: ignore[import-not-found,unused-ignore]
+        from polars.io.plugins import register_io_source  # type: ignore[import-not-found,unused-ignore]
+
+        def frames(columns: list[str] | None, predicate: Any, n_rows: int | None, _: int | None) -> Iterator[Any]:
+            for batch in self._narrowed(columns, n_rows):
+                frame = pl.DataFrame(batch.select(columns) if columns else batch)
+                yield frame if predicate is None else frame.filter(predicate)
+
+        return register_io_source(frames, schema=pl.DataFrame(self.schema.empty_table()).schema)
+
+    def _narrowed(self, names: Sequence[str] | None, n_rows: int | None) -> Iterator[pa.RecordBatch]:
+        """It has at least these top-level columns."""
+        own = self._plan.options
+        columns = own["columns"]
+        if names is not None:
+            # The scan's own pointers may have left only some of a column's fields.
+            within = [each for each in columns if each.startswith("/") and split_pointer(each)[0] in names]
+            narrow = {split_pointer(each)[0] for each in within} - set(columns)
+            whole = [join_pointer("", name) for name in names if name not in narrow]
+            columns = [*within, *whole] or columns[:1] or [join_pointer("", self.schema.names[0])]
+        limits = [limit for limit in (own["n_rows"], n_rows) if limit is not None]
+        self._plan.inputs.refuse_if_spent()
+        return self._batches(self._plan.narrowed({"columns": columns, "n_rows": min(limits, default=None)}))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process lists the files for itself, and takes an inferred schema as it stands."""
+        plan = self._plan
+        if plan.inputs.locations is None:
+            raise TypeError("Only a scan of paths, URLs or bytes can be pickled")
+        schema = plan.schema.jsonschema if self._given_schema is None else self._given_schema
+        options = {name: value for name, value in plan.options.items() if name in ScanOptions.__annotations__}
+        callbacks = {"on_reject": self._on_reject, "on_prune": self._on_prune}
+        return _scan_from, (self._folder, plan.inputs.locations, schema, options | callbacks)
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
         import pyarrow as pa
@@ -77,11 +127,11 @@ class Scan:
         # Nothing is read until the first batch is asked for: DuckDB opens a stream just to learn its schema.
         return pa.RecordBatchReader.from_batches(self.schema, iter(self)).__arrow_c_stream__(requested_schema)
 
-    def _batches(self) -> Generator[pa.RecordBatch, None, None]:
+    def _batches(self, plan: TablePlan) -> Generator[pa.RecordBatch, None, None]:
         import pyarrow as pa
 
-        self._plan.inputs.afresh()
-        chunks = Chunks(self._plan)
+        plan.inputs.afresh()
+        chunks = Chunks(plan)
         for chunk in chunks:
             if ERRORS in chunk:
                 self._raise_if_fatal(pa.table(chunk[ERRORS]))
@@ -102,6 +152,20 @@ class Scan:
     def __repr__(self) -> str:
         columns = self.schema.to_string(show_field_metadata=False, show_schema_metadata=False)
         return f"Scan of {plural(len(self._plan.inputs.sources), 'source')}\n{columns}"
+
+
+def _scan_from(folder: Path, locations: list[str | bytes], schema: SchemaLike, options: dict[str, Any]) -> Scan:
+    """Relative paths start at `folder`."""
+
+    def moved(location: Any) -> Any:
+        is_path = isinstance(location, str | os.PathLike) and not is_url(os.fspath(location))
+        return os.path.join(folder, os.path.expanduser(location)) if is_path else location  # noqa: PTH111, PTH118
+
+    if folder != Path.cwd():
+        locations = list(map(moved, locations))
+        is_in_file = any((folder / file).is_file() for file in schema_files(schema))
+        schema = moved(schema) if is_in_file else schema
+    return scan(locations, schema, **options)
 
 
 def _describe(errors: pa.Table, row: int) -> str:
@@ -127,4 +191,4 @@ def scan(
     for name, callback in (("on_reject", on_reject), ("on_prune", on_prune)):
         if callback is not None and not callable(callback):
             raise TypeError(f"{name} must be a function that takes a pyarrow.Table, such as a list's append")
-    return Scan(TablePlan("read", source, schema, options), on_reject, on_prune)
+    return Scan(TablePlan("read", source, schema, options), schema, on_reject, on_prune)

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,12 +19,13 @@ from cdm_jsonl.files.sources import Inputs
 from cdm_jsonl.files.streams import BLOCK_BYTES
 from cdm_jsonl.files.urls import public_name, require_local
 from cdm_jsonl.job import Entity, build_job
-from cdm_jsonl.options import RecordCheck, StageOptions, resolve, takes
+from cdm_jsonl.options import StageOptions, resolve, takes
 from cdm_jsonl.results.counts import Counts
 from cdm_jsonl.results.data import TABLE
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result
-from cdm_jsonl.schema.documents import LoadedSchema, SchemaLike, load_schema
+from cdm_jsonl.schema.documents import SchemaLike, load_schema
+from cdm_jsonl.table.plan import text_check
 from cdm_jsonl.table.quarantine import read_quarantine
 
 SOURCE, ACCEPTED, QUARANTINE, MANIFEST = "source.bin", "accepted.jsonl", "quarantine.jsonl", "manifest.json"
@@ -54,7 +55,7 @@ class StagedBatch(Result):
 
 @takes(StageOptions)
 def stage_batch(
-    source: str | os.PathLike[str] | IO[bytes],
+    source: str | os.PathLike[str] | bytes | IO[bytes],
     schema: SchemaLike,
     out_dir: str | os.PathLike[str],
     **options: Unpack[StageOptions],
@@ -69,14 +70,12 @@ def stage_batch(
 
     started = time.monotonic()
     resolved = resolve(options)
-    record_check = resolved["record_check"]
-    if record_check is not None and not callable(record_check):
-        raise TypeError(f"record_check must be a function, not {type(record_check).__name__}")
     require_local(os.fspath(out_dir), "out_dir", "folder")
     folder = user_path(out_dir)
     loaded = load_schema(schema, resolved["ignore_formats"])
     schema_text = "\n".join(json.dumps(each, sort_keys=True) for each in [loaded.jsonschema, *loaded.referenced])
-    entity = Entity(TABLE, loaded.compiled, resolved["unique_key"], record_check=_text_check(loaded, record_check))
+    record_check = text_check(loaded, resolved["record_check"])
+    entity = Entity(TABLE, loaded.compiled, resolved["unique_key"], record_check=record_check)
     job = build_job([entity], {}, resolved)
     inputs = Inputs(source, resolved)
     if len(inputs.items) != 1:
@@ -148,19 +147,6 @@ def verify_batch(out_dir: str | os.PathLike[str]) -> Path:
     if hashes[ACCEPTED] != hashes[SOURCE] or not (folder / SOURCE).stat().st_size:
         raise BatchNotReadyError(f"{folder / MANIFEST} says ready, but the batch is empty or not wholly accepted")
     return folder / ACCEPTED
-
-
-def _text_check(schema: LoadedSchema, record_check: RecordCheck | None) -> Callable[[str], object] | None:
-    """A model's validators, and then the user's function."""
-    if record_check is None:
-        return schema.record_check
-
-    def check(text: str) -> object:
-        if schema.record_check is not None and (problem := schema.record_check(text)):
-            return problem
-        return record_check(json.loads(text))
-
-    return check
 
 
 def _preserve(inputs: Inputs, target: Path) -> None:
