@@ -24,10 +24,12 @@ _VERSION = 1
 _SEED = 7
 _SMALL_FILE_BYTES = 10_000
 _SMALL_FILES = 10_000
-_FILE_COUNTS = {"gzips": 40, "zstds": 40, "eight-files": 8}
+_FILE_COUNTS = {"gzips": 40, "zstds": 40, "eight-files": 8, "partitions": 8}
 _COPIES = 10
 
-Storage = Literal["plain", "gzip", "gzips", "zstd", "zstds", "eight-files", "small-files", "tenfold", "ten-lines"]
+Storage = Literal[
+    "plain", "gzip", "gzips", "zstd", "zstds", "eight-files", "partitions", "small-files", "tenfold", "ten-lines"
+]
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def generate(recipe: Input, data: Path, megabytes: float) -> None:
         table.mkdir(parents=True)
         names = []
         for name, content in _files(recipe.storage, lines):
+            (table / name).parent.mkdir(exist_ok=True)
             (table / name).write_bytes(content)
             names.append(name)
             if recipe.storage in ("plain", "ten-lines"):
@@ -129,5 +132,7 @@ def _files(storage: Storage, lines: list[bytes]) -> Iterator[tuple[str, bytes]]:
             yield f"{number:05}.jsonl.gz", gzip.compress(content, compresslevel=6, mtime=0)
         elif storage in ("zstd", "zstds"):
             yield f"{number:05}.jsonl.zst", zstandard.compress(content)
+        elif storage == "partitions":
+            yield f"shard={number}/00000.jsonl", content
         else:
             yield f"{number:05}.jsonl", content

@@ -71,8 +71,8 @@ def _writers(source: Input, **options: Any) -> tuple[Run, ...]:
     return tuple(Run(tool, f"{tool.lower()}.{job}", source, json.dumps(options)) for tool, job in jobs)
 
 
-def _readers(job: str, source: Input) -> tuple[Run, ...]:
-    return tuple(Run(tool, f"{tool.lower()}.{job}", source) for tool in _TOOLS)
+def _readers(job: str, source: Input, **options: Any) -> tuple[Run, ...]:
+    return tuple(Run(tool, f"{tool.lower()}.{job}", source, json.dumps(options)) for tool in _TOOLS)
 
 
 def _orjson_loop(job: str, source: Input) -> tuple[Run]:
@@ -168,6 +168,37 @@ def _features() -> Iterator[Race]:
         yield Race(f"memory/{source.shape}-tenfold", tenfold, (), 300, "peak_bytes")
 
 
+def _first_look() -> Iterator[Race]:
+    shapes = [Input(shape) for shape in ("flat", "text", "logs", "chat", "assembly")]
+    for source in [*shapes, Input("earthquakes", share=0.5)]:
+        summarize = Run("DuckDB SUMMARIZE", "duckdb.summarize", source)
+        yield Race(f"describe/{source.shape}", _ours("describe", source), (summarize,), 3)
+    large = _ours("first_rows", Input("flat", "tenfold"))
+    small = _ours("first_rows", Input("flat", "tenfold", share=0.001), "a thousandth")
+    yield Race("n-rows/tenfold", large, (small,), 0.9)
+    for shape, wanted in [("wide", ["field_008", "field_102"]), ("assembly", ["accession", "source_database"])]:
+        source = Input(shape)
+        rivals = _readers("read", source, wanted=wanted) + _readers("scan", source, wanted=wanted)
+        yield Race(f"two-columns/{shape}", _ours("read", source, wanted=wanted), rivals, 1)
+    flat = Input("flat")
+    yield Race("jsonl-output/flat", _ours("convert_to_lines", flat), (_ours("convert", flat),))
+
+
+def _conversions() -> Iterator[Race]:
+    """Each has values to convert. Its rival reads the same records, written so that they need no option."""
+    flat, logs, nested, quoted = Input("flat"), Input("logs"), Input("assembly"), Input("quoted")
+    chosen = {"amount": "decimal128(18, 2)", "user_id": "int32"}
+    for name, source, plain, options in [
+        ("coerce", quoted, flat, {"coerce": True}),
+        ("coerce-assembly", nested, nested, {"coerce": True}),
+        ("null-values", Input("gappy"), flat, {"null_values": ["", "NA"]}),
+        ("timestamps", logs, logs, {"timestamps": True}),
+        ("column-types", flat, flat, {"column_types": chosen}),
+        ("partitions", Input("flat", "partitions"), flat, {}),
+    ]:
+        yield Race(f"conversion/{name}", _ours("convert", source, name, **options), (_ours("convert", plain),), 0.8)
+
+
 def _feed() -> Iterator[Race]:
     def later(job: str, source: Input, label: str, **options: Any) -> Run:
         return Run(label, f"cdm_jsonl_feed.{job}", source, json.dumps(options))
@@ -200,4 +231,4 @@ def _lakehouse() -> Iterator[Race]:
         yield Race(f"dlt/{shape}", _ours("through_dlt", small, "dlt folder"), (Run("dlt alone", "dlt.load", small),))
 
 
-RACES = [*_main_shapes(), *_other_inputs(), *_features(), *_feed(), *_lakehouse()]
+RACES = [*_main_shapes(), *_other_inputs(), *_features(), *_first_look(), *_conversions(), *_feed(), *_lakehouse()]

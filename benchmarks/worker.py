@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,17 +64,19 @@ def measure(order: dict[str, Any]) -> dict[str, Any]:
     module, function = order["job"].split(".")
     job = getattr(importlib.import_module(f"benchmarks.contenders.{module}"), function)
     data, out, warm_up_out = Stored(Path(order["input"])), Path(order["out"], "timed"), Path(order["out"], "warm-up")
+    warm_up, options = Stored(Path(order["warm_up"])), order["options"]
+    data.shape = warm_up.shape = replace(data.shape, wanted=tuple(options.pop("wanted", ())))
     out.mkdir()
     warm_up_out.mkdir()
     threading.Thread(target=_watch_memory, args=(order["memory_limit"],), daemon=True).start()
 
     # A few lines first, so that the imports a tool puts off until its first use are not timed.
-    job(Stored(Path(order["warm_up"])), warm_up_out, **order["options"])
+    job(warm_up, warm_up_out, **options)
     _read_into_cache(data.files)
     # The signal's default action ends the process, even deep inside native code.
     signal.setitimer(signal.ITIMER_REAL, order["time_limit"])
     start, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), time.process_time()
-    result = job(data, out, **order["options"])
+    result = job(data, out, **options)
     figures = {"seconds": time.perf_counter() - start}
     figures["serial_percent"] = 100 * (time.thread_time() - own_cpu) / (time.process_time() - all_cpu)
     signal.setitimer(signal.ITIMER_REAL, 0)

@@ -52,8 +52,26 @@ def convert_from_slow_store(data: Stored, out: Path, **options: Any) -> Path:
     return out / "table.parquet"
 
 
+def convert_to_lines(data: Stored, out: Path) -> Path:
+    cj.convert(_source(data), data.schema, out / "table.jsonl")
+    return out / "table.jsonl"
+
+
 def read(data: Stored, out: Path) -> int:
-    return cj.read(_source(data), data.schema).table.num_rows
+    return cj.read(_source(data), data.schema, columns=data.shape.wanted).table.num_rows
+
+
+def first_rows(data: Stored, out: Path) -> None:
+    """A hundred times, since once is too quick to time."""
+    for _ in range(100):
+        if len(cj.read(data.folder / data.table, n_rows=10)) != 10:
+            raise ValueError("n_rows=10 gave another number of rows")
+
+
+def describe(data: Stored, out: Path) -> int:
+    description = cj.describe(_source(data))
+    repr(description)
+    return description.records
 
 
 def scan(data: Stored, out: Path) -> int:

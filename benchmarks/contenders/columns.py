@@ -28,4 +28,5 @@ def columns(shape: Shape, *, dates_as: pa.DataType | None = None) -> pa.Schema:
     def is_json_text(field: pa.Field) -> bool:
         return (field.metadata or {}).get(b"jsonschema_type") == b"json"
 
-    return pa.schema(map(relax, cj.convert_schema_to_pyarrow(shape.schema())))
+    fields = cj.convert_schema_to_pyarrow(shape.schema())
+    return pa.schema(relax(field) for field in fields if not shape.wanted or field.name in shape.wanted)

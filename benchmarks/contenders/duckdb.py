@@ -49,6 +49,10 @@ def read(data: Stored, out: Path) -> int:
     return _relation(data).to_arrow_table().num_rows
 
 
+def summarize(data: Stored, out: Path) -> int:
+    return _connection.execute("SUMMARIZE FROM read_json(?)", [data.files]).to_arrow_table()["count"][0].as_py()
+
+
 def stream(data: Stored) -> pa.RecordBatchReader:
     return _relation(data).to_arrow_reader(122_880)
 

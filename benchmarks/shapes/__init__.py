@@ -16,6 +16,7 @@ class Shape:
     schema: Callable[[], dict[str, Any]]
     records: Callable[[Random], Iterator[dict[str, Any]]]
     needs: Path | None = None
+    wanted: tuple[str, ...] = ()  # the only columns that a job is to give
 
 
 def _enlarged(name: str) -> Shape:
@@ -26,6 +27,9 @@ def _enlarged(name: str) -> Shape:
 SHAPES = {
     "flat": Shape("events", lambda: tabular.EVENT_SCHEMA, tabular.events),
     "respelled": Shape("events", lambda: tabular.EVENT_SCHEMA, tabular.respelled_events),
+    "quoted": Shape("events", lambda: tabular.EVENT_SCHEMA, tabular.quoted_events),
+    "gappy": Shape("events", lambda: tabular.GAPPY_SCHEMA, tabular.gappy_events),
+    "wide": Shape("readings", lambda: tabular.WIDE_SCHEMA, partial(tabular.sparse_rows, of=200, fields=200)),
     "text": Shape("articles", lambda: tabular.ARTICLE_SCHEMA, tabular.articles),
     "sparse": Shape("readings", lambda: tabular.SPARSE_SCHEMA, tabular.sparse_rows),
     "assembly": Shape("dataset_report", partial(ncbi.schema, "dataset_report"), ncbi.assembly_reports),

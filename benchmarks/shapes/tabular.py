@@ -1,7 +1,7 @@
 """Records with little or no nesting: small events, long articles and very wide, sparse rows."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from random import Random
 from typing import Any
 
@@ -51,6 +51,13 @@ SPARSE_SCHEMA: dict[str, Any] = {
 }
 
 
+WIDE_SCHEMA: dict[str, Any] = {**SPARSE_SCHEMA, "properties": dict(islice(SPARSE_SCHEMA["properties"].items(), 200))}
+GAPPY_SCHEMA: dict[str, Any] = {
+    **EVENT_SCHEMA,
+    "properties": EVENT_SCHEMA["properties"] | {"amount": {"type": ["number", "null"], "minimum": 0}},
+}
+
+
 def events(rng: Random) -> Iterator[dict[str, Any]]:
     """About 160 bytes each, with unique ids."""
     vocabulary = Vocabulary(rng)
@@ -75,6 +82,18 @@ def respelled_events(rng: Random) -> Iterator[dict[str, Any]]:
     spellings = {name: name.title().replace("_", "") for name in EVENT_SCHEMA["properties"]}
     for event in events(rng):
         yield {spellings[name]: value for name, value in event.items()}
+
+
+def quoted_events(rng: Random) -> Iterator[dict[str, Any]]:
+    """The same events with each number and boolean in quotes."""
+    for event in events(rng):
+        yield event | {name: orjson.dumps(event[name]).decode() for name in ("user_id", "amount", "mobile")}
+
+
+def gappy_events(rng: Random) -> Iterator[dict[str, Any]]:
+    """The same events with `NA` for one amount in three."""
+    for number, event in enumerate(events(rng)):
+        yield event if number % 3 else event | {"amount": "NA"}
 
 
 def spoil(event: dict[str, Any], rng: Random) -> bytes:
@@ -109,9 +128,9 @@ def articles(rng: Random) -> Iterator[dict[str, Any]]:
         }
 
 
-def sparse_rows(rng: Random) -> Iterator[dict[str, Any]]:
-    """Twenty of the thousand fields each."""
-    names = list(SPARSE_SCHEMA["properties"])
+def sparse_rows(rng: Random, of: int = 1000, fields: int = 20) -> Iterator[dict[str, Any]]:
+    """Each has some `fields` of the first `of`."""
+    names = list(SPARSE_SCHEMA["properties"])[:of]
     labels = Vocabulary(rng).names(2000, 2)
     values = [
         lambda: rng.randrange(100_000),
@@ -120,4 +139,4 @@ def sparse_rows(rng: Random) -> Iterator[dict[str, Any]]:
         lambda: rng.random() < 0.5,
     ]
     while True:
-        yield {names[index]: values[index % 4]() for index in sorted(rng.sample(range(len(names)), 20))}
+        yield {names[index]: values[index % 4]() for index in sorted(rng.sample(range(of), fields))}
