@@ -16,7 +16,7 @@ use crate::record::{Unread, Workspace};
 use crate::schema::{FieldProfile, Inferred, Profile, Profiling};
 
 const SAMPLE_CHUNKS: usize = 2;
-/// Each chunk starts its statistics afresh, and their first values cost the most.
+/// Merging a chunk's statistics costs the same for any size of chunk.
 const DESCRIBED_CHUNK_BYTES: usize = 4 << 20;
 /// Measuring a profile takes a walk over all of it.
 const BLOCKS_PER_SHRINK: usize = 8;
@@ -71,8 +71,12 @@ fn profile(
     on_progress: OnProgress,
     sink: &mut dyn Sink<Profile>,
 ) -> Result<Counts> {
-    let worker = |chunk: &Chunk, context: &mut WorkerContext<Profile>| {
-        let (mut verdicts, mut profile, mut arena) = (Verdicts::new(chunk), Profile::default(), Bump::new());
+    // A file that fails is taken back whole, so a worker continues a profile only within one file.
+    let work = |chunk: &Chunk, context: &mut WorkerContext<Profile>, earlier: &mut Option<(u32, Profile)>| {
+        let file = chunk.spans.first().map(|span| span.file);
+        let file = file.filter(|file| chunk.spans.last().is_some_and(|span| span.file == *file));
+        let mut profile = earlier.take().filter(|earlier| Some(earlier.0) == file).unwrap_or_default().1;
+        let (mut verdicts, mut arena) = (Verdicts::new(chunk), Bump::new());
         let mut wanted = context.rows_wanted;
         'chunk: for (number, block) in batches(&chunk.spans, TEXT_BLOCK_BYTES, false).enumerate() {
             context.check_cancelled()?;
@@ -99,9 +103,14 @@ fn profile(
                 }
             }
         }
+        *earlier = file.filter(|_| profiling.keeps_statistics).map(|file| (file, profile.continued()));
         let bytes = profile.bytes_in_memory();
         context.emit(profile, bytes)?;
         Ok(verdicts.counts)
     };
-    drive(sources, reading, on_progress, || worker, sink)
+    let new_worker = || {
+        let mut earlier = None;
+        move |chunk: &Chunk, context: &mut WorkerContext<Profile>| work(chunk, context, &mut earlier)
+    };
+    drive(sources, reading, on_progress, new_worker, sink)
 }

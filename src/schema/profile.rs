@@ -25,6 +25,7 @@ pub struct Profiling {
     pub conversions: Conversions,
     /// It is to be used with loose keys, so it need declare only one spelling of each.
     pub loose_keys: bool,
+    /// For `describe`, which needs no schema.
     pub keeps_statistics: bool,
 }
 
@@ -54,6 +55,19 @@ pub struct Profile {
 impl Profile {
     pub fn add_record(&mut self, record: Node, origin: Origin, profiling: &Profiling) {
         self.add(record, &Visit { origin, depth: 0, profiling });
+    }
+
+    /// A start for later records that will be merged after these. It has no counts, but keeps the statistics, whose
+    /// first values cost the most and which lose nothing by being merged twice.
+    pub fn continued(&self) -> Self {
+        let boxed = |inner: &Option<Box<Self>>| inner.as_ref().map(|inner| Box::new(inner.continued()));
+        Self {
+            items: boxed(&self.items),
+            values: boxed(&self.values),
+            properties: self.properties.iter().map(|(key, property)| (key.clone(), property.continued())).collect(),
+            statistics: self.statistics.clone(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn refuse_too_many_keys(&self) -> Result<()> {
@@ -108,9 +122,13 @@ impl Profile {
         1 + self.positions.as_ref().map_or(0, Vec::len) + self.inner().map(Self::places).sum::<usize>()
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, node: Node, visit: &Visit) {
-        self.seen.add(node, visit.origin, &visit.profiling.conversions);
+        if visit.profiling.keeps_statistics {
+            self.seen.add_type(node, visit.origin);
+        } else {
+            self.seen.add(node, visit.origin, &visit.profiling.conversions);
+        }
         let inside = || Visit { depth: visit.depth + 1, ..*visit };
         match node.kind() {
             Kind::Array if visit.depth <= MAX_NESTING => self.add_items(node, &inside()),
@@ -122,6 +140,15 @@ impl Profile {
     }
 
     fn add_items(&mut self, array: Node, inside: &Visit) {
+        if !inside.profiling.keeps_statistics {
+            self.add_positions(array, inside);
+        }
+        for item in array.children() {
+            self.items.get_or_insert_default().add(item, inside);
+        }
+    }
+
+    fn add_positions(&mut self, array: Node, inside: &Visit) {
         let length = Some(array.count()).filter(|length| (2..=MAX_TUPLE_ITEMS).contains(length));
         let positions = self.positions.get_or_insert_with(|| vec![Seen::default(); length.unwrap_or(0)]);
         if positions.len() != array.count() {
@@ -129,9 +156,6 @@ impl Profile {
         }
         for (position, item) in positions.iter_mut().zip(array.children()) {
             position.add(item, inside.origin, &inside.profiling.conversions);
-        }
-        for item in array.children() {
-            self.items.get_or_insert_default().add(item, inside);
         }
     }
 

@@ -65,14 +65,20 @@ pub(super) struct Seen {
 impl Seen {
     #[inline]
     pub fn add(&mut self, node: Node, origin: Origin, conversions: &Conversions) {
-        let class = self.class_of(node);
-        if class == Class::String {
+        if self.add_type(node, origin) == Class::String {
             self.add_string(node.text(), conversions);
         }
+    }
+
+    /// Without looking into a string, which only a schema needs.
+    #[inline(always)]
+    pub fn add_type(&mut self, node: Node, origin: Origin) -> Class {
+        let class = self.class_of(node);
         if self.count(class) == 0 {
             self.firsts[class as usize] = origin;
         }
         self.counts[class as usize] += 1;
+        class
     }
 
     #[inline(always)]

@@ -14,8 +14,8 @@ use crate::json::{Kind, Node};
 
 /// More distinct values than this are estimated.
 const MAX_EXACT_DISTINCT: usize = 1000;
-/// It takes 16 KiB, for a usual error of 0.8%.
-const PRECISION: u8 = 14;
+/// It takes 4 KiB, for a usual error of 1.6%.
+const PRECISION: u8 = 12;
 const EXAMPLES: usize = 3;
 /// With this many, a field has text, rather than a few words for a missing value.
 const MAX_WORDS: usize = 4;
@@ -39,6 +39,7 @@ enum Form {
 
 const FORM_NAMES: [&str; 7] = ["integer", "number", "boolean", "date", "date-time", "timestamp", "text"];
 
+#[derive(Clone)]
 enum Distinct {
     Exact(HashSet<u64>),
     Estimated(HyperLogLog<FixedState>),
@@ -83,7 +84,7 @@ impl Distinct {
 /// A number's double, its exact value if that tells it from others with the same double, and its text.
 type Number = (f64, i128, String);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Statistics {
     distinct: Distinct,
     /// Each is the least and the greatest. Quoted numbers count as both.
@@ -141,8 +142,15 @@ impl Statistics {
     }
 
     fn add_string(&mut self, text: &str) {
-        if self.strings.as_ref().is_none_or(|[least, most]| text < least.as_str() || text > most.as_str()) {
-            widen(&mut self.strings, shortened(text));
+        match &mut self.strings {
+            Some([least, _]) if is_before(text, least) => write_shortened(text, least),
+            Some([_, most]) if is_before(most, text) => write_shortened(text, most),
+            Some(_) => {}
+            None => self.strings = Some([shortened(text), shortened(text)]),
+        }
+        let only_date_times = self.forms == 1 << Form::DateTime as u8;
+        if only_date_times && is_valid_datetime(text) {
+            return;
         }
         let form = match unquoted("", text) {
             Some(entry) if entry.kind == Kind::Bool => Form::Boolean,
@@ -223,7 +231,24 @@ fn push_new(texts: &mut Vec<String>, text: &str, most: usize) {
     }
 }
 
+/// Their first bytes mostly settle it, with no call.
+#[inline(always)]
+fn is_before(first: &str, second: &str) -> bool {
+    match (first.as_bytes().first_chunk(), second.as_bytes().first_chunk()) {
+        (Some(&a), Some(&b)) if a != b => u64::from_be_bytes(a) < u64::from_be_bytes(b),
+        _ => first < second,
+    }
+}
+
 fn shortened(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
-    if start.len() == text.len() { start.to_owned() } else { format!("{start}…") }
+    let mut short = String::new();
+    write_shortened(text, &mut short);
+    short
+}
+
+fn write_shortened(text: &str, out: &mut String) {
+    text[..text.floor_char_boundary(MAX_TEXT_BYTES)].clone_into(out);
+    if out.len() < text.len() {
+        out.push('…');
+    }
 }

@@ -111,7 +111,7 @@ def redundant_links(files: Iterable[tuple[str, tuple[int, int] | None]]) -> set[
     for path in (path for paths in by_inode.values() if len(paths) > 1 for path in paths):
         by_target[os.path.realpath(path)].append(path)
     redundant = set()
-    for paths in by_target.values():
+    for paths in (paths for paths in by_target.values() if len(paths) > 1):
         most_direct, *others = sorted(paths, key=_indirection)
         if not Path(most_direct).is_symlink():
             redundant.update(others)
