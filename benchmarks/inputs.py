@@ -6,6 +6,7 @@ import json
 import math
 import tempfile
 from collections.abc import Iterator
+from compression import zstd
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -14,7 +15,6 @@ from random import Random
 from typing import Any, Literal
 
 import orjson
-import zstandard
 
 from benchmarks.shapes import SHAPES
 from benchmarks.shapes.tabular import spoil
@@ -42,7 +42,7 @@ class Input:
     bad: float = 0
 
     @property
-    def warm_up(self) -> "Input":
+    def warm_up(self) -> Input:
         return replace(self, storage="ten-lines", share=1)
 
     def folder(self, data: Path, megabytes: float) -> Path:
@@ -131,7 +131,7 @@ def _files(storage: Storage, lines: list[bytes]) -> Iterator[tuple[str, bytes]]:
         if storage in ("gzip", "gzips"):
             yield f"{number:05}.jsonl.gz", gzip.compress(content, compresslevel=6, mtime=0)
         elif storage in ("zstd", "zstds"):
-            yield f"{number:05}.jsonl.zst", zstandard.compress(content)
+            yield f"{number:05}.jsonl.zst", zstd.compress(content)
         elif storage == "partitions":
             yield f"shard={number}/00000.jsonl", content
         else:

@@ -15,7 +15,7 @@ def show(title: str, table: pa.Table) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(f"\n{title}")
     for row in rows:
-        print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  " + "  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
 
 
 with tempfile.TemporaryDirectory() as output_dir:

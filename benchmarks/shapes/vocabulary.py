@@ -3,9 +3,6 @@
 from datetime import date, timedelta
 from itertools import accumulate
 from random import Random
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _ONSETS = ["", "b", "c", "ch", "d", "f", "g", "h", "l", "m", "n", "p", "pr", "r", "s", "st", "t", "th", "v", "w"]
 _RHYMES = ["a", "al", "an", "e", "en", "er", "es", "i", "in", "is", "o", "on", "or", "ou", "u", "um", "y"]
@@ -34,7 +31,7 @@ class Vocabulary:
         rng = self.rng
         return [" ".join(rng.choices(self._words, k=rng.randint(max(1, words - 2), words))) for _ in range(count)]
 
-    def common(self, pool: list[T]) -> T:
+    def common[T](self, pool: list[T]) -> T:
         """One of the pool, the first ones far more often than the last."""
         return pool[int(len(pool) * self.rng.random() ** 3)]
 

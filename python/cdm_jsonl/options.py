@@ -18,7 +18,6 @@ from typing import (
     Literal,
     NamedTuple,
     TypedDict,
-    TypeVar,
     cast,
     get_args,
     get_origin,
@@ -38,9 +37,8 @@ MatchKeys = Literal["exact", "loose"]
 OnChange = Literal["hold", "replace", "append"]
 Undeclared = Literal["drop", "keep", "reject"]
 RecordCheck = Callable[[dict[str, Any]], object]
-_Any = TypeVar("_Any")
 _WORDS = {"true": True, "false": False, "null": None}
-_ALL: dict[str, "Option"] = {}
+_ALL: dict[str, Option] = {}
 
 
 class FileFormat(StrEnum):
@@ -107,7 +105,7 @@ class Option(NamedTuple):
         return f"more than {self.gt}" if self.ge is None else f"{self.ge} or more"
 
 
-def section(title: str, *, shapes_rows: bool = False) -> Callable[[_Any], _Any]:
+def section[Group](title: str, *, shapes_rows: bool = False) -> Callable[[Group], Group]:
     """Enters the options that a class adds. They shape rows if another value could give other rows from one file."""
 
     def enter(group: Any) -> Any:
@@ -321,7 +319,7 @@ def resolve(given: Mapping[str, Any]) -> Options:
     return cast(Options, {name: option.resolve(given.get(name)) for name, option in OPTIONS.items()})
 
 
-def takes(group: type, why_not: Mapping[str, str] | None = None) -> Callable[[_Any], _Any]:
+def takes[Function](group: type, why_not: Mapping[str, str] | None = None) -> Callable[[Function], Function]:
     """For a function with `**options: Unpack[group]`: spell them out in its signature and help, and refuse others."""
     options = options_of(group)
 

@@ -336,7 +336,7 @@ impl<'p> ObjectReader<'p> {
             return None;
         }
         let end = line.parser.parse_value(line.text, at, self.place.depth)?;
-        let key = Some(line.parser.root()).filter(|_| end - at <= MAX_KEY_BYTES)?;
+        let key = (end - at <= MAX_KEY_BYTES).then(|| line.parser.root())?;
         let mut name = key.text();
         if let (Some(spellings), Some(Members::Fixed(tree))) =
             (&mut self.spellings, self.place.loose.map(|tree| &tree.object))

@@ -82,7 +82,7 @@ impl TextHasher {
     pub fn whole_blocks(hashing: Hashing, offset: u64, bytes: &[u8]) -> Vec<u128> {
         let before = (offset.next_multiple_of(BLOCK_BYTES) - offset) as usize;
         let aligned = bytes.get(before..).filter(|_| hashing == Hashing::Blocks).unwrap_or_default();
-        aligned.chunks_exact(BLOCK_BYTES as usize).map(xxh3_128).collect()
+        aligned.as_chunks::<{ BLOCK_BYTES as usize }>().0.iter().map(|block| xxh3_128(block)).collect()
     }
 
     /// `ready` is empty, or what [`Self::whole_blocks`] gave for these bytes.

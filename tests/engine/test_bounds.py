@@ -200,7 +200,8 @@ def test_a_fork_while_a_scan_is_open(folder, child):
     put(folder, ITEM, [])
     (folder / "t" / "a.jsonl").write_bytes(b'{"id":1}\n' * 5_000_000)
 
-    done = subprocess.run([sys.executable, "-c", FORK, child], cwd=folder, capture_output=True, text=True, timeout=60)
+    command = [sys.executable, "-Wignore:This process", "-c", FORK, child]  # Python warns of a fork among threads
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
 
     assert (done.stdout.splitlines()[-1], done.stderr) == ("0 5000000", "")
     assert ("before the process forked" in done.stdout) == (child == "reads")

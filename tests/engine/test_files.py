@@ -5,6 +5,7 @@ import gzip
 import lzma
 import struct
 import zlib
+from compression import zstd
 from functools import partial
 from itertools import pairwise
 from random import Random
@@ -12,7 +13,6 @@ from random import Random
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import zstandard
 
 import cdm_jsonl as cj
 from cdm_jsonl import _native
@@ -20,7 +20,7 @@ from engine.loading import ITEM, codes, collect, column, ids, jsonl, native_job,
 
 COMPRESSORS = {
     "gzip": partial(gzip.compress, compresslevel=1),
-    "zstd": zstandard.ZstdCompressor(write_checksum=True).compress,
+    "zstd": partial(zstd.compress, options={zstd.CompressionParameter.checksum_flag: 1}),
     "bzip2": bz2.compress,
     "xz": partial(lzma.compress, preset=0),
 }
@@ -61,10 +61,9 @@ def test_every_member_is_read_even_when_a_line_spans_two(compress):
 
 
 def test_zstd_with_a_long_window():
-    parameters = zstandard.ZstdCompressionParameters(window_log=31)
-    compressor = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
     content = compressor.compress(items([1, 2])) + compressor.flush()
-    assert zstandard.get_frame_parameters(content).window_size == 2**31
+    assert content[5] >> 3 == 31 - 10  # the frame's window descriptor
     assert ids(read(content)) == [1, 2]
 
 
@@ -96,7 +95,7 @@ def test_zero_padded_gzip(padding):
 
 def test_zstd_that_starts_with_a_skippable_frame():
     skippable = struct.pack("<II", 0x184D2A50, 4) + b"pzst"
-    assert ids(read(skippable + zstandard.compress(items([1])))) == [1]
+    assert ids(read(skippable + zstd.compress(items([1])))) == [1]
 
 
 @each_compressor

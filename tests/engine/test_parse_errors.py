@@ -1,8 +1,6 @@
-"""The parser against `json.loads`: the same verdicts, values and wording as Python 3.13."""
+"""The parser against `json.loads`: the same verdicts, values and wording."""
 
 import json
-import re
-import sys
 from decimal import Decimal
 from random import Random
 
@@ -16,22 +14,8 @@ def python_error(line):
     try:
         json.loads(line)
     except json.JSONDecodeError as error:
-        return str(as_of_python_3_13(error))
+        return str(error)
     return None
-
-
-def as_of_python_3_13(error):
-    text, before = error.doc, error.doc[: error.pos].rstrip(" \t")
-    closer = {"Expecting value": "]", "Expecting property name enclosed in double quotes": "}"}.get(error.msg)
-    if sys.version_info < (3, 13) and closer and text.startswith(closer, error.pos) and before.endswith(","):
-        kind = "array" if closer == "]" else "object"
-        return json.JSONDecodeError(f"Illegal trailing comma before end of {kind}", text, len(before) - 1)
-    # Early 3.13 releases, and all before them, misreport a line that ends just after a whole escape.
-    if error.msg == r"Invalid \uXXXX escape" and re.fullmatch("u[0-9a-fA-F]{4}", text[error.pos :]):
-        with pytest.raises(json.JSONDecodeError) as longer:
-            json.loads(text + " ")
-        return longer.value
-    return error
 
 
 @pytest.mark.parametrize(

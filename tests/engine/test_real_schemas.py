@@ -5,7 +5,7 @@ import json
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import pyarrow as pa
@@ -63,10 +63,7 @@ def test_ncbi_camel_case_reports_fill_the_snake_case_columns():
     assert result.undeclared == {"/assembly_info/addedNextYear": 1}
 
 
-T = TypeVar("T")
-
-
-class Page(pydantic.BaseModel, Generic[T]):
+class Page[T](pydantic.BaseModel):
     items: list[T]
 
 
@@ -87,7 +84,7 @@ class Swab(pydantic.BaseModel):
 
 class Taxon(pydantic.BaseModel):
     name: str
-    parent: "Taxon | None" = None
+    parent: Taxon | None = None
 
 
 class Sample(pydantic.BaseModel):

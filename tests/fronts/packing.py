@@ -4,9 +4,8 @@ import io
 import tarfile
 import warnings
 import zipfile
+from compression import zstd
 from pathlib import Path
-
-import zstandard
 
 
 def pack(name, members):
@@ -25,5 +24,5 @@ def pack(name, members):
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
     if path.suffix == ".zst":
-        path.write_bytes(zstandard.compress(path.read_bytes()))
+        path.write_bytes(zstd.compress(path.read_bytes()))
     return str(name)

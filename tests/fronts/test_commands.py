@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -11,11 +12,13 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 import cdm_jsonl as cj
 from cdm_jsonl import cli
-from common import jsonl
+from common import REPO, jsonl
 from fronts.support import COMMAND, SCHEMA, names_in, run_process, write
+from manual import shell
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -237,3 +240,15 @@ def test_progress_shows_only_in_a_terminal(command, is_terminal):
     for descriptor in (ours, theirs):
         os.close(descriptor)
     assert (b"B/s, 1 rejected]" in shown) == is_terminal
+
+
+def test_the_pre_commit_hook_checks_the_files_that_it_names():
+    [hook] = yaml.safe_load((REPO / ".pre-commit-hooks.yaml").read_bytes())
+    names = [write("a.jsonl", {"id": "x"}), write("B.NDJSON", {"id": 1}), write("schema.json", SCHEMA)]
+    matched = [name for name in names if re.search(hook["files"], name)]
+    done = shell(f"{hook['entry']} --schema schema.json {' '.join(matched)}")
+    assert (matched, done.returncode, done.stdout[:14]) == (names[:2], 1, "a.jsonl:1: /id")
+
+
+def test_the_smoke_test_of_wheels_passes():
+    assert subprocess.check_output([sys.executable, REPO / "scripts" / "smoke_test.py"]).endswith(b"works\n")

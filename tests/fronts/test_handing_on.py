@@ -9,8 +9,10 @@ import lzma
 import pickle
 import subprocess
 import sys
+from compression import zstd
 from datetime import date
 from pathlib import Path
+from typing import TypedDict
 
 import fsspec
 import pandas as pd
@@ -18,7 +20,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from typing_extensions import TypedDict
 
 import cdm_jsonl as cj
 from cdm_jsonl import cli
@@ -36,7 +37,7 @@ DIRTY = jsonl(GOOD[0], b'{"id": "x"}', b"", GOOD[1])
         ("out.ndjson.gz", gzip.decompress),
         ("out.jsonl.bz2", bz2.decompress),
         ("out.jsonl.xz", lzma.decompress),
-        ("out.jsonl.zst", lambda data: pa.input_stream(pa.py_buffer(data), "zstd").read()),
+        ("out.jsonl.zst", zstd.decompress),
     ],
 )
 @pytest.mark.parametrize("times", [0, 1, 40_000])

@@ -207,13 +207,13 @@ def test_every_spelling_and_computed_field_loads(model):
 
 class Tree(Camel):
     leaf_id: int
-    sub_trees: list["Tree"] = []
+    sub_trees: list[Tree] = []
     one_or_many: Site | list[Site] | None = None
 
 
 class CheckedTree(Camel):
     leaf_id: Annotated[int, pydantic.AfterValidator(abs)]
-    sub_trees: list["CheckedTree"] = []
+    sub_trees: list[CheckedTree] = []
     one_or_many: Site | list[Site] | None = None
 
 

@@ -122,7 +122,7 @@ def test_missing_flags_are_named(capsys):
 
 def test_help_leaves_out_locked_settings(project):
     base, preset = (project.command("--help", name=name).stdout for name in ("jsonlines_jsonschema", "ncbi_datasets"))
-    for flag in ["--dataset-name", "--entity-schemas", " -m ", "--transforms-module", "--output-schemas-module"]:
+    for flag in ["--dataset-name", "--entity-schemas", " -m,", "--transforms-module", "--output-schemas-module"]:
         assert flag in base
         assert flag not in preset
     assert "--preprocessors-module" in preset

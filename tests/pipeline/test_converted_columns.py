@@ -57,7 +57,7 @@ def test_another_type_for_a_stored_column_changes_nothing(project):
     project.run()
     project.put("events/b.jsonl", {"id": 2, "note": "6"})
     result = project.run(column_types={"events": {"note": "int64"}})
-    assert (result.status, project.ids()) == ("blocked", [1])
+    assert (result.status, project.ids()) == ("completed with errors", [1])
     assert "/note was string and is now int64" in result.summary()
 
 

@@ -117,7 +117,7 @@ def _print_findings(errors: ArrowTable, *, as_json: bool) -> None:
         _print_json(table.select(_FINDING_COLUMNS).to_pylist(), sys.stdout)
     else:
         columns = table.select(["source_file", "line_no", "pointer", "message"]).to_pydict()
-        print("\n".join(map(describe_error, *columns.values())), flush=True)
+        print("\n".join(map(describe_error, *columns.values(), strict=False)), flush=True)
 
 
 def infer(sources: list[str], output: str | None = None, **options: Any) -> int:

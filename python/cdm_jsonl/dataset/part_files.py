@@ -1,12 +1,10 @@
 """A part as a run works on it: stored or new, whole or with rows on their way out, and how to read it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,8 +14,6 @@ from cdm_jsonl.dataset.names import retired_name
 from cdm_jsonl.dataset.state import Run, StoredPart
 from cdm_jsonl.files.folders import Folder, RemoteFolder
 from cdm_jsonl.files.urls import is_url
-
-Label = TypeVar("Label", bound=Hashable)
 
 _BATCH_ROWS = 2**17
 
@@ -76,7 +72,7 @@ def runs_within(runs: Sequence[Run], mask: pa.BooleanArray) -> list[Run]:
     return chosen
 
 
-def by_runs(
+def by_runs[Label: Hashable](
     batches: Iterable[pa.RecordBatch], runs: Sequence[Run], label: Callable[[int], Label]
 ) -> Iterator[tuple[Label, pa.RecordBatch]]:
     """A part's rows, cut wherever the label of their file changes."""

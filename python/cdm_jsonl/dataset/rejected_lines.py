@@ -3,8 +3,6 @@
 A line is known by one integer, made of its file's id and its number.
 """
 
-from __future__ import annotations
-
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence

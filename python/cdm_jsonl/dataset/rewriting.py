@@ -1,7 +1,5 @@
 """Copying parts: without some of their rows, in a wider schema, or several into one. A row group at a time."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import json

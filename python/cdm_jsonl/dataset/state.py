@@ -3,8 +3,6 @@
 The records are stored as JSON arrays, so their fields keep their order. docs/output.md lists them.
 """
 
-from __future__ import annotations
-
 import base64
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

@@ -4,12 +4,10 @@ The engine writes their hashes to a hidden table, whose rows come and go with th
 table is missing, as after an upgrade or when a key is first set, the hashes are made from the entity's own table.
 """
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,8 +21,6 @@ from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.results.counts import Part
 from cdm_jsonl.schema.evolution import holds_json
 from cdm_jsonl.schema.fields import label_of
-
-Label = TypeVar("Label", bound=Hashable)
 
 KEY_SCHEMA = pa.schema(side_table_schema(KEYS_PREFIX))
 # The column types that give a record's value back as it came, and how the engine takes each.
@@ -45,7 +41,9 @@ class StoredKeys(NamedTuple):
             going = () if file.new_path else gone
             yield from self.read_part(file, dataset, lambda owner, going=going: owner if owner in going else None)  # type: ignore[misc]
 
-    def read_part(self, file: PartFile, dataset: Folder, label: Callable[[int], Label]) -> Iterator[tuple[Label, Any]]:
+    def read_part[Label: Hashable](
+        self, file: PartFile, dataset: Folder, label: Callable[[int], Label]
+    ) -> Iterator[tuple[Label, Any]]:
         """Batches of hashes, each with the label of the file or files that they came from."""
         columns = [steps_of(column)[0] for column in self.columns] if self.columns else None
         for name, batch in by_runs(file.batches(dataset, columns), file.part.runs, label):

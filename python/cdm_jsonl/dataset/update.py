@@ -1,7 +1,5 @@
 """The one primitive: a commit adds parts and retires parts, and taking rows out rewrites the parts that hold them."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

@@ -56,9 +56,7 @@ def _codec(file: io.BufferedReader[Any]) -> str | None:
 
 def _decompressed(file: io.BufferedReader[Any]) -> Any:
     codec = _codec(file)
-    if codec == "zstd":  # Python has it only from 3.14
-        return import_module("pyarrow").CompressedInputStream(file, codec)
-    return import_module(codec).open(file) if codec else file
+    return import_module(f"compression.{codec}").open(file) if codec else file
 
 
 def _copy_out(file: io.BufferedReader[Any]) -> IO[bytes]:

@@ -1,7 +1,5 @@
 """A zip or tar file as a storage."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import threading

@@ -3,8 +3,6 @@
 Names are relative to the folder, with `/` between steps. Every failure is an OSError that is fit to show.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import re

@@ -70,7 +70,7 @@ class Glob:
         is_json = kinds.is_json(name) and not (is_hidden(name) or is_bookkeeping(name) or is_copy(name))
         return is_json and self._is_data is kinds.is_json_lines and self.is_matched_folder(folder)
 
-    def inside(self, folder: str, archive: str) -> "Glob | None":
+    def inside(self, folder: str, archive: str) -> Glob | None:
         """What to look for in an archive. Only a match is entered, or one that a step such as `*.zip/` asks for."""
         if self.matches_name(folder, archive):
             return Glob("", self._is_data or kinds.is_json_lines)

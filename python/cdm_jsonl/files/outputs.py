@@ -1,7 +1,5 @@
 """A file that a run is to write, and the one guard against destroying what is there."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -36,7 +34,7 @@ def side_table(description: str, columns: list[str]) -> FileKind:
 
         try:
             return bool(pq.read_schema(file).names[: len(wanted)] == wanted)
-        except (pa.ArrowInvalid, OSError):
+        except pa.ArrowInvalid, OSError:
             return False
 
     return FileKind(description, matches)
@@ -136,6 +134,6 @@ def _canonical(location: str) -> str:
 def _inode(path: str) -> tuple[int, int] | None:
     try:
         status = os.stat(path)  # noqa: PTH116 (once for each input file)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return status.st_dev, status.st_ino

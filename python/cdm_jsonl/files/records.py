@@ -4,12 +4,10 @@ import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
-
-_Record = TypeVar("_Record", bound=tuple[Any, ...])
+from typing import Any
 
 
-def as_records(record_type: type[_Record], rows: Iterable[Iterable[Any]]) -> Iterator[_Record]:
+def as_records[Record: tuple[Any, ...]](record_type: type[Record], rows: Iterable[Iterable[Any]]) -> Iterator[Record]:
     """A named tuple's own constructor is Python code, which this skips. Each row must have every field."""
     return map(partial(tuple.__new__, record_type), rows)
 

@@ -1,7 +1,5 @@
 """Reading a file in a storage: all of its stored bytes, from one version of it, or an error."""
 
-from __future__ import annotations
-
 import io
 import zlib
 from collections.abc import Callable
@@ -192,7 +190,7 @@ class Ranges:
         self._remote, self._storage = remote, remote.storage
         self._idle = [_without_cache(first)]
         self.size: int = first.size
-        remote.expect("version", Version.of(first.details))
+        remote.expect("version", self._storage.version_from(remote.path, first.details))
 
     def read_range(self, start: int, length: int, /) -> bytes:
         try:

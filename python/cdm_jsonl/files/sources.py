@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any
 
 from cdm_jsonl._native import Source
 from cdm_jsonl.files.archives import Archive
@@ -21,8 +21,8 @@ from cdm_jsonl.options import Options
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_OneSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | IO[str]
-SourceLike: TypeAlias = "_OneSource | Iterable[_OneSource] | Iterable[Mapping[str, Any]] | pa.Table"
+type _OneSource = str | os.PathLike[str] | bytes | IO[bytes] | IO[str]
+type SourceLike = _OneSource | Iterable[_OneSource] | Iterable[Mapping[str, Any]] | pa.Table
 _BYTES = (bytes, bytearray, memoryview)
 
 

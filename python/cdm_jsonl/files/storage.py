@@ -18,10 +18,10 @@ _THREAD_SAFE = {"file", *_HTTP, *_WITH_BUCKETS}
 CONTENT_STAMPS = ("generation", "ETag", "etag")
 """Unlike a time, which a store may give to the minute, these are sure to change with the content."""
 # The most exact first.
-_STAMPS = (*CONTENT_STAMPS, "LastModified", "last_modified", "Last-Modified", "mtime", "created")
+_STAMPS = (*CONTENT_STAMPS, "LastModified", "last_modified", "Last-Modified", "mtime")
 
 # By file system, since fsspec gives one instance to every URL with the same options.
-_locks: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
+_locks: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
 
 
 class Version(NamedTuple):
@@ -31,7 +31,7 @@ class Version(NamedTuple):
     stamp: object
 
     @classmethod
-    def of(cls, info: Mapping[str, Any]) -> "Version":
+    def of(cls, info: Mapping[str, Any]) -> Version:
         return cls(info.get("size"), next((info[key] for key in _STAMPS if info.get(key)), None))
 
 
@@ -111,7 +111,7 @@ class Storage(Redactor):
             # `from None`, because the original and its causes may quote the credentials.
             raise kind(self.redact(f"{type(error).__name__}: {error}")) from None
 
-    def afresh(self) -> "Storage":
+    def afresh(self) -> Storage:
         with self.in_use():
             self.fs.invalidate_cache()
         return self
@@ -131,7 +131,15 @@ class Storage(Redactor):
             if "ftp" in self.protocols:
                 return _ftp_version(self.fs, path)
             self._forget(path)
-            return Version.of(self.fs.info(path))
+            return self.version_from(path, self.fs.info(path))
+
+    def version_from(self, path: str, info: Mapping[str, Any]) -> Version:
+        """Some drivers leave the time of change out of `info`."""
+        version = Version.of(info)
+        if version.stamp is None:
+            with self.in_use(), suppress(NotImplementedError):
+                return version._replace(stamp=self.fs.modified(path))
+        return version
 
     def open(self, path: str, **options: Any) -> Any:
         """The driver's own file, which is also to be used only within `in_use`."""

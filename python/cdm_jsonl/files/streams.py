@@ -1,7 +1,5 @@
 """Sources that are not files with a path: an open file, a named pipe, bytes, or records in Python."""
 
-from __future__ import annotations
-
 import io
 import threading
 import weakref

@@ -1,7 +1,5 @@
 """`use_destination`: the engine writes the parts, and dlt publishes them as it is configured to."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import weakref
@@ -69,7 +67,7 @@ def refuse_merge_without_support(settings: PipelineSettings) -> None:
     _turn_telemetry_off()
     try:
         destination = Destination.from_reference(settings.use_destination)
-    except (DltException, ValueError):
+    except DltException, ValueError:
         return
     assert destination is not None
     refuse_merge(settings, destination)

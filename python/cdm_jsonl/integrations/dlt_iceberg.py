@@ -3,8 +3,6 @@
 dlt would have pyiceberg write them again, which holds them all in memory and empties each null list of structs.
 """
 
-from __future__ import annotations
-
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The record of loaded files that a dlt destination keeps. docs/integrations.md gives its format."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import zlib

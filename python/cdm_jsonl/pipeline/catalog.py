@@ -3,14 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 from cdm_jsonl._native import COMPRESSION_SUFFIXES, TEXT_START_BYTES
 from cdm_jsonl.dataset.state import KnownFile, Place, State, place_url
 from cdm_jsonl.files.kinds import is_partition, without_compression_suffix
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
 class Catalog:
@@ -87,7 +83,7 @@ def partition_of(name: str) -> list[str]:
     return sorted(filter(is_partition, name.split("/")[:-1]))
 
 
-def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
+def _grouped[Key, Value](pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
     groups = defaultdict(list)
     for key, value in pairs:
         groups[key].append(value)

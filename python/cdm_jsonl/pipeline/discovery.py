@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cdm_jsonl._native import Source, digest
 from cdm_jsonl.dataset.state import Text
@@ -13,8 +13,6 @@ from cdm_jsonl.files.globs import Glob
 from cdm_jsonl.files.records import as_records
 from cdm_jsonl.files.urls import public_name
 from cdm_jsonl.options import DEFAULT_GLOB
-
-T = TypeVar("T")
 
 
 class Slice(NamedTuple):
@@ -50,7 +48,7 @@ class InputFile(NamedTuple):
     replaces: tuple[int, ...] = ()
     """The ids whose stored rows go if it is read to the end."""
 
-    def planned(self, file_id: int, resume: tuple[Any, ...], replaces: tuple[int, ...]) -> "InputFile":
+    def planned(self, file_id: int, resume: tuple[Any, ...], replaces: tuple[int, ...]) -> InputFile:
         return tuple.__new__(
             InputFile, (*self[:-3], file_id, resume, replaces)
         )  # `_replace` is slow, and this runs for each file
@@ -68,7 +66,7 @@ class InputFile(NamedTuple):
             return Source(self.name, entity, error=str(error))
         return folder.source(name, entity, self.size, shown=self.name, version=self.version)
 
-    def pinned(self, input_folder: Folder) -> "InputFile":
+    def pinned(self, input_folder: Folder) -> InputFile:
         """Any process then reads it as it is now, or fails it."""
         try:
             folder, name = self.place(input_folder)
@@ -192,7 +190,7 @@ def _looks_like_data(path: str) -> bool:
     return kinds.is_json(steps[-1]) or kinds.is_archive(steps[-1])
 
 
-def map_on_threads(function: Callable[[InputFile], T], files: Sequence[InputFile], threads: int | None) -> list[T]:
+def map_on_threads[T](function: Callable[[InputFile], T], files: Sequence[InputFile], threads: int | None) -> list[T]:
     """For hashing, which the engine does without the GIL."""
     if len(files) < 2 or threads == 1:
         return list(map(function, files))

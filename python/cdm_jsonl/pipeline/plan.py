@@ -76,14 +76,14 @@ class Plan:
             if table in declared:
                 check_merge_columns(table, declared[table], keys, self.settings.merge_order_by.get(table))
 
-    def with_options(self, options: JobOptions) -> "Plan":
+    def with_options(self, options: JobOptions) -> Plan:
         """For options that shape no schema or table, so that neither these nor the hooks are loaded again."""
         plan = object.__new__(Plan)  # `copy.copy` would go through `__reduce__`
         vars(plan).update(vars(self), options=self.options | options)
         plan.job = plan.new_job()
         return plan
 
-    def with_stored(self, schemas: Mapping[str, pa.Schema]) -> "Plan":
+    def with_stored(self, schemas: Mapping[str, pa.Schema]) -> Plan:
         """For a run that adds to these tables. Only JSON text and tables with no schema depend on what is stored."""
         matters = schemas and (self.options["json_fallback"] or self.transforms)
         return self.with_options({"stored_columns": schemas}) if matters else self
@@ -91,7 +91,7 @@ class Plan:
     def partition_of(self, entity: str, file_name: str) -> Partition:
         return partition_values(file_name.removeprefix(f"{entity}/")) if self.options["hive_partitioning"] else {}
 
-    def with_partitions(self, files: Iterable[tuple[str, str]]) -> "Plan":
+    def with_partitions(self, files: Iterable[tuple[str, str]]) -> Plan:
         """For a run that reads these files, each given by its entity and its name."""
         found = defaultdict(list)
         for entity, name in files:

@@ -3,8 +3,6 @@
 This module can itself be the `preprocessors_module`.
 """
 
-from __future__ import annotations
-
 import gzip
 import io
 import mimetypes

@@ -116,6 +116,6 @@ def _schema_files(folder: Path) -> dict[str, Path]:
 def _holds_only_definitions(path: Path) -> bool:
     try:
         keywords = set(json.loads(path.read_bytes()))
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return False  # compiling it gives the better message
     return bool(keywords & {"$defs", "definitions"}) and keywords <= _KEYWORDS_OF_A_DEFINITIONS_FILE

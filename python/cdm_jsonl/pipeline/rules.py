@@ -67,7 +67,7 @@ def _without_layout(source: bytes) -> str:
     """Python code without its comments and docstrings, spelt in one way."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # a notebook's function has only its instructions
+    except SyntaxError, ValueError:  # a notebook's function has only its instructions
         return source.hex()
     for node in ast.walk(tree):
         has_body = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)

@@ -21,7 +21,7 @@ class TextReader:
     def __init__(self, plan: Plan, folder: Folder, job: Job | None = None) -> None:
         self._plan, self._folder, self._job = plan, folder, job or plan.job
 
-    def in_encoding(self, encoding: str | None) -> "TextReader":
+    def in_encoding(self, encoding: str | None) -> TextReader:
         return TextReader(self._plan, self._folder, self._plan.with_options({"encoding": encoding}).job)
 
     def read(

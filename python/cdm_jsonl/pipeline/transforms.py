@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 RecordTransformFn = Callable[[dict[str, Any]], Mapping[str, Sequence[dict[str, Any]]]]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _TAKES = "_cdm_jsonl_takes"
 
 
-def batch_transform(function: _Function) -> _Function:
+def batch_transform[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a transform as taking a `pa.RecordBatch` and returning `{table: batch}`.
 
     No Python object is made for a record. The rows by which the batch shrinks count as filtered.
@@ -19,7 +18,7 @@ def batch_transform(function: _Function) -> _Function:
     return function
 
 
-def batch_or_record_transform(function: _Function) -> _Function:
+def batch_or_record_transform[Function: Callable[..., Any]](function: Function) -> Function:
     """As `batch_transform`, for a function that also takes one record, which JSON Lines output needs."""
     setattr(function, _TAKES, {"batches", "records"})
     return function

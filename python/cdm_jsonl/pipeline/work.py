@@ -104,7 +104,7 @@ def process_files(
     return Work(loaded["counts"], loaded["parts"], _runs(loaded, owners), texts, errors)
 
 
-def retry_lines(plan: Plan, lines: Sequence[tuple[str, "Lines"]], scratch: Path, target: Target) -> Work:
+def retry_lines(plan: Plan, lines: Sequence[tuple[str, Lines]], scratch: Path, target: Target) -> Work:
     """Judge stored lines again. Each comes with its entity."""
     entities = {name: index for index, name in enumerate(plan.entities)}
     sources = [
@@ -146,7 +146,7 @@ def _run_breaks(plan: Plan, for_merging: _Breaks) -> _Breaks:
     return for_merging if plan.settings.merge_keys else "files"
 
 
-def _runs(loaded: "Loaded", owners: Sequence[int]) -> dict[str, list[Run]]:
+def _runs(loaded: Loaded, owners: Sequence[int]) -> dict[str, list[Run]]:
     found = loaded["runs"].items()
     return {table: [(owners[source], line, rows) for source, line, rows in runs] for table, runs in found if runs}
 

@@ -94,7 +94,7 @@ class Description:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [self._headline(), *self.notes(flags=flags)]
         if fields:
-            lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+            lines += ["", *("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows)]
         lines += _more(self._fields, fields, "field", "table")
         if findings:
             lines += ["", _ATTENTION]

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Unpack
 
 from cdm_jsonl._native import Schema
 from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
@@ -22,7 +22,7 @@ from cdm_jsonl.schema.unchecked import HOW_TO_WRITE, Unchecked, check_ignore_for
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SchemaLike: TypeAlias = Any
+type SchemaLike = Any
 """A dict, a location, a `pa.Schema`, or whatever pydantic's `TypeAdapter` takes, which no annotation can say."""
 
 _NAMED_IN_PYTHON = re.compile(r"(.+\.py|[\w.]+):\w+")

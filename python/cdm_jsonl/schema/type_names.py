@@ -14,7 +14,7 @@ def parse_type(name: str) -> pa.DataType:
     """Raises ValueError."""
     try:
         return _parse(name.strip())
-    except (ValueError, TypeError, OverflowError, pa.ArrowException):
+    except ValueError, TypeError, OverflowError, pa.ArrowException:
         raise ValueError(
             f"{name!r} is not a type. Give a pyarrow type, a name such as int64, double, string, date32, "
             "'decimal128(18, 2)' or 'timestamp[us, tz=UTC]', or json, epoch_s, epoch_ms, epoch_us or epoch_ns."

@@ -1,7 +1,5 @@
 """The hidden folder in `output_dir` through which other machines hand their parts to the process that publishes."""
 
-from __future__ import annotations
-
 import logging
 import secrets
 import shutil

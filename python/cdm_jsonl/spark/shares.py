@@ -38,7 +38,7 @@ def _can_be_cut(plan: Plan, file: InputFile) -> bool:
     return file.error is None and not file.archive and not file.resume and not needs_whole
 
 
-def cut(file: InputFile, count: int, survey: "Survey") -> list[InputFile]:
+def cut(file: InputFile, count: int, survey: Survey) -> list[InputFile]:
     """Up to `count` slices of about equal size, or the file itself if it cannot be cut."""
     if not survey["cuts"] or survey["text"] is None:
         return [file]

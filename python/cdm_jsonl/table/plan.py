@@ -1,13 +1,11 @@
 """What a single-table function resolves its arguments to: the inputs, the schema and the job."""
 
-from __future__ import annotations
-
 import copy
 import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from cdm_jsonl._native import ERRORS, Job, WrongGuessError, guess, infer
 from cdm_jsonl.errors import JsonlJsonschemaError, UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
@@ -25,9 +23,6 @@ from cdm_jsonl.results.wording import describe_error, describe_failed_file, plur
 from cdm_jsonl.schema.column_types import ColumnTypes
 from cdm_jsonl.schema.documents import LoadedSchema, SchemaLike, load_inferred, load_schema
 from cdm_jsonl.schema.unchecked import check_ignore_formats
-
-AnyResult = TypeVar("AnyResult", bound=Result)
-T = TypeVar("T")
 
 # A smaller input is hardly more than its sample.
 _LEAST_GUESSED_BYTES = 2**21
@@ -135,7 +130,7 @@ class TablePlan:
             return ""
         return f". The first is {describe_error(first['source_file'], first['line_no'], '', first['message'])}"
 
-    def run(self, work: Callable[[Job], T]) -> T:
+    def run[T](self, work: Callable[[Job], T]) -> T:
         """The same as `work(self.job)`. Without a schema, it tries that of the first lines, to save a pass."""
         if self._job is None and (guessed := self._guess()):
             with suppress(WrongGuessError):
@@ -167,7 +162,7 @@ class TablePlan:
             options = options | {"partitions": {TABLE: types.apply(partition_columns(keys))}}
         try:
             tables[TABLE] = schema.layout(options, types)
-        except (UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError):
+        except UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError:
             if self._needs_columns:
                 raise
         else:
@@ -180,7 +175,9 @@ class TablePlan:
     def progress(self) -> Progress:
         return Progress(self.inputs.total_bytes, self.options["progress"])
 
-    def result(self, kind: type[AnyResult], counts: Counts, loaders: Mapping[str, TableLoader]) -> AnyResult:
+    def result[AnyResult: Result](
+        self, kind: type[AnyResult], counts: Counts, loaders: Mapping[str, TableLoader]
+    ) -> AnyResult:
         """A blocked result has no table."""
         blocked_reasons = reasons_to_block(counts["files"], self.options)
         rows = sum(file["loaded"] for file in counts["files"])

@@ -29,7 +29,7 @@ def side_names(name: str) -> dict[str, str]:
     return {table: f"{table}/{name}{suffix}" for table in (REJECTED, ERRORS, PRUNED)}
 
 
-def scratch_for(output: Output) -> "AbstractContextManager[Scratch | Upload]":
+def scratch_for(output: Output) -> AbstractContextManager[Scratch | Upload]:
     return Upload.to(output.folder) if output.folder.fs else Scratch.beside(Path(output.folder.path(output.name)))
 
 
@@ -41,7 +41,7 @@ class Upload:
 
     @classmethod
     @contextmanager
-    def to(cls, folder: Folder) -> Iterator["Upload"]:
+    def to(cls, folder: Folder) -> Iterator[Upload]:
         with temporary_folder() as path:
             yield cls(path, folder)
 
@@ -71,7 +71,7 @@ class Scratch:
 
     @classmethod
     @contextmanager
-    def beside(cls, output: Path) -> Iterator["Scratch"]:
+    def beside(cls, output: Path) -> Iterator[Scratch]:
         """It first clears up after runs that were killed in the same folder."""
         make_folder(output.parent)
         # One for each user, since nobody else may enter it.
@@ -181,7 +181,7 @@ def _lock(path: Path, *, wait: bool) -> int | None:
     """A descriptor that holds the lock until its process dies. None if another holds it, or the file was removed."""
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         if os.path.lexists(path.parent) and not path.parent.is_dir() and wait:
             raise
         return None
@@ -191,7 +191,7 @@ def _lock(path: Path, *, wait: bool) -> int | None:
             import fcntl
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except (ImportError, OSError):
+        except ImportError, OSError:
             # Where there are no locks, a run goes ahead, and takes every other to be alive.
             if not wait:
                 return None

@@ -15,7 +15,7 @@ from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result
 from cdm_jsonl.results.wording import describe_failed_file
 from cdm_jsonl.schema.documents import SchemaLike
-from cdm_jsonl.table.plan import AnyResult, TablePlan, infer_from
+from cdm_jsonl.table.plan import TablePlan, infer_from
 from cdm_jsonl.table.result import HeldTable, TableResult
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def infer_schema(source: SourceLike, **options: Unpack[InferOptions]) -> dict[st
     return document
 
 
-def _collect(plan: TablePlan, kind: type[AnyResult], *, keep_rows: bool) -> AnyResult:
+def _collect[AnyResult: Result](plan: TablePlan, kind: type[AnyResult], *, keep_rows: bool) -> AnyResult:
     sources = plan.inputs.take()
 
     def collect(job: Job) -> tuple[Counts, dict[str, ArrowTable]]:

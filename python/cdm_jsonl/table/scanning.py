@@ -127,7 +127,7 @@ class Scan:
         # Nothing is read until the first batch is asked for: DuckDB opens a stream just to learn its schema.
         return pa.RecordBatchReader.from_batches(self.schema, iter(self)).__arrow_c_stream__(requested_schema)
 
-    def _batches(self, plan: TablePlan) -> Generator[pa.RecordBatch, None, None]:
+    def _batches(self, plan: TablePlan) -> Generator[pa.RecordBatch]:
         import pyarrow as pa
 
         plan.inputs.afresh()
