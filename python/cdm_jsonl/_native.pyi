@@ -15,17 +15,52 @@ from cdm_jsonl.results.counts import Counts, FieldCounts, MixedColumn, Part
 from cdm_jsonl.schema.documents import ArrowSchema
 
 __all__ = [
-    "COMPRESSION_SUFFIXES", "DEFAULT_MAX_LINE_BYTES", "ERRORS", "FORMATS", "HEAD_BYTES", "KEYS_PREFIX", "LABEL_KEY",
-    "LOAD_INFO", "MAX_PART_BYTES", "OWN_ROW", "PRUNED", "REJECTED", "RETYPED_KEY", "TEXT_START_BYTES",
-    "Entity", "Job", "Merge", "Schema", "Source", "Stream", "WrongGuessError", "__version__",
-    "check_table_name", "describe", "describe_files", "digest", "fold_key", "guess", "hash_keys", "infer",
-    "join_pointer", "json_lines", "merge_counts", "side_table_schema", "split_pointer", "stamps_of", "wait_out_tick",
+    "COMPRESSION_SUFFIXES",
+    "DEFAULT_MAX_LINE_BYTES",
+    "ERRORS",
+    "FORMATS",
+    "HEAD_BYTES",
+    "KEYS_PREFIX",
+    "LABEL_KEY",
+    "LOAD_INFO",
+    "MAX_PART_BYTES",
+    "OWN_ROW",
+    "PROVENANCE_COLUMNS",
+    "PRUNED",
+    "REJECTED",
+    "RETYPED_KEY",
+    "TEXT_START_BYTES",
+    "Entity",
+    "Job",
+    "Merge",
+    "Schema",
+    "Source",
+    "Stream",
+    "WrongGuessError",
+    "__version__",
+    "check_table_name",
+    "describe",
+    "describe_files",
+    "digest",
+    "fold_key",
+    "guess",
+    "hash_keys",
+    "infer",
+    "join_pointer",
+    "json_lines",
+    "merge_counts",
+    "side_table_schema",
+    "split_pointer",
+    "stamps_of",
+    "steps_of",
+    "wait_out_tick",
 ]  # fmt: skip
 __version__: str
 REJECTED: str
 ERRORS: str
 PRUNED: str
 LOAD_INFO: str
+PROVENANCE_COLUMNS: tuple[str, str]
 KEYS_PREFIX: str  # with an entity's name after it, the table of its unique keys
 LABEL_KEY: str  # the field metadata that names a column's JSON Schema type
 RETYPED_KEY: str  # that which names the type that the user chose for it
@@ -292,7 +327,10 @@ def describe(
 ) -> tuple[Counts, list[FieldCounts]]:
     """Each field comes before those inside it. Lines count as for `infer`."""
 
-def json_lines(records: Sequence[object]) -> bytes:
+def steps_of(column: str) -> list[str]:
+    """For a top-level name, or a JSON pointer."""
+
+def json_lines(records: Iterable[object]) -> bytes:
     """A line for each. One that JSON cannot hold gives a malformed line that says why."""
 
 def digest(source: Source, algorithm: Literal["md5", "xxh3"]) -> str:

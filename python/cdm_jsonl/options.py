@@ -97,7 +97,10 @@ class Option(NamedTuple):
 
     def as_list(self, value: Any) -> list[str]:
         """An empty string is a usual null value, and no name."""
-        return as_names(value, keeps_empty=self.name == "null_values")
+        names = as_names(value, keeps_empty=self.name == "null_values")
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError(f"{self.name} takes only strings, not {value!r}")
+        return names
 
     def _range(self) -> str:
         if self.le is not None:

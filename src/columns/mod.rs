@@ -23,6 +23,7 @@ pub use column::{Column, Notes, Purpose, Values};
 pub use extras::{Extras, LINE_NO, Provenance, SOURCE_FILE, UndeclaredFields};
 pub use numbers::{Float, Integer};
 pub use record::Record;
+pub use retyped::ChosenType;
 pub use selection::select;
 pub use storable::{count_leaves, map_children, storable};
 pub use table::{MAX_UNDECLARED_NAMES, Sightings, TableBuilder, Undeclared, not_a_row};

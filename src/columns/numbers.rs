@@ -1,5 +1,6 @@
 //! Fixed-width columns. Each family is gathered at its widest and narrowed when the batch ends.
 
+use core::fmt::NumBuffer;
 use std::sync::Arc;
 
 use arrow_array::types::*;
@@ -92,17 +93,23 @@ impl Integer {
     }
 }
 
-/// A float column, by the size below which it holds every whole number, and that from which it would hold infinity.
+/// A float column, by the size up to which it would hold zero, that below which it holds every whole number, and that
+/// from which it would hold infinity.
 #[derive(Clone, Copy)]
 pub struct Float {
+    underflow: f64,
     exact_below: f64,
     overflow: f64,
 }
 
 impl Float {
-    pub const DOUBLE: Self = Self { exact_below: (1_u64 << 53) as f64, overflow: f64::INFINITY };
-    const SINGLE: Self = Self { exact_below: (1 << 24) as f64, overflow: f32::MAX as f64 + (1_u128 << 103) as f64 };
-    const HALF: Self = Self { exact_below: 2048.0, overflow: 65520.0 };
+    pub const DOUBLE: Self = Self { underflow: 0.0, exact_below: (1_u64 << 53) as f64, overflow: f64::INFINITY };
+    const SINGLE: Self = Self {
+        underflow: f32::from_bits(1) as f64 / 2.0,
+        exact_below: (1 << 24) as f64,
+        overflow: f32::MAX as f64 + (1_u128 << 103) as f64,
+    };
+    const HALF: Self = Self { underflow: 1.0 / (1 << 25) as f64, exact_below: 2048.0, overflow: 65520.0 };
 
     pub fn of(data_type: &DataType) -> Option<Self> {
         match data_type {
@@ -117,7 +124,8 @@ impl Float {
     #[inline(always)]
     pub fn convert(self, node: Node) -> Option<f64> {
         let value = node.as_float();
-        let is_ordinary = value.abs() < self.exact_below && (node.text().is_empty() || value != 0.0);
+        let is_plain_zero = || value == 0.0 && node.text().is_empty();
+        let is_ordinary = value.abs() < self.exact_below && (value.abs() > self.underflow || is_plain_zero());
         (node.is_number() && (is_ordinary || self.holds_extreme(node))).then_some(value)
     }
 
@@ -128,7 +136,7 @@ impl Float {
         let Some(written) = Decimal::parse(&number_text(node)) else {
             return !value.is_finite() && !node.text().contains(|character: char| character.is_ascii_digit());
         };
-        if value == 0.0 || value.abs() >= self.overflow {
+        if value.abs() <= self.underflow || value.abs() >= self.overflow {
             return written.digits.is_empty();
         }
         // Whoever chose a narrow column chose to have floats rounded, but hardly integers.
@@ -145,7 +153,7 @@ impl Float {
 pub fn to_decimal(node: Node, precision: u8, scale: i8) -> Option<i256> {
     match node.kind() {
         Kind::String => exact_decimal(node.text(), precision, scale),
-        Kind::Int => exact_decimal(itoa::Buffer::new().format(node.as_int()), precision, scale),
+        Kind::Int => exact_decimal(node.as_int().format_into(&mut NumBuffer::new()), precision, scale),
         _ if node.entry().mark == Mark::Rounded => None,
         _ if node.is_number() => exact_decimal(&number_text(node), precision, scale),
         _ => None,

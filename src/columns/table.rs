@@ -259,7 +259,7 @@ fn kept_text(record: Node, members: Undeclared, is_batch_row: bool) -> Option<St
             continue;
         }
         kept.push(if kept.is_empty() { '{' } else { ',' });
-        match member.text().strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
+        match member.text().strip_circumfix('{', '}') {
             Some(earlier) if is_kept_already => kept.push_str(earlier),
             _ => {
                 text::push_string(&mut kept, &locator.place(member).pointer, Style::Compact);

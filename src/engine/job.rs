@@ -107,7 +107,17 @@ impl Entity {
 
     fn new(spec: EntitySpec, tables: &Tables, options: &Options) -> Result<Self> {
         let prune = PruneNames(options.prune.clone());
-        let unique_key = UniqueKey::new(&spec.unique_key);
+        let table = match (&spec.transform, &spec.columns) {
+            (Some(Transform::Batches(_)), _) if options.provenance => {
+                return Err(Error::Usage("provenance cannot follow rows through a batch transform".into()));
+            }
+            (Some(Transform::Batches(_)), Some(columns)) => {
+                let columns = keeping_json_text(columns, tables.stored.get(&spec.name));
+                Table::new(&spec.name, &columns, &Fields::empty(), tables.extras.clone(), None)?
+            }
+            _ => tables.get_or_make(&spec.name, None),
+        };
+        let unique_key = UniqueKey::new(&spec.unique_key, &table.declared);
         let tree = spec.schema.shape_tree(options.loose_keys);
         // No record would have a misspelt key, so nothing would ever be found twice.
         for (given, path) in unique_key.iter().flat_map(UniqueKey::paths) {
@@ -122,16 +132,6 @@ impl Entity {
                 along = along.child(step.parse().map_or(Step::Key(step), Step::Index));
             }
         }
-        let table = match (&spec.transform, &spec.columns) {
-            (Some(Transform::Batches(_)), _) if options.provenance => {
-                return Err(Error::Usage("provenance cannot follow rows through a batch transform".into()));
-            }
-            (Some(Transform::Batches(_)), Some(columns)) => {
-                let columns = keeping_json_text(columns, tables.stored.get(&spec.name));
-                Table::new(&spec.name, &columns, &Fields::empty(), tables.extras.clone(), None)?
-            }
-            _ => tables.get_or_make(&spec.name, None),
-        };
         let copy =
             options.copies_lines.map(|codec| Table::of_lines(&spec.name, Extras::default(), Style::Compact, codec));
         let pointers = if options.conversions.are_any() { tree.pointers() } else { Vec::new() };

@@ -77,7 +77,6 @@ fn cell(column: &dyn Array, row: usize) -> io::Result<&[u8]> {
         DataType::LargeUtf8 => column.as_string::<i64>().value(row).as_bytes(),
         DataType::Utf8View => column.as_string_view().value(row).as_bytes(),
         DataType::Binary => column.as_binary::<i32>().value(row),
-        DataType::LargeBinary => column.as_binary::<i64>().value(row),
         other => return Err(io::Error::other(format!("its column of JSON has the type {other}, not string"))),
     })
 }

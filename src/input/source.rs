@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, channel, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
 use md5::{Digest, Md5};
@@ -120,12 +121,7 @@ impl Source {
         })
     }
 
-    /// The stored bytes, and a digest that is complete once they have all been read.
-    pub(super) fn open<'s>(
-        &self,
-        hash: Option<Algorithm>,
-        signals: &'s Signals,
-    ) -> io::Result<(Stored<'s>, SharedDigest)> {
+    pub(super) fn open<'s>(&self, signals: &'s Signals) -> io::Result<Stored<'s>> {
         let inner: Box<dyn Read + Send + 's> = match &self.content {
             Content::Path(file) => match (file.open()?, file.path.clone()) {
                 (Some(file), _) => Box::new(file),
@@ -135,8 +131,7 @@ impl Source {
             Content::Rows(_) | Content::Lines(_) => return Err(io::Error::other("a table has no stored bytes")),
             Content::Failed(reason) => return Err(io::Error::other(reason.clone())),
         };
-        let digest = SharedDigest(Arc::new(Mutex::new((0, hash.map(Hasher::new)))));
-        Ok((Stored { inner, digest: digest.clone(), signals }, digest))
+        Ok(Stored { inner, size: Arc::default(), signals })
     }
 }
 
@@ -175,21 +170,11 @@ impl Hasher {
     }
 }
 
-/// Shared because decompressors own the reader beneath them.
-#[derive(Clone)]
-pub(super) struct SharedDigest(Arc<Mutex<(u64, Option<Hasher>)>>);
-
-impl SharedDigest {
-    /// The size, and the hex digest if one was asked for.
-    pub fn finish(&self) -> (u64, Option<String>) {
-        let (size, hasher) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        (*size, hasher.take().map(Hasher::finish))
-    }
-}
-
+/// A source's stored bytes.
 pub(super) struct Stored<'s> {
     inner: Box<dyn Read + Send + 's>,
-    digest: SharedDigest,
+    /// Of those read so far. It is shared because decompressors own the reader beneath them.
+    pub size: Arc<AtomicU64>,
     signals: &'s Signals,
 }
 
@@ -198,11 +183,7 @@ impl Read for Stored<'_> {
         self.signals.check().map_err(io::Error::other)?;
         let length = read_uninterrupted(&mut self.inner, buffer)?;
         self.signals.count_bytes(length);
-        let (size, hasher) = &mut *self.digest.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *size += length as u64;
-        if let Some(hasher) = hasher {
-            hasher.update(&buffer[..length]);
-        }
+        self.size.fetch_add(length as u64, Ordering::Relaxed);
         Ok(length)
     }
 }
@@ -223,12 +204,17 @@ pub fn digest(
     mut poll: impl FnMut() -> crate::Result<()>,
 ) -> crate::Result<String> {
     let signals = Signals::default();
-    let (stored, digest) = source.open(Some(algorithm), &signals)?;
-    let mut stored = io::BufReader::with_capacity(1 << 17, stored);
-    while io::copy(&mut stored.by_ref().take(1 << 24), &mut io::sink())? > 0 {
+    let (mut stored, mut hasher, mut block) = (source.open(&signals)?, Hasher::new(algorithm), vec![0; 1 << 17]);
+    loop {
+        // Polling takes Python's lock, so not for each block.
+        for _ in 0..128 {
+            match stored.read(&mut block)? {
+                0 => return Ok(hasher.finish()),
+                length => hasher.update(&block[..length]),
+            }
+        }
         poll()?;
     }
-    Ok(digest.finish().1.unwrap_or_default())
 }
 
 /// Reads a stream on a thread of its own, so that waiting overlaps the work. That thread ends when its current read returns.

@@ -1,12 +1,14 @@
 //! A file's decoded text as a stream: all of it, only its start, or what has been added since it was last read.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::chunk::{Chunk, FileEnd, ReadOptions};
 use super::decode::{Bytes, decoded, is_plain_text};
 use super::local::changed;
 use super::signals::Signals;
-use super::source::{SharedDigest, Source};
+use super::source::Source;
 use super::split::{Framing, Splitter};
 use super::text::{Resume, Text, TextHasher};
 
@@ -14,7 +16,7 @@ pub(super) struct TextStream<'s> {
     text: Bytes<'s>,
     pub splitter: Splitter,
     /// It counts the stored bytes, if they are read from the start.
-    stored: Option<SharedDigest>,
+    stored: Option<Arc<AtomicU64>>,
     hasher: Option<TextHasher>,
     /// The offset of the next byte.
     position: u64,
@@ -41,7 +43,11 @@ impl<'s> TextStream<'s> {
         let seekable = if source.end.is_some() { source.open_seekable(signals)? } else { None };
         let (bytes, stored): (Bytes, _) = match seekable {
             Some((file, size)) => (Box::new(file.read_through(0..size, signals)), None),
-            None => source.open(None, signals).map(|(bytes, stored)| (Box::new(bytes) as Bytes, Some(stored)))?,
+            None => {
+                let bytes = source.open(signals)?;
+                let size = bytes.size.clone();
+                (Box::new(bytes) as Bytes, Some(size))
+            }
         };
         let (start_of_text, text) = match options.framing {
             Framing::Raw => (Vec::new(), bytes),
@@ -85,7 +91,7 @@ impl<'s> TextStream<'s> {
             let resume = chunk.spans.get(before).map_or(end, |span| end.at_last_record(span, chunk.bytes(span)));
             Box::new(Text { length: self.position, hashes: self.hasher.take().map(TextHasher::finish), resume })
         });
-        let size = self.stored.as_ref().map(|stored| stored.finish().0).or(source.size).unwrap_or(0);
+        let size = self.stored.as_ref().map(|stored| stored.load(Ordering::Relaxed)).or(source.size).unwrap_or(0);
         Ok(FileEnd { file, size, text, error: None })
     }
 }
@@ -132,7 +138,7 @@ fn text_from<'s>(source: &Source, offset: u64, options: &ReadOptions, signals: &
     {
         return Ok(Box::new(file.read_through(offset..size, signals)));
     }
-    let (_, mut text) = decoded(&source.name, Box::new(source.open(None, signals)?.0), options.encoding)?;
+    let (_, mut text) = decoded(&source.name, Box::new(source.open(signals)?), options.encoding)?;
     io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
     Ok(text)
 }

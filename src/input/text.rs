@@ -1,6 +1,6 @@
 //! What a dataset remembers of a file's decoded text: enough to know it again, and to go on from its end.
 //!
-//! Stored datasets hold these hashes, so they must never change. `docs/output.md` defines them.
+//! Stored datasets hold these hashes, so they must never change. `specs/formats.md` defines them.
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 

@@ -1,5 +1,6 @@
 //! JSON pointers to and from values on a tape.
 
+use core::fmt::NumBuffer;
 use std::borrow::Cow;
 use std::cell::{Ref, RefCell};
 use std::collections::HashMap;
@@ -30,10 +31,10 @@ impl Place {
 
     /// `is_general` shows the step as `*` in the path.
     pub fn push(&mut self, step: Step, is_general: bool) {
-        let mut digits = itoa::Buffer::new();
+        let mut digits = NumBuffer::new();
         let key = match step {
             Step::Key(key) => key,
-            Step::Index(index) => digits.format(index),
+            Step::Index(index) => index.format_into(&mut digits),
         };
         push_key(&mut self.pointer, key);
         push_key(&mut self.path, if is_general { "*" } else { key });

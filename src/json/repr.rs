@@ -1,5 +1,6 @@
 //! Writes values as Python's `repr` does, for error messages.
 
+use core::fmt::NumBuffer;
 use std::fmt::Write;
 
 use serde_json::Value;
@@ -26,7 +27,7 @@ pub fn push(out: &mut String, node: Node, limit: usize) {
     match node.kind() {
         Kind::Null => out.push_str("None"),
         Kind::Bool => out.push_str(if node.as_bool() { "True" } else { "False" }),
-        Kind::Int => out.push_str(itoa::Buffer::new().format(node.as_int())),
+        Kind::Int => out.push_str(node.as_int().format_into(&mut NumBuffer::new())),
         Kind::BigInt => out.push_str(node.text()),
         Kind::Float => push_float(out, node.as_float()),
         Kind::String => push_str(out, &node.text()[..node.text().ceil_char_boundary(limit)]),

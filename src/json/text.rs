@@ -1,5 +1,6 @@
 //! Writes values as JSON text.
 
+use core::fmt::NumBuffer;
 use std::borrow::Cow;
 use std::fmt::Write;
 
@@ -34,7 +35,7 @@ pub fn push(out: &mut String, node: Node, style: Style) {
     match node.kind() {
         _ if node.is_stored_as_null() => out.push_str("null"),
         Kind::Bool => out.push_str(if node.as_bool() { "true" } else { "false" }),
-        Kind::Int if node.text().is_empty() => out.push_str(itoa::Buffer::new().format(node.as_int())),
+        Kind::Int if node.text().is_empty() => out.push_str(node.as_int().format_into(&mut NumBuffer::new())),
         Kind::Int | Kind::Float | Kind::BigInt => out.push_str(&number_text(node)),
         Kind::String => push_string(out, node.text(), style),
         Kind::Null | Kind::Array | Kind::Object => {

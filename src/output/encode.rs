@@ -89,8 +89,8 @@ impl Encoders {
             Batch::Columns(columns) => columns.first().map_or(0, |column| column.len()),
             Batch::Lines { rows, .. } => *rows,
         } as u64;
-        if matches!(encoder, Encoder::Arrow(_) | Encoder::Unencoded(_)) {
-            self.batch_bytes += batch.bytes_in_memory();
+        if let (Encoder::Arrow(_) | Encoder::Unencoded(_), Batch::Columns(columns)) = (&encoder, &batch) {
+            self.batch_bytes += bytes_in_memory(columns);
         }
         match (encoder, batch) {
             (Encoder::Arrow(batches), Batch::Columns(columns)) => {

@@ -1,5 +1,6 @@
 //! Staging's sink: copies each raw line of a file to `accepted.jsonl` or `quarantine.jsonl`.
 
+use core::fmt::NumBuffer;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
@@ -144,7 +145,7 @@ impl Sink<Vec<Split>> for Quarantine {
                     copy(&mut self.source, bytes, &mut self.accepted)?;
                     for line in self.lines + 1..=self.lines + lines {
                         self.accepted_lines.write_all(std::mem::replace(&mut self.separator, b", "))?;
-                        self.accepted_lines.write_all(itoa::Buffer::new().format(line).as_bytes())?;
+                        self.accepted_lines.write_all(line.format_into(&mut NumBuffer::new()).as_bytes())?;
                     }
                     self.lines += lines;
                 }

@@ -27,8 +27,8 @@ impl<T> Merge for Vec<T> {
 /// A sink that merges everything in memory.
 #[derive(Default)]
 pub struct Gathered<W> {
-    pub settled: W,
-    pub recent: W,
+    settled: W,
+    recent: W,
 }
 
 impl<W: Merge> Gathered<W> {

@@ -1,5 +1,6 @@
 //! A table's definition, and the rows being gathered for it.
 
+use core::fmt::NumBuffer;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::ArrayRef;
@@ -171,15 +172,6 @@ pub enum Batch {
     Lines { text: Vec<u8>, rows: usize },
 }
 
-impl Batch {
-    pub fn bytes_in_memory(&self) -> usize {
-        match self {
-            Self::Columns(columns) => bytes_in_memory(columns),
-            Self::Lines { text, .. } => text.len(),
-        }
-    }
-}
-
 pub fn bytes_in_memory(columns: &[ArrayRef]) -> usize {
     columns.iter().map(|column| column.get_array_memory_size()).sum()
 }
@@ -302,7 +294,7 @@ fn push_line(lines: &mut String, record: Node, table: &Table, from: Provenance) 
     }
     if table.extras.provenance {
         add(SOURCE_FILE, &|lines| text::push_string(lines, from.file, table.style));
-        add(LINE_NO, &|lines| lines.push_str(itoa::Buffer::new().format(from.line)));
+        add(LINE_NO, &|lines| lines.push_str(from.line.format_into(&mut NumBuffer::new())));
     }
     lines.push('\n');
     Ok(())

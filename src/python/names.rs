@@ -17,6 +17,7 @@ pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("KEYS_PREFIX", engine::KEYS_PREFIX)?;
     module.add("LABEL_KEY", columns::LABEL_KEY)?;
     module.add("RETYPED_KEY", columns::RETYPED_KEY)?;
+    module.add("PROVENANCE_COLUMNS", (columns::SOURCE_FILE, columns::LINE_NO))?;
     module.add("OWN_ROW", reject::OWN_ROW)?;
     module.add("MAX_PART_BYTES", MAX_PART_BYTES)?;
     module.add("HEAD_BYTES", input::START_BYTES)?;
@@ -28,6 +29,7 @@ pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_table_name, module)?)?;
     module.add_function(wrap_pyfunction!(join_pointer, module)?)?;
     module.add_function(wrap_pyfunction!(split_pointer, module)?)?;
+    module.add_function(wrap_pyfunction!(steps_of, module)?)?;
     module.add_function(wrap_pyfunction!(fold_key, module)?)
 }
 
@@ -57,8 +59,13 @@ fn split_pointer(pointer: &str) -> Vec<String> {
 }
 
 #[pyfunction]
+fn steps_of(column: &str) -> Vec<String> {
+    pointer::steps_of(column)
+}
+
+#[pyfunction]
 fn fold_key(key: &str) -> String {
     let mut folded = Vec::new();
     json::fold_key(key, &mut folded);
-    String::from_utf8_lossy(&folded).into_owned()
+    String::from_utf8_lossy_owned(folded)
 }

@@ -43,6 +43,7 @@ pub struct FieldDict {
     types: Vec<TypeDict>,
     distinct: Option<u64>,
     is_estimate: bool,
+    is_tuple: bool,
     min: Option<String>,
     max: Option<String>,
     examples: Vec<String>,
@@ -52,10 +53,11 @@ pub struct FieldDict {
 
 impl FieldDict {
     fn new(field: FieldProfile, sources: &[input::Source]) -> Self {
-        let FieldProfile { path, objects, types, statistics } = field;
+        let FieldProfile { path, objects, types, is_tuple, statistics } = field;
         let present = types.iter().map(|each| each.count).sum();
         let nulls = types.iter().filter(|each| each.name == "null").map(|each| each.count).sum();
-        let counted = Self { path, present, nulls, objects, types: type_dicts(&types, sources), ..Self::default() };
+        let counted =
+            Self { path, present, nulls, objects, is_tuple, types: type_dicts(&types, sources), ..Self::default() };
         let Some(statistics) = statistics else {
             return counted;
         };

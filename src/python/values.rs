@@ -105,10 +105,12 @@ impl Keys {
 
 /// A line for each record. One that JSON cannot hold gives a line that says why, and is then rejected.
 #[pyfunction]
-pub fn json_lines<'py>(py: Python<'py>, records: Vec<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyBytes>> {
+pub fn json_lines<'py>(py: Python<'py>, records: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
     let (arena, keys, mut lines) = (Bump::new(), Keys::default(), String::new());
     let mut writer = TapeWriter::new(&arena, &keys);
-    for record in records {
+    // Each is written before the next is asked for, since a generator may yield one dict again and again.
+    for record in records.try_iter()? {
+        let record = record?;
         match writer.read(&record) {
             Ok(value) => text::push(&mut lines, value, Style::Compact),
             Err(error) if error.is_instance_of::<PyException>(py) => {

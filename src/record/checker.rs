@@ -11,7 +11,7 @@ use super::prune::{Pruned, Removal};
 use super::unique::{Duplicates, UniqueKey};
 use crate::input::{OVERSIZE_SAMPLE, Span};
 use crate::json::pointer::{Locator, Place};
-use crate::json::{FaultKind, Kind, Node, Parser, Syntax, TapeJson};
+use crate::json::{Entry, FaultKind, Kind, Node, Parser, Syntax, TapeJson};
 use crate::reject::{Branch, CauseDetail, Code, Reason};
 use crate::schema::{Conversions, Explainer, PruneNames, Reach, Schema, ShapeTree, Violation};
 
@@ -46,6 +46,8 @@ pub struct Workspace<'a> {
     pruned: Pruned<'a>,
     /// For each string of the last line that was converted, the number of its place in the shape tree.
     pub converted: Vec<usize>,
+    /// The last line's tape as it came, if it may be both converted and pruned.
+    unconverted: Vec<Entry<'a>>,
     /// Staging's rules: nothing is trimmed or skipped, and a record is a standard JSON object.
     strict: bool,
 }
@@ -58,6 +60,7 @@ impl<'a> Workspace<'a> {
             parser: Parser::new(arena).with_syntax(syntax),
             pruned: Pruned::default(),
             converted: Vec::new(),
+            unconverted: Vec::new(),
             strict,
         }
     }
@@ -65,7 +68,8 @@ impl<'a> Workspace<'a> {
     /// What pruning took out of the last line.
     #[inline]
     pub fn for_each_removal(&self, visit: impl FnMut(Removal)) {
-        self.pruned.for_each_removal(&self.parser.tape, visit);
+        let original = if self.converted.is_empty() { &self.parser.tape } else { &self.unconverted };
+        self.pruned.for_each_removal(original, visit);
     }
 
     /// Parses a line and nothing more.
@@ -198,7 +202,10 @@ impl<'p> Checker<'p> {
 
     /// What only some branches of a union declare is left alone in a record that is valid without that.
     fn convert(&self, space: &mut Workspace) {
-        let Rules { conversions, tree, schema, .. } = self.rules;
+        let Rules { conversions, tree, schema, prune, prune_invalid, .. } = self.rules;
+        if *prune_invalid || !prune.0.is_empty() {
+            space.unconverted.clone_from(&space.parser.tape);
+        }
         let has_left_some = conversions.apply(&mut space.parser.tape, tree, Reach::Certain, &mut space.converted);
         if has_left_some && !schema.is_valid(space.parser.root()) {
             conversions.apply(&mut space.parser.tape, tree, Reach::All, &mut space.converted);

@@ -3,6 +3,8 @@
 //! A broken value breaks the record that it is a field of, and that one its own, up to the nearest
 //! array element or map entry, which is removed. The original tape is left as it was.
 
+use core::fmt::NumBuffer;
+
 use crate::json::pointer::{Locator, Step};
 use crate::json::text::{self, Style};
 use crate::json::{Entry, Kind, Mark, Node};
@@ -87,7 +89,7 @@ impl<'a> Pruned<'a> {
                 }
                 match step {
                     Step::Key(key) => text::push_string(&mut path, key, Style::Compact),
-                    Step::Index(index) => path.push_str(itoa::Buffer::new().format(index)),
+                    Step::Index(index) => path.push_str(index.format_into(&mut NumBuffer::new())),
                 }
             }
             visit(Removal { path: path + "]", value: text::compact(value) });

@@ -1,7 +1,9 @@
 //! Unique keys. A first pass hashes every record's key; the load then rejects the hashes that came twice.
 
+use arrow_schema::Fields;
 use foldhash::{HashMap, HashSet};
 
+use crate::columns::ChosenType;
 use crate::input::Span;
 use crate::json::pointer::{self, Place};
 use crate::json::{Kind, Node, fingerprint, repr};
@@ -28,15 +30,19 @@ impl Duplicates {
 pub struct UniqueKey {
     /// Each field as it was given, and the way to it.
     fields: Vec<(String, Vec<String>)>,
+    /// For each field, the type that the user chose for its column. Values that it stores alike are one key.
+    types: Vec<Option<ChosenType>>,
 }
 
 impl UniqueKey {
     /// A field is a top-level name, or a JSON pointer.
-    pub fn new(fields: &[String]) -> Option<Self> {
+    pub fn new(fields: &[String], columns: &Fields) -> Option<Self> {
         if fields.is_empty() {
             return None;
         }
-        Some(Self { fields: fields.iter().map(|field| (field.clone(), pointer::steps_of(field))).collect() })
+        let fields: Vec<_> = fields.iter().map(|field| (field.clone(), pointer::steps_of(field))).collect();
+        let types = fields.iter().map(|(_, path)| ChosenType::at(columns, path)).collect();
+        Some(Self { fields, types })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &(String, Vec<String>)> {
@@ -50,9 +56,12 @@ impl UniqueKey {
             return None;
         }
         let mut hash = None;
-        for (_, path) in &self.fields {
+        for ((_, path), chosen) in self.fields.iter().zip(&self.types) {
             let value = pointer::resolve(record, path)?;
-            hash = Some(fingerprint(value, hash));
+            hash = Some(match chosen {
+                Some(chosen) => chosen.with_stored(value, |stored| fingerprint(stored, hash)),
+                None => fingerprint(value, hash),
+            });
         }
         hash
     }

@@ -13,6 +13,8 @@ pub struct FieldProfile {
     pub objects: Option<u64>,
     /// Most frequent first.
     pub types: Vec<TypeCount>,
+    /// Whether inference gives each position of its arrays a column.
+    pub is_tuple: bool,
     /// None if it has held no scalar.
     pub statistics: Option<Box<Statistics>>,
 }
@@ -45,7 +47,7 @@ impl Profile {
             self.become_map();
         }
         let (types, statistics) = (self.seen.types(), self.statistics.take());
-        fields.push(FieldProfile { path: path.clone(), objects, types, statistics });
+        fields.push(FieldProfile { path: path.clone(), objects, types, is_tuple: self.tuple().is_some(), statistics });
         self.describe_contents(&path, fields);
     }
 }

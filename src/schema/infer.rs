@@ -36,7 +36,7 @@ impl Profile {
     }
 
     /// The positions, if every array has the same type at each, and not the same at all.
-    fn tuple(&self) -> Option<&[Seen]> {
+    pub(super) fn tuple(&self) -> Option<&[Seen]> {
         let (positions, items) = (self.positions.as_deref()?, self.items.as_ref()?);
         // What lies inside containers is not known by position.
         let containers = positions.iter().filter(|position| is_container(position)).count();

@@ -1,7 +1,7 @@
 //! What has been seen at every place in the records. Profiles merge, so each chunk can make its own.
 
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{Equivalent, IndexMap};
 
 use super::conversions::Conversions;
 use super::seen::{Origin, Seen};
@@ -35,6 +35,17 @@ struct Visit<'p> {
     origin: Origin,
     depth: usize,
     profiling: &'p Profiling,
+}
+
+/// Finds a property with no call to compare the keys.
+#[derive(Hash)]
+struct Key<'k>(&'k str);
+
+impl Equivalent<Box<str>> for Key<'_> {
+    #[inline(always)]
+    fn equivalent(&self, other: &Box<str>) -> bool {
+        same_key(self.0, other)
+    }
 }
 
 /// The values seen at one place.
@@ -140,15 +151,6 @@ impl Profile {
     }
 
     fn add_items(&mut self, array: Node, inside: &Visit) {
-        if !inside.profiling.keeps_statistics {
-            self.add_positions(array, inside);
-        }
-        for item in array.children() {
-            self.items.get_or_insert_default().add(item, inside);
-        }
-    }
-
-    fn add_positions(&mut self, array: Node, inside: &Visit) {
         let length = Some(array.count()).filter(|length| (2..=MAX_TUPLE_ITEMS).contains(length));
         let positions = self.positions.get_or_insert_with(|| vec![Seen::default(); length.unwrap_or(0)]);
         if positions.len() != array.count() {
@@ -156,6 +158,9 @@ impl Profile {
         }
         for (position, item) in positions.iter_mut().zip(array.children()) {
             position.add(item, inside.origin, &inside.profiling.conversions);
+        }
+        for item in array.children() {
+            self.items.get_or_insert_default().add(item, inside);
         }
     }
 
@@ -167,7 +172,7 @@ impl Profile {
         for member in object.children() {
             // Keys usually come in the same order each time.
             if !self.properties.get_index(next).is_some_and(|(key, _)| same_key(key, member.key())) {
-                next = match self.properties.get_index_of(member.key()) {
+                next = match self.properties.get_index_of(&Key(member.key())) {
                     Some(index) => index,
                     // The root cannot become a map; it is refused later, so stop growing.
                     None if inside.depth == 1 && self.properties.len() > MAX_INFERRED_FIELDS => continue,

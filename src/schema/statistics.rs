@@ -34,10 +34,12 @@ enum Form {
     DateTime,
     /// Any other that a timestamp column takes.
     Timestamp,
+    /// Beside one of those two, if a microsecond is too coarse for it.
+    Nanoseconds,
     Text,
 }
 
-const FORM_NAMES: [&str; 7] = ["integer", "number", "boolean", "date", "date-time", "timestamp", "text"];
+const FORM_NAMES: [&str; 8] = ["integer", "number", "boolean", "date", "date-time", "timestamp", "nanoseconds", "text"];
 
 #[derive(Clone)]
 enum Distinct {
@@ -53,20 +55,24 @@ impl Default for Distinct {
 
 impl Distinct {
     /// Whether it may be new.
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, hash: u64) -> bool {
         match self {
             Self::Estimated(sketch) => sketch.insert_hash(hash),
-            Self::Exact(hashes) => {
-                if !hashes.insert(hash) {
-                    return false;
-                }
-                if hashes.len() > MAX_EXACT_DISTINCT {
-                    self.merge(Self::Estimated(HyperLogLog::with_hasher(PRECISION, HASHER)));
-                }
-            }
+            Self::Exact(hashes) if hashes.contains(&hash) => return false,
+            Self::Exact(_) => self.insert_new(hash),
         }
         true
+    }
+
+    #[inline(never)]
+    fn insert_new(&mut self, hash: u64) {
+        if let Self::Exact(hashes) = self
+            && hashes.insert(hash)
+            && hashes.len() > MAX_EXACT_DISTINCT
+        {
+            self.merge(Self::Estimated(HyperLogLog::with_hasher(PRECISION, HASHER)));
+        }
     }
 
     fn merge(&mut self, other: Self) {
@@ -90,6 +96,7 @@ pub struct Statistics {
     /// Each is the least and the greatest. Quoted numbers count as both.
     numbers: Option<[Number; 2]>,
     strings: Option<[String; 2]>,
+    instants: Option<[(i128, String); 2]>,
     booleans: Option<[bool; 2]>,
     /// A bit for each [`Form`].
     forms: u8,
@@ -100,7 +107,7 @@ pub struct Statistics {
 }
 
 impl Statistics {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: Node) {
         let hash = match value.kind() {
             Kind::String => HASHER.hash_one(value.text().as_bytes()),
@@ -148,32 +155,47 @@ impl Statistics {
             Some(_) => {}
             None => self.strings = Some([shortened(text), shortened(text)]),
         }
-        let only_date_times = self.forms == 1 << Form::DateTime as u8;
-        if only_date_times && is_valid_datetime(text) {
-            return;
-        }
         let form = match unquoted("", text) {
             Some(entry) if entry.kind == Kind::Bool => Form::Boolean,
             Some(entry) => {
                 self.add_number(Node::new(&[entry]));
                 if entry.kind == Kind::Float { Form::Number } else { Form::Integer }
             }
-            None if self.words.len() == MAX_WORDS => return,
-            None if parse_instant(text).is_none() => {
-                push_new(&mut self.words, &shortened(text), MAX_WORDS);
-                Form::Text
-            }
-            None if text.len() == 10 => Form::Date,
-            None if is_valid_datetime(text) => Form::DateTime,
-            None => Form::Timestamp,
+            None if self.has_text() => return,
+            None => match parse_instant(text) {
+                Some(instant) => self.add_instant(instant, text),
+                None => {
+                    push_new(&mut self.words, &shortened(text), MAX_WORDS);
+                    Form::Text
+                }
+            },
         };
         self.forms |= 1 << form as u8;
+    }
+
+    fn add_instant(&mut self, nanoseconds: i128, text: &str) -> Form {
+        let bounds = self.instants.get_or_insert_with(|| [(); 2].map(|()| (nanoseconds, shortened(text))));
+        if nanoseconds < bounds[0].0 || nanoseconds > bounds[1].0 {
+            let bound = &mut bounds[usize::from(nanoseconds > bounds[1].0)];
+            bound.0 = nanoseconds;
+            write_shortened(text, &mut bound.1);
+        }
+        // Only a long one can have such digits, and dividing an i128 is slow.
+        if text.len() > "2025-01-01T00:00:00.000000".len() && nanoseconds % 1000 != 0 {
+            self.forms |= 1 << Form::Nanoseconds as u8;
+        }
+        match text.len() {
+            10 => Form::Date,
+            _ if is_valid_datetime(text) => Form::DateTime,
+            _ => Form::Timestamp,
+        }
     }
 
     pub fn merge(&mut self, later: Self) {
         self.distinct.merge(later.distinct);
         later.numbers.into_iter().flatten().for_each(|number| widen(&mut self.numbers, number));
         later.strings.into_iter().flatten().for_each(|string| widen(&mut self.strings, string));
+        later.instants.into_iter().flatten().for_each(|instant| widen(&mut self.instants, instant));
         later.booleans.into_iter().flatten().for_each(|boolean| widen(&mut self.booleans, boolean));
         self.forms |= later.forms;
         later.examples.iter().for_each(|example| push_new(&mut self.examples, example, EXAMPLES));
@@ -207,12 +229,16 @@ impl Statistics {
         if self.has_text() { vec![FORM_NAMES[Form::Text as usize]] } else { found.map(|(_, name)| name).collect() }
     }
 
-    /// Of the numbers if it `has_numbers`, or its strings are quoted ones. Otherwise of the strings, or the booleans.
+    /// Of the numbers if it `has_numbers`, or its strings are quoted ones. Otherwise of the times that they spell, the
+    /// strings themselves, or the booleans.
     pub fn range(&self, has_numbers: bool) -> Option<[String; 2]> {
-        let are_quoted = !self.has_text() && self.distinct().0 > 2 * self.words.len() as u64;
-        let numbers = self.numbers.clone().filter(|_| has_numbers || are_quoted);
-        let numbers = numbers.map(|range| range.map(|(_, _, text)| text));
-        numbers.or_else(|| self.strings.clone()).or_else(|| Some(self.booleans?.map(|boolean| boolean.to_string())))
+        let are_spelled = !self.has_text() && self.distinct().0 > 2 * self.words.len() as u64;
+        let numbers = self.numbers.clone().filter(|_| has_numbers || are_spelled);
+        let instants = self.instants.clone().filter(|_| are_spelled);
+        (numbers.map(|range| range.map(|(_, _, text)| text)))
+            .or_else(|| instants.map(|range| range.map(|(_, text)| text)))
+            .or_else(|| self.strings.clone())
+            .or_else(|| Some(self.booleans?.map(|boolean| boolean.to_string())))
     }
 }
 

@@ -38,7 +38,7 @@ def records(rng, count):
 
 
 def text_hash(text):
-    """As docs/output.md defines it."""
+    """As specs/formats.md defines it."""
     chain = None
     for start in range(0, len(text), 2**16):
         block = xxhash.xxh3_128_digest(text[start : start + 2**16])

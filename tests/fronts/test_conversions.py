@@ -8,6 +8,7 @@ from decimal import Decimal
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pydantic
 import pytest
 
 import cdm_jsonl as cj
@@ -44,6 +45,9 @@ def read_value(text, rule, **options):
         (pa.uint64(), str(2**64 - 1), 2**64 - 1),
         ("double", '"1e-3"', 0.001),
         ("double", '"9007199254740993"', REJECTED),
+        ("float32", "1e-50", REJECTED),
+        ("float32", "0.0", 0),
+        ("halffloat", "0.000000001", REJECTED),
         ("decimal128(18, 2)", "19.99", Decimal("19.99")),
         ("decimal128(18, 2)", '"19.9"', Decimal("19.90")),
         ("decimal128(18, 2)", "19.999", REJECTED),
@@ -131,7 +135,12 @@ def test_only_loaded_lines_count_and_the_summary_shows_them(capsys):
 
 @pytest.mark.parametrize(
     ("column_types", "message"),
-    [({"nmae": "int8"}, "nmae"), ({"/id/*": "int8"}, "/id/*"), ({"id": "integr"}, "is not a type")],
+    [
+        ({"nmae": "int8"}, "nmae"),
+        ({"/id/*": "int8"}, "/id/*"),
+        ({"id": "integr"}, "is not a type"),
+        ({"id": "timestamp[us, tz=Nope]"}, "is not a type"),
+    ],
 )
 def test_a_mistake_in_column_types_is_an_error(column_types, message):
     with pytest.raises(ValueError, match=message):
@@ -155,7 +164,8 @@ def test_partition_folders_are_columns_as_in_duckdb():
         assert [tuple(row.values()) for row in cj.read(source).table.to_pylist()] == expected
     assert cj.read("set=x/in", hive_partitioning=False).schema.names == ["id"]
     assert cj.read("set=x/in", column_types={"year": "int16"}).table["year"].to_pylist() == [2024, 2025]
-    assert cj.read("set=x/in", pa.schema({"id": pa.int8(), "year": pa.int8()})).table["year"].null_count == 2
+    declaring = cj.read("set=x/in", pa.schema({"id": pa.int8(), "year": pa.int8()}))
+    assert (declaring.table["year"].null_count, "not those of the folders year=" in declaring.summary()) == (2, True)
 
 
 COLUMNS = pa.schema(
@@ -191,3 +201,31 @@ def test_infer_prints_a_schema_that_the_converted_records_fit(capsys):
     assert cli.run(["infer", "a.jsonl", "--coerce", "--null-values", ""]) == 0
     schema = json.loads(capsys.readouterr().out)
     assert cj.read("a.jsonl", schema, coerce=True, null_values=[""]).table["n"].to_pylist() == [1, 2, None]
+
+
+@pytest.mark.parametrize(
+    ("column_type", "values"),
+    [
+        ("int64", ["1", 1.0, 2]),
+        ("string", ["1", 1, 1.0]),
+        ("decimal128(30, 2)", ["12345678901234567.80", "12345678901234567.8", "12345678901234567.81"]),
+        ("epoch_s", ["1970-01-01T01:00:01+01:00", 1, 2]),
+    ],
+)
+def test_values_that_are_stored_alike_are_one_key(column_type, values):
+    records = [{"in": {"key": value}} for value in values]
+    result = cj.read(records, column_types={"/in/key": column_type}, unique_key=["/in/key"])
+    assert result.rejected["line_no"].to_pylist() == [1, 2]
+
+
+def test_a_pruned_value_is_kept_as_it_came():
+    item = {"properties": {"n": {"type": ["number", "null"]}, "m": {"type": "integer"}}}
+    record = {"list": [{"n": "NA", "m": "1", "error": 1}, {"n": "2"}]}
+    result = cj.read([record], {"properties": {"list": {"items": item}}}, coerce=True, null_values="NA", prune="error")
+    assert list(map(json.loads, result.pruned["value"].to_pylist())) == record["list"][:1]
+
+
+@pytest.mark.parametrize("kind", [datetime, date, timedelta, Decimal, int])
+def test_null_values_in_a_model(kind):
+    model = pydantic.create_model("Row", x=(kind | None, None))
+    assert cj.read([{"x": "NA"}], model, null_values=["NA"]).table.to_pylist() == [{"x": None}]

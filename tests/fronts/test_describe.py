@@ -96,6 +96,10 @@ def test_it_agrees_with_duckdbs_summary():
         (["2024-01-01 00:00:00 UTC"], "holds timestamps as text", pa.timestamp("us", "UTC"), 0),
         (["2024-01-01", "soon"], "holds dates, but also 'soon'", pa.date32(), 1),
         ([1_700_000_000_123], "looks like times since 1970", pa.timestamp("us", "UTC"), 0),
+        (["2024-01-01T00:00:00.123456789Z"], "holds timestamps as text", pa.timestamp("ns", "UTC"), 0),
+        (["2024-01-01T00:00:00Z", 1_700_000_000], "has 1 string among 1 number", pa.timestamp("us", "UTC"), 0),
+        (["a", "b", 1], "has 2 strings among 1 number", pa.string(), 0),
+        ([1.5, "9007199254740993"], "has 1 string among 1 number", pa.decimal128(38, 18), 0),
         ([1, [2], {"a": "3"}], "has several types", pa.string(), 0),
     ],
 )
@@ -112,8 +116,15 @@ def test_keys_that_differ_in_case():
     assert cj.read("a.jsonl", **finding.options).table["s"].to_pylist() == [{"taxId": 1}, {"taxId": 2}]
 
 
-def test_codes_and_words_need_no_attention():
-    assert cj.describe(write("a.jsonl", {"zip": "01234", "n": 1, "w": "NA"}, {"zip": "99999", "n": 1.5})).findings == []
+def test_codes_words_tuples_and_times_too_fine_for_a_column_get_no_advice():
+    first = {"zip": "01234", "n": 1, "w": "NA", "pair": [1, "a"], "ts": 1700000000.1234567}
+    assert cj.describe([first, {"zip": "99999", "n": 1.5}]).findings == []
+
+
+def test_times_are_ordered_as_times():
+    times = ["2020-01-01T01:00:00+02:00", "2020-01-01T00:00:00Z", "2020-01-01T00:00:00.5Z"]
+    [row] = cj.describe([{"at": time} for time in times]).to_pylist()
+    assert (row["min"], row["max"]) == (times[0], times[2])
 
 
 def test_bad_lines_and_files_are_counted_and_left_out(capsys):

@@ -201,3 +201,21 @@ def test_the_command_takes_a_model_from_a_file():
     Path("models.py").write_text("import pydantic\nclass Row(pydantic.BaseModel):\n    id: int\n")
     done = run_process("check", "--schema", "models.py:Row", "-", input=DIRTY)
     assert (done.returncode, done.stdout.startswith(b"<stdin>:2: /id")) == (1, True)
+
+
+def test_a_generator_may_yield_one_dict_again():
+    def records():
+        record = {}
+        for record["id"] in range(3):
+            yield record
+
+    assert ids(cj.read(records())) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "options", [{"coerce": True, "unique_key": "id"}, {"timestamps": True}, {"match_keys": "loose", "unique_key": "id"}]
+)
+def test_with_no_schema_the_lines_written_are_those_that_read_loads(options):
+    records = [{"id": "1"}, {"id": 1}, {"ID": 2}, {"id": 2, "at": "2024-01-01T00:00:00.123456789Z"}]
+    expected = cj.read(records, **options).rejected
+    assert cj.convert(records, None, "a.jsonl", **options).rejected.to_pylist() == expected.to_pylist() != []

@@ -97,7 +97,7 @@ def example(option):
     if option.is_list:
         return ["date", "email"], "date,email"
     if option.name == "column_types":
-        return {"sites": {"site_id": "int64"}}, "sites/site_id=int64"
+        return {"sites": {"/site_id": "int64"}}, "sites/site_id=int64"
     if option.default is True:
         return False, "false"
     if option.is_mapping:

@@ -1,1 +1,1 @@
-"""A stored dataset: its log, its commit and its reader. docs/output.md gives the format."""
+"""A stored dataset: its log, its commit and its reader. specs/formats.md gives the format."""

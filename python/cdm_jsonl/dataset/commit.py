@@ -1,6 +1,6 @@
 """The last step of a run: putting parts in the dataset and committing them, all or none.
 
-A load exists once its `_load_info` file does. docs/output.md gives the protocol and what each crash leaves.
+A load exists once its `_load_info` file does. specs/formats.md gives the protocol and what each crash leaves.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl._native import Schema, Source, infer
+from cdm_jsonl._native import PROVENANCE_COLUMNS, Schema, Source, infer
 from cdm_jsonl.dataset.rewriting import Copier
 from cdm_jsonl.dataset.update import ConflictError
 from cdm_jsonl.job import ColumnName, build_copy_job
@@ -25,7 +25,6 @@ from cdm_jsonl.schema.widening import widen, with_text_at
 
 # The engine wrote these lines itself, and a transform may have made one longer than its input.
 _OWN_LINES: JobOptions = {"max_line_bytes": 2**30, "framing": "lines", "reads_marks": True}
-_PROVENANCE = ("_source_file", "_line_no")
 
 
 def convert_to_parquet(
@@ -125,7 +124,7 @@ def infer_columns(sources: Sequence[Source], threads: int | None = None) -> pa.S
 
 
 def _provenance_last(columns: pa.Schema) -> pa.Schema:
-    return pa.schema(sorted(columns, key=lambda column: column.name in _PROVENANCE), columns.metadata)
+    return pa.schema(sorted(columns, key=lambda column: column.name in PROVENANCE_COLUMNS), columns.metadata)
 
 
 def _columns_for(inferred: pa.Schema, stored: pa.Schema | None, column_name: ColumnName | None) -> pa.Schema:

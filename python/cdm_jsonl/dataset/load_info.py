@@ -15,9 +15,9 @@ from cdm_jsonl._native import LOAD_INFO, Source
 from cdm_jsonl.dataset.names import PIPELINE_NAME
 from cdm_jsonl.errors import PipelineError
 from cdm_jsonl.job import build_copy_job
+from cdm_jsonl.results.data import COUNTS
 
 FORMAT_VERSION = 2
-COUNTS = ("lines", "loaded", "rejected", "filtered", "blank")
 
 
 def _list_of(**columns: pa.DataType) -> pa.DataType:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from cdm_jsonl._native import Merge
+from cdm_jsonl._native import Merge, steps_of
 from cdm_jsonl.dataset.names import DISPLACED_PREFIX
-from cdm_jsonl.dataset.part_files import PartFile, field_at, steps_of, values_at
+from cdm_jsonl.dataset.part_files import PartFile, field_at, values_at
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.job import ColumnName
-from cdm_jsonl.schema.evolution import holds_json
+from cdm_jsonl.schema.fields import holds_json
 
 _TYPES = pa.types
 

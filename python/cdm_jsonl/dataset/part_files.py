@@ -9,7 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl._native import split_pointer
+from cdm_jsonl._native import steps_of
 from cdm_jsonl.dataset.names import retired_name
 from cdm_jsonl.dataset.state import Run, StoredPart
 from cdm_jsonl.files.folders import Folder, RemoteFolder
@@ -85,11 +85,6 @@ def by_runs[Label: Hashable](
             piece, batch = batch.slice(0, left), batch.slice(min(left, len(batch)))
             left -= len(piece)
             yield name, piece
-
-
-def steps_of(column: str) -> list[str]:
-    """A key's column is a top-level name, or a JSON pointer."""
-    return split_pointer(column) if column.startswith("/") else [column]
 
 
 def field_at(schema: pa.Schema, column: str) -> pa.Field | None:

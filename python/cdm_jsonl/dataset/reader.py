@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from cdm_jsonl._native import ERRORS, LOAD_INFO
 from cdm_jsonl.dataset import maintenance
-from cdm_jsonl.dataset.load_info import COUNTS, LOAD_INFO_SCHEMA
+from cdm_jsonl.dataset.load_info import LOAD_INFO_SCHEMA
 from cdm_jsonl.dataset.loaders import locate, parquet_dataset, table_loaders
 from cdm_jsonl.dataset.log import Log, list_commits
 from cdm_jsonl.dataset.state import count_rows
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.urls import join_url, resolve_folder
 from cdm_jsonl.options import OPTIONS, Compression
+from cdm_jsonl.results.data import COUNTS
 from cdm_jsonl.results.result import Tables
 
 _HISTORY = ["load_id", "operation", "status", "write_disposition", "undoes", "started_at", "finished_at", "sources"]

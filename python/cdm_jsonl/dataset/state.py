@@ -1,6 +1,6 @@
 """What a dataset holds and knows, as plain records. A commit stores the difference between two states.
 
-The records are stored as JSON arrays, so their fields keep their order. docs/output.md lists them.
+The records are stored as JSON arrays, so their fields keep their order. specs/formats.md lists them.
 """
 
 import base64

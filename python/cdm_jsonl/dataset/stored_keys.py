@@ -12,15 +12,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdm_jsonl._native import KEYS_PREFIX, RETYPED_KEY, hash_keys, side_table_schema
-from cdm_jsonl.dataset.part_files import PartFile, by_runs, field_at, steps_of, values_at
+from cdm_jsonl._native import KEYS_PREFIX, hash_keys, side_table_schema, steps_of
+from cdm_jsonl.dataset.part_files import PartFile, by_runs, field_at, values_at
 from cdm_jsonl.dataset.state import Run, State, TableInfo
 from cdm_jsonl.dataset.update import Update
 from cdm_jsonl.files.disk import sync_file
 from cdm_jsonl.files.folders import Folder
 from cdm_jsonl.results.counts import Part
-from cdm_jsonl.schema.evolution import holds_json
-from cdm_jsonl.schema.fields import label_of
+from cdm_jsonl.schema.fields import holds_json, is_retyped, label_of
 
 KEY_SCHEMA = pa.schema(side_table_schema(KEYS_PREFIX))
 # The column types that give a record's value back as it came, and how the engine takes each.
@@ -81,7 +80,7 @@ def keys_in_rows(state: State, entity: str, key: Sequence[str]) -> StoredKeys | 
 def _is_exact(column: pa.Field) -> bool:
     """JSON text, a union that is stored as text, and a column of a chosen type have lost the types of their values."""
     is_text = holds_json(column) or ("|" in label_of(column) and column.type == pa.string())
-    return column.type in _EXACT and not is_text and RETYPED_KEY.encode() not in (column.metadata or {})
+    return column.type in _EXACT and not is_text and not is_retyped(column)
 
 
 def start_key_table(update: Update, entity: str, key: Sequence[str] | None, stored: StoredKeys | None) -> None:

@@ -42,6 +42,15 @@ def partition_columns(keys: Iterable[str]) -> Any:
     return pa.schema(dict.fromkeys(keys, pa.string()))
 
 
+def declared_keys(keys: list[str], columns: Any) -> list[str]:
+    """Those that get no column, since this Arrow schema has their name."""
+    if not keys:
+        return []
+    import pyarrow as pa
+
+    return [key for key in keys if key in pa.schema(columns).names]
+
+
 def in_partition(source: Source, partition: Partition) -> Source:
     values = [(key, value) for key, value in partition.items() if value is not None]
     return source.in_partition(values) if values else source

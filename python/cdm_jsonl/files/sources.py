@@ -99,7 +99,7 @@ class Inputs:
             else:
                 found.setdefault(id(item), item if isinstance(item, Records) else FileObject(item))
         if not found:
-            raise ValueError("The list of sources is empty")
+            raise ValueError('The list of sources is empty. For a table with no records, give b"".')
         files = {file.path: file for file in found.values() if isinstance(file, File) and file.folder.fs is None}
         for path in sorted(redundant_links((path, file.entry.inode) for path, file in files.items())):
             skipped.append(files[path])
@@ -129,7 +129,7 @@ class Inputs:
             else:
                 yield item.folder.storage.url(item.path)
 
-    def afresh(self) -> list[Source]:
+    def afresh(self) -> None:
         """Replace `sources` by ones that remember nothing of the files, which may so have changed. Streams stay."""
         folders: dict[Folder, Folder] = {}
         sources = list(self.sources)
@@ -145,7 +145,6 @@ class Inputs:
             self.items[index] = item._replace(folder=folders.get(item.folder, item.folder))
             sources[index] = self._source_of(self.items[index])
         self.sources = sources
-        return sources
 
     def refuse_if_spent(self) -> None:
         if self._spent:

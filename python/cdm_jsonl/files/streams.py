@@ -100,7 +100,7 @@ class Records(FileObject):
         super().__init__(records, "<records>")
 
     def read(self, size: int, /) -> bytes:
-        return self._encoded.read(size) or self._start_on(json_lines(list(islice(self.file, _RECORDS_AT_ONCE))), size)
+        return self._encoded.read(size) or self._start_on(json_lines(islice(self.file, _RECORDS_AT_ONCE)), size)
 
     def source(self, spooling: Spooling) -> Source:
         """They are taken on the caller's thread where possible, since a database's cursor may work on no other."""

@@ -1,4 +1,4 @@
-"""The record of loaded files that a dlt destination keeps. docs/integrations.md gives its format."""
+"""The record of loaded files that a dlt destination keeps. specs/formats.md gives its format."""
 
 import gzip
 import json

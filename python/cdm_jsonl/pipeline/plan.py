@@ -8,13 +8,13 @@ from typing import Any, cast
 import pyarrow as pa
 
 from cdm_jsonl import errors
-from cdm_jsonl._native import Job
+from cdm_jsonl._native import Entity, Job
 from cdm_jsonl.dataset.delta.schema import delta_schema
 from cdm_jsonl.dataset.merging import check_merge_columns
 from cdm_jsonl.files.folders import Folder, open_folder
 from cdm_jsonl.files.partitions import Partition, partition_columns, partition_keys, partition_values
 from cdm_jsonl.files.user_modules import UserModules, source_code
-from cdm_jsonl.job import ColumnName, Entity, build_job
+from cdm_jsonl.job import ColumnName, build_job
 from cdm_jsonl.options import FileFormat, JobOptions, PipelineSettings
 from cdm_jsonl.pipeline import registries
 from cdm_jsonl.pipeline.transforms import inputs_of
@@ -170,7 +170,14 @@ class Plan:
     def entity(self, name: str) -> Entity:
         schema, unique_key = self.entities[name], self.settings.unique_keys.get(name, ())
         transform, batch_columns = self.transforms.get(name), self._batch_columns.get(name)
-        return Entity(name, schema.compiled, unique_key, transform, batch_columns, schema.record_check)
+        return Entity(
+            name,
+            schema.compiled,
+            unique_key=unique_key,
+            transform=transform,
+            batch_columns=batch_columns,
+            record_check=schema.record_check,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process resolves the settings for itself."""

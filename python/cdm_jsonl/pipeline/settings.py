@@ -18,9 +18,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from cdm_jsonl._native import check_table_name
+from cdm_jsonl._native import check_table_name, steps_of
 from cdm_jsonl.dataset.names import OUTPUT_NAMES
-from cdm_jsonl.dataset.part_files import steps_of
 from cdm_jsonl.errors import needs_extra
 from cdm_jsonl.files.archives import is_local_folder
 from cdm_jsonl.files.disk import as_text, user_path

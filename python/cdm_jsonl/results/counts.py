@@ -60,10 +60,13 @@ class FieldCounts(TypedDict):
     types: list[TypeCount]  # most frequent first
     distinct: int | None  # of its scalars
     is_estimate: bool
+    is_tuple: bool  # inference gives each of its positions a column
     min: str | None
     max: str | None
     examples: list[str]  # as JSON
-    forms: list[str]  # what its strings spell: integer, number, boolean, date, date-time, another timestamp, or text
+    forms: list[
+        str
+    ]  # of its strings: integer, number, boolean, date, date-time, timestamp, nanoseconds or text
     words: list[str]  # the strings that are text, if there are at most three
 
 
@@ -78,7 +81,7 @@ class Part(TypedDict):
 
     table: str
     path: str
-    format: Literal["parquet", "jsonl.gz"]
+    format: Literal["parquet", "jsonl", "jsonl.gz"]
     rows: int
 
 

@@ -10,6 +10,7 @@ from cdm_jsonl.results.counts import CauseCounts, Counts, FileCounts, MixedColum
 from cdm_jsonl.schema.documents import ArrowSchema
 from cdm_jsonl.schema.unchecked import Unchecked
 
+COUNTS = ("lines", "loaded", "rejected", "filtered", "blank")
 TABLE = "records"
 """What the single-table functions call their one table."""
 SIDE_TABLES = (ERRORS, REJECTED, PRUNED)  # in the order that a Lintol report needs them
@@ -87,8 +88,7 @@ class RunData:
     @property
     def counts(self) -> dict[str, int]:
         """Over all files: `lines = loaded + rejected + filtered + blank`."""
-        names = ("lines", "loaded", "rejected", "filtered", "blank")
-        return {name: sum(file[name] for file in self.files) for name in names}  # type: ignore[literal-required]
+        return {name: sum(file[name] for file in self.files) for name in COUNTS}  # type: ignore[literal-required]
 
     @property
     def row_counts(self) -> dict[str, int]:

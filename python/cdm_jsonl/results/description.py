@@ -4,11 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from cdm_jsonl._native import split_pointer
+from cdm_jsonl.results import markup
 from cdm_jsonl.results.counts import FieldCounts, FileCounts
-from cdm_jsonl.results.wording import bar, describe_failed_file, excerpt, first_few, path_excerpt, percent, plural
+from cdm_jsonl.results.wording import (
+    bar,
+    describe_failed_file,
+    describe_skipped,
+    excerpt,
+    path_excerpt,
+    percent,
+    plural,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,8 +30,8 @@ _FINDINGS_SHOWN = 20
 _HEADER = ("field", "present", "types", "distinct", "values")
 _ATTENTION = "Needs attention"
 _SHADES = "█▓▒"
-_COLOURS = {"integer": "56,139,253", "number": "57,184,200", "string": "46,160,67", "boolean": "163,113,247"}
-_COLOURS |= {"array": "210,153,34", "object": "219,109,160", "null": "128,128,128"}
+_COLOURS = {"integer": markup.BLUE, "number": markup.TEAL, "string": markup.GREEN, "boolean": markup.PURPLE}
+_COLOURS |= {"array": markup.AMBER, "object": markup.PINK, "null": markup.GREY}
 
 
 class Description:
@@ -84,7 +94,7 @@ class Description:
             yield f"Passed over {plural(others, 'bad line')}, which {check} explains"
         yield from (describe_failed_file(file) for file in self.files if file["error"] is not None)
         if self.skipped_files:
-            yield f"Not read: {first_few(list(map(path_excerpt, self.skipped_files)), 3)}"
+            yield describe_skipped(self.skipped_files)
 
     def summary(self, *, flags: bool = False, whole: bool = True) -> str:
         """The tree and the findings, as text. With `flags`, advice names command-line options."""
@@ -107,10 +117,6 @@ class Description:
         return self.summary(whole=False)
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        from cdm_jsonl.results import markup
-
         fields, findings = self._fields[:_FIELDS_SHOWN], self.findings[:_FINDINGS_SHOWN]
         flagged = {finding.path for finding in self.findings}
         blocks = [markup.heading(self._headline()), *map(markup.aside, self.notes())]
@@ -138,8 +144,6 @@ def _text_row(field: FieldCounts) -> tuple[str, ...]:
 
 
 def _html_row(field: FieldCounts, is_flagged: bool) -> tuple[str, ...]:
-    from cdm_jsonl.results import markup
-
     share = _presence(field)
     present = markup.span(plural(field["present"], "value"), markup.MUTED)
     if share is not None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from cdm_jsonl.results import markup
 from cdm_jsonl.results.wording import excerpt, first_few, plural
-from cdm_jsonl.schema.fields import is_list, label_of
+from cdm_jsonl.schema.fields import holds_json, is_list
 
 _CELL_WIDTH = 32
 _HTML_CELL_WIDTH = 60
@@ -59,7 +59,7 @@ def _other_columns(head: pa.Table, shown: int) -> Iterator[str]:
 
 def type_name(field: pa.Field) -> str:
     """Short, since it leaves out what a struct holds."""
-    if label_of(field) == "json":
+    if holds_json(field):
         return "JSON text"
     if pa.types.is_map(field.type):
         return f"map of {type_name(field.type.item_field)}"

@@ -14,6 +14,7 @@ from cdm_jsonl.results.wording import (
     bar,
     describe_cause,
     describe_mixed_columns,
+    describe_skipped,
     describe_unchecked,
     excerpt,
     expected_value,
@@ -187,7 +188,7 @@ def _notes(result: RunData) -> Iterator[str]:
     if pruned := result.row_counts.get(PRUNED):
         yield f"Pruned {plural(pruned, 'value')}"
     if result.skipped_files:
-        yield f"Not read: {first_few(list(map(path_excerpt, result.skipped_files)), 3)}"
+        yield describe_skipped(result.skipped_files)
 
 
 def _unchecked(result: RunData) -> list[str]:
@@ -235,6 +236,6 @@ def suggest_field(pointer: str, schema: ArrowSchema | None) -> str | None:
             node = node.item_type if pa.types.is_map(node) else getattr(node, "value_type", pa.null())
     if not pa.types.is_struct(node):
         return None
-    neighbours = {fold_key(field.name): field.name for field in node}
+    neighbours = {fold_key(field.name): field.name for field in node if field.name != key}
     closest = get_close_matches(fold_key(key[:200]), neighbours, n=1, cutoff=0.8)
     return join_pointer(pointer.rpartition("/")[0], neighbours[closest[0]]) if closest else None

@@ -136,6 +136,17 @@ def describe_failed_file(file: FileCounts) -> str:
     return printable(f"{file['path']} could not be read: {file['error']}")
 
 
+def describe_unused_partition(key: str) -> str:
+    return (
+        f"The column `{excerpt(key)}` has the records' values, not those of the folders {excerpt(key)}=…, since the "
+        "schema declares it. To have the folders', give a schema without it."
+    )
+
+
+def describe_skipped(files: Sequence[str]) -> str:
+    return f"Not read: {first_few(list(map(path_excerpt, files)), 3)}"
+
+
 def describe_unchecked(word: Unchecked) -> str:
     """Such as: `minumum` at /properties/ph is not a keyword; did you mean `minimum`?"""
     others = f" and in {plural(word.places - 1, 'other place')}" if word.places > 1 else ""
@@ -159,10 +170,7 @@ def describe_mixed_columns(columns: Sequence[MixedColumn]) -> list[str]:
 
 
 def expected_value(cause: CauseCounts) -> Any:
-    try:
-        return json.loads(cause["expected"] or "null")
-    except ValueError:  # the engine cuts a long value short
-        return cause["expected"]
+    return json.loads(cause["expected"] or "null")
 
 
 class CauseText(NamedTuple):

@@ -5,8 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cdm_jsonl._native import RETYPED_KEY
-from cdm_jsonl.schema.fields import is_list, label_of
+from cdm_jsonl.schema.fields import is_list, is_retyped, label_of
 
 _JSON_TYPES = {"boolean", "integer", "number", "string"}
 # The formats are unknown, so the column judges them. They tell `null_values` that the field is not plain text.
@@ -45,8 +44,7 @@ def _value(field: pa.Field) -> dict[str, Any]:
 def _scalar(field: pa.Field) -> dict[str, Any]:
     """A column of a table that this package made says which JSON types it was made from."""
     labelled = {part.partition(" ")[0] for part in label_of(field).split(" | ") if part}
-    is_retyped = RETYPED_KEY.encode() in (field.metadata or {})
-    if not labelled <= _JSON_TYPES or (is_retyped and not labelled):
+    if not labelled <= _JSON_TYPES or (is_retyped(field) and not labelled):
         return {}
     types, own_format = next(((types, name) for test, types, name in _SCALARS if test(field.type)), (["string"], None))
     return {"type": labelled or types, **({"format": own_format} if own_format else {})}

@@ -73,11 +73,11 @@ class ColumnTypes:
     def _retyped(self, field: pa.Field, kind: pa.DataType, name: str) -> pa.Field:
         import pyarrow as pa
 
-        from cdm_jsonl.schema.fields import label_of, map_children
+        from cdm_jsonl.schema.fields import holds_json, map_children
 
         metadata = {key.decode(): value for key, value in (field.metadata or {}).items()}
         metadata.pop(RETYPED_KEY, None)
-        if label_of(field) == "json":
+        if holds_json(field):
             del metadata[LABEL_KEY]
         if name == "json":
             return pa.field(field.name, kind, field.nullable, metadata | {LABEL_KEY: "json"})

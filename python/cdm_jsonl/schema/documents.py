@@ -200,10 +200,7 @@ def _read_location(location: str) -> tuple[Any, Any, Path]:
 
 
 def _read_uri(uri: str) -> Any:
-    from urllib.parse import urlsplit
-    from urllib.request import url2pathname
-
-    return _read_file(Path(url2pathname(urlsplit(uri).path)))
+    return _read_file(Path.from_uri(uri))
 
 
 def _read_file(path: Path) -> Any:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
-from cdm_jsonl.schema.fields import label_of
+from cdm_jsonl._native import LABEL_KEY
+from cdm_jsonl.schema.fields import holds_json
 
-NO_TYPE_YET = {b"jsonschema_type": b"null"}
+NO_TYPE_YET = {LABEL_KEY.encode(): b"null"}
 """The metadata of a column that has held nothing but nulls."""
 
 
@@ -74,10 +75,6 @@ def types_within(fields: Iterable[pa.Field]) -> Iterator[pa.DataType]:
     for field in fields:
         yield field.type
         yield from types_within(map(field.type.field, range(field.type.num_fields)))
-
-
-def holds_json(field: pa.Field) -> bool:
-    return label_of(field) == "json"
 
 
 def _describe(field: pa.Field) -> str:

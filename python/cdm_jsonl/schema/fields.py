@@ -4,12 +4,21 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
-from cdm_jsonl._native import LABEL_KEY, join_pointer
+from cdm_jsonl._native import LABEL_KEY, RETYPED_KEY, join_pointer
 
 
 def label_of(field: pa.Field) -> str:
     """The JSON Schema type behind it, such as `string (date)`, or `json` for JSON text."""
     return str((field.metadata or {}).get(LABEL_KEY.encode(), b"").decode())
+
+
+def holds_json(field: pa.Field) -> bool:
+    return label_of(field) == "json"
+
+
+def is_retyped(field: pa.Field) -> bool:
+    """Whether the user chose its type."""
+    return RETYPED_KEY.encode() in (field.metadata or {})
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -19,6 +19,8 @@ _BOUNDS = {"gt", "ge", "lt", "le", "now_op", "multiple_of", "max_digits", "decim
 _LENGTHS = {"min_length", "max_length"}
 _ALSO_WRITTEN = {"datetime": patterns.NAIVE_DATETIME, "time": patterns.NAIVE_TIME, "timedelta": patterns.TIMEDELTA}
 _FINITE = {"minimum": -sys.float_info.max, "maximum": sys.float_info.max}
+# An unknown format checks nothing, but tells `null_values` that the field is not plain text.
+_NOT_TEXT = {"format": "pydantic"}
 # Strings with a grammar of their own.
 _PARSED = {"multi-host-url", "json", "complex", "fraction"}
 _PARSED_BY_PYTHON = {("lax-or-strict", "ipv6"), ("function-plain", "regex")}
@@ -102,12 +104,12 @@ class ModelRules(ModelColumns):
             return generated
         zone = schema.get("tz_constraint")
         if schema.keys() & _BOUNDS or isinstance(zone, int):
-            return _left_to_the_model(generated, "format")
+            return _left_to_the_model({**generated, **_NOT_TEXT})
         if zone == "aware":
             return {**generated, "pattern": patterns.OFFSET} if schema["type"] == "time" else generated
         standard = {"format": generated["format"]}
         otherwise = {"if": {"pattern": _ALSO_WRITTEN[schema["type"]]}, "else": standard}
-        rules = {"type": "string", "if": standard, "else": otherwise}  # the format first, since it is the faster
+        rules = {"type": "string", **_NOT_TEXT, "if": standard, "else": otherwise}  # the format is the faster
         return {**rules, "not": {"pattern": patterns.OFFSET}} if zone == "naive" else rules
 
     def str_schema(self, schema: Any) -> JsonSchemaValue:
@@ -143,8 +145,8 @@ class ModelRules(ModelColumns):
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
         if schema.keys() & _BOUNDS or schema.get("allow_inf_nan", self._config.config_dict.get("allow_inf_nan")):
-            return _left_to_the_model({"type": ["number", "string"]})
-        return {"anyOf": [{"type": "number", **_FINITE}, {"type": "string", "pattern": patterns.DECIMAL}]}
+            return _left_to_the_model({"type": ["number", "string"], **_NOT_TEXT})
+        return {"anyOf": [{"type": "number", **_FINITE}, {"type": "string", **_NOT_TEXT, "pattern": patterns.DECIMAL}]}
 
     def uuid_schema(self, schema: Any) -> JsonSchemaValue:
         generated = super().uuid_schema(schema)

@@ -14,7 +14,7 @@ def parse_type(name: str) -> pa.DataType:
     """Raises ValueError."""
     try:
         return _parse(name.strip())
-    except ValueError, TypeError, OverflowError, pa.ArrowException:
+    except ValueError, TypeError, OverflowError, KeyError, pa.ArrowException:
         raise ValueError(
             f"{name!r} is not a type. Give a pyarrow type, a name such as int64, double, string, date32, "
             "'decimal128(18, 2)' or 'timestamp[us, tz=UTC]', or json, epoch_s, epoch_ms, epoch_us or epoch_ns."
@@ -27,7 +27,9 @@ def _parse(name: str) -> pa.DataType:
         case ("decimal" | "decimal32" | "decimal64" | "decimal128" | "decimal256" as kind, [precision, scale], None):
             return getattr(pa, "decimal128" if kind == "decimal" else kind)(int(precision), int(scale))
         case ("timestamp", [unit, zone], None):
-            return pa.timestamp(unit, zone.removeprefix("tz="))
+            zoned = pa.timestamp(unit, zone.removeprefix("tz="))
+            pa.scalar(0, zoned).as_py()  # it raises if the zone is unknown
+            return zoned
         case ("fixed_size_binary", [size], None):
             return pa.binary(int(size))
         case ("list", [item], None):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain
 from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 from cdm_jsonl._native import FORMATS, fold_key, join_pointer, split_pointer
 from cdm_jsonl.errors import InvalidJsonlEntitySchemaError
@@ -85,7 +86,7 @@ def _schemas_in(document: Any, neighbours: Sequence[Any]) -> tuple[list[tuple[An
         if not isinstance(reference, str) or "#/" not in reference or reference in references:
             continue
         references.add(reference)
-        steps = split_pointer(_unquoted(reference.partition("#")[2]))
+        steps = split_pointer(unquote(reference.partition("#")[2]))
         for target in _targets(documents, steps):
             if id(target) not in seen:
                 containers.update(set(steps) - CHECKS)
@@ -93,14 +94,6 @@ def _schemas_in(document: Any, neighbours: Sequence[Any]) -> tuple[list[tuple[An
                 schemas += [(path, each) for path, each in reached if id(each) not in seen]
                 seen.update(id(each) for _, each in reached)
     return schemas, containers
-
-
-def _unquoted(text: str) -> str:
-    if "%" not in text:
-        return text
-    from urllib.parse import unquote
-
-    return unquote(text)
 
 
 def _targets(documents: Iterable[Any], steps: list[str]) -> Iterator[dict[str, Any]]:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from typing import Any, cast
 
-from cdm_jsonl._native import ERRORS, Job, WrongGuessError, guess, infer
+from cdm_jsonl._native import ERRORS, Entity, Job, WrongGuessError, guess, infer
 from cdm_jsonl.errors import JsonlJsonschemaError, UnresolvableJsonlSchemaRefError, UnsupportedJsonlArrowSchemaError
-from cdm_jsonl.files.partitions import partition_columns
+from cdm_jsonl.files.partitions import declared_keys, partition_columns
 from cdm_jsonl.files.sources import Inputs, SourceLike
-from cdm_jsonl.job import Entity, build_job
+from cdm_jsonl.job import ANY_RECORD, build_job
 from cdm_jsonl.options import JobOptions, Options, RecordCheck, resolve
 from cdm_jsonl.results.case_twins import may_have_case_twins
 from cdm_jsonl.results.counts import Counts, MixedColumn
@@ -19,14 +19,13 @@ from cdm_jsonl.results.data import TABLE, Operation
 from cdm_jsonl.results.gate import reasons_to_block
 from cdm_jsonl.results.progress import Progress
 from cdm_jsonl.results.result import Result, TableLoader
-from cdm_jsonl.results.wording import describe_error, describe_failed_file, plural
+from cdm_jsonl.results.wording import describe_error, describe_failed_file, describe_unused_partition, plural
 from cdm_jsonl.schema.column_types import ColumnTypes
 from cdm_jsonl.schema.documents import LoadedSchema, SchemaLike, load_inferred, load_schema
 from cdm_jsonl.schema.unchecked import check_ignore_formats
 
 # A smaller input is hardly more than its sample.
 _LEAST_GUESSED_BYTES = 2**21
-_ANY_RECORD = '{"type": "object"}'
 
 
 class NoRecordsError(ValueError):
@@ -49,6 +48,12 @@ def infer_from(inputs: Inputs, options: Options) -> tuple[Counts, str, list[Mixe
             reason = "the input has no records"
         raise NoRecordsError(f"Cannot infer a schema: {reason}")
     return counts, text, mixed
+
+
+def _depends_on_schema(options: Options) -> bool:
+    """Whether the verdicts under an inferred schema could differ from those under none."""
+    converts = options["coerce"] or options["null_values"] or options["timestamps"] or options["column_types"]
+    return bool(converts or options["unique_key"] or options["match_keys"] != "exact")
 
 
 def text_check(schema: LoadedSchema, record_check: RecordCheck | None) -> Callable[[str], object] | None:
@@ -80,6 +85,7 @@ class TablePlan:
         """`copies_lines` is the codec of an output that takes the valid lines as they came."""
         self._operation = operation
         self._mixed: list[MixedColumn] = []
+        self._unused_keys: list[str] = []
         self._started = time.monotonic()
         self.options = options = cast(JobOptions, resolve(given))
         if copies_lines is not None:
@@ -90,8 +96,8 @@ class TablePlan:
         check_ignore_formats(options["ignore_formats"])
         ColumnTypes(options, options["column_types"])
         loaded = None if schema is None else load_schema(schema, options["ignore_formats"])
-        if loaded is None and copies_lines is not None and not options["column_types"]:
-            loaded = load_inferred(_ANY_RECORD)  # an inferred schema would accept the same lines
+        if loaded is None and copies_lines is not None and not _depends_on_schema(options):
+            loaded = load_inferred(ANY_RECORD)  # an inferred schema would accept the same lines
         self.inputs = Inputs(source, options, rereads=bool(options["unique_key"]) or loaded is None)
         self._job = None if loaded is None else self._build(loaded)
 
@@ -116,13 +122,13 @@ class TablePlan:
             return text
         except NoRecordsError as error:
             if not self._needs_columns:  # each line can still be reported
-                return _ANY_RECORD
+                return ANY_RECORD
             raise NoRecordsError(f"{error}{self._first_bad_line()}") from None
 
     def _first_bad_line(self) -> str:
         import pyarrow as pa
 
-        job = build_job([Entity(TABLE, load_inferred(_ANY_RECORD).compiled)], {}, self.options)
+        job = build_job([Entity(TABLE, load_inferred(ANY_RECORD).compiled)], {}, self.options)
         with closing(job.stream(self.inputs.sources, keep_rows=False)) as chunks:
             errors = next((chunk[ERRORS] for chunk in chunks if ERRORS in chunk), None)
         first = None if errors is None else pa.table(errors).slice(0, 1).to_pylist()[0]
@@ -167,8 +173,11 @@ class TablePlan:
                 raise
         else:
             types.refuse_unused()
+            self._unused_keys = declared_keys(keys, tables[TABLE])
         record_check = text_check(schema, options["record_check"])
-        entity = Entity(TABLE, (confirming or schema).compiled, options["unique_key"], record_check=record_check)
+        entity = Entity(
+            TABLE, (confirming or schema).compiled, unique_key=options["unique_key"], record_check=record_check
+        )
         keep_columns = self.inputs.keep_columns
         return build_job([entity], tables, options, keep_columns=keep_columns, is_guess=confirming is not None)
 
@@ -181,6 +190,8 @@ class TablePlan:
         """A blocked result has no table."""
         blocked_reasons = reasons_to_block(counts["files"], self.options)
         rows = sum(file["loaded"] for file in counts["files"])
+        notes = [f"Stopped reading after {plural(rows, 'row')}"] if rows == self.options["n_rows"] else []
+        notes += map(describe_unused_partition, self._unused_keys)
         has_other_columns = bool(self.options["keep_columns"] or self.inputs.partition_keys)
         return kind(
             operation=self._operation,
@@ -193,7 +204,7 @@ class TablePlan:
             encoding=self.options["encoding"],
             keeps_undeclared=self.options["undeclared_fields"] == "keep",
             copies_lines="copies_lines" in self.options,
-            notes=[f"Stopped reading after {plural(rows, 'row')}"] if rows == self.options["n_rows"] else [],
+            notes=notes,
             unchecked={TABLE: self.schema.unchecked},
             mixed_columns=self._mixed,
             may_have_case_twins=has_other_columns or may_have_case_twins(self.schema),

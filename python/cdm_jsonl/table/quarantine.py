@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ def read_quarantine(path: Path, source_file: str, table: str) -> pa.RecordBatchR
     def batches() -> Iterator[pa.RecordBatch]:
         with path.open("rb") as file:
             rows = (row for line in file for row in _rows(json.loads(line), source_file, table))
-            while batch := list(islice(rows, BATCH_ROWS)):
+            for batch in batched(rows, BATCH_ROWS, strict=False):
                 yield pa.RecordBatch.from_pylist(batch, schema=columns)
 
     return pa.RecordBatchReader.from_batches(columns, batches())

@@ -70,7 +70,7 @@ class TableResult(Result):
 
         table = self.table
         self._warn_of_missing_rows()
-        return pl.from_arrow(table, rechunk=False)
+        return pl.DataFrame(table.to_reader())
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
         self._require_table()

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, Unpack
 
-from cdm_jsonl._native import ERRORS, REJECTED
+from cdm_jsonl._native import ERRORS, REJECTED, Entity
 from cdm_jsonl.errors import BatchNotReadyError
 from cdm_jsonl.files.disk import make_folder, sync_file, user_path
 from cdm_jsonl.files.finder import File
@@ -18,7 +18,7 @@ from cdm_jsonl.files.folders import LocalFolder
 from cdm_jsonl.files.sources import Inputs
 from cdm_jsonl.files.streams import BLOCK_BYTES
 from cdm_jsonl.files.urls import public_name, require_local
-from cdm_jsonl.job import Entity, build_job
+from cdm_jsonl.job import build_job
 from cdm_jsonl.options import StageOptions, resolve, takes
 from cdm_jsonl.results.counts import Counts
 from cdm_jsonl.results.data import TABLE
@@ -75,7 +75,7 @@ def stage_batch(
     loaded = load_schema(schema, resolved["ignore_formats"])
     schema_text = "\n".join(json.dumps(each, sort_keys=True) for each in [loaded.jsonschema, *loaded.referenced])
     record_check = text_check(loaded, resolved["record_check"])
-    entity = Entity(TABLE, loaded.compiled, resolved["unique_key"], record_check=record_check)
+    entity = Entity(TABLE, loaded.compiled, unique_key=resolved["unique_key"], record_check=record_check)
     job = build_job([entity], {}, resolved)
     inputs = Inputs(source, resolved)
     if len(inputs.items) != 1:
