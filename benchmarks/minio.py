@@ -5,6 +5,7 @@ import secrets
 import socket
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +37,9 @@ def serve(folder: Path) -> Iterator[tuple[int, str, str]]:
 def _is_ready(port: int) -> bool:
     try:
         urllib.request.urlopen(f"http://127.0.0.1:{port}/minio/health/cluster", timeout=5).close()
+    except urllib.error.HTTPError as error:
+        error.close()
+        return False
     except OSError:
         return False
     return True

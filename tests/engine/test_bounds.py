@@ -78,7 +78,8 @@ def test_sparse_rows(folder, shape, expression):
         rows = [{f"f{chance.randrange(10_000)}": 1 for _ in range(10)} for _ in range(20_000)]
         put(folder, wide(10_000), rows)
 
-    assert run(folder, expression)[0] == len(rows)
+    # With no bound on a batch's cells, these take gigabytes.
+    assert run(folder, expression, most_bytes=700e6)[0] == len(rows)
 
 
 @pytest.mark.parametrize("hooks", [None, "../hooks.py"])

@@ -118,6 +118,8 @@ class DatabaseCommits(Commits):
             assert record is not None
             require_every_job(self._pipeline, load_id)
             moves = [_move_statements(client, table, package.merge_keys.get(table, ())) for table in package.file_ids]
+            with client.with_staging_dataset():
+                pass  # in SQLite this attaches its file, which a transaction could not do
             with client.sql_client.begin_transaction():
                 self._store(client, record)
                 for statements in moves:
