@@ -23,7 +23,8 @@ class _SlowFile(AbstractBufferedFile):
 
 
 class SlowFileSystem(AbstractFileSystem):
-    protocol = PROTOCOL
+    # Threads take turns at an unknown driver, so it goes by a real store's name too.
+    protocol = (PROTOCOL, "abfs")
     root_marker = "/"
 
     def info(self, path: str, **options: Any) -> dict[str, Any]:
