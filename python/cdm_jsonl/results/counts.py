@@ -64,9 +64,7 @@ class FieldCounts(TypedDict):
     min: str | None
     max: str | None
     examples: list[str]  # as JSON
-    forms: list[
-        str
-    ]  # of its strings: integer, number, boolean, date, date-time, timestamp, nanoseconds or text
+    forms: list[str]  # of its strings: integer, number, boolean, date, date-time, timestamp, nanoseconds or text
     words: list[str]  # the strings that are text, if there are at most three
 
 
