@@ -54,7 +54,7 @@ __all__ = [
     "stamps_of",
     "steps_of",
     "wait_out_tick",
-]  # fmt: skip
+]
 __version__: str
 REJECTED: str
 ERRORS: str

@@ -48,7 +48,8 @@ def declared_keys(keys: list[str], columns: Any) -> list[str]:
         return []
     import pyarrow as pa
 
-    return [key for key in keys if key in pa.schema(columns).names]
+    names = pa.schema(columns).names
+    return [key for key in keys if key in names]
 
 
 def in_partition(source: Source, partition: Partition) -> Source:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 from cdm_jsonl._native import split_pointer
-from cdm_jsonl.results import markup
 from cdm_jsonl.results.counts import FieldCounts, FileCounts
 from cdm_jsonl.results.wording import (
     bar,
@@ -30,8 +28,6 @@ _FINDINGS_SHOWN = 20
 _HEADER = ("field", "present", "types", "distinct", "values")
 _ATTENTION = "Needs attention"
 _SHADES = "█▓▒"
-_COLOURS = {"integer": markup.BLUE, "number": markup.TEAL, "string": markup.GREEN, "boolean": markup.PURPLE}
-_COLOURS |= {"array": markup.AMBER, "object": markup.PINK, "null": markup.GREY}
 
 
 class Description:
@@ -117,6 +113,10 @@ class Description:
         return self.summary(whole=False)
 
     def _repr_html_(self) -> str:
+        from html import escape
+
+        from cdm_jsonl.results import markup
+
         fields, findings = self._fields[:_FIELDS_SHOWN], self.findings[:_FINDINGS_SHOWN]
         flagged = {finding.path for finding in self.findings}
         blocks = [markup.heading(self._headline()), *map(markup.aside, self.notes())]
@@ -144,11 +144,13 @@ def _text_row(field: FieldCounts) -> tuple[str, ...]:
 
 
 def _html_row(field: FieldCounts, is_flagged: bool) -> tuple[str, ...]:
+    from cdm_jsonl.results import markup
+
     share = _presence(field)
     present = markup.span(plural(field["present"], "value"), markup.MUTED)
     if share is not None:
         present = f"{markup.bar([(share, markup.GREY)])} {markup.span(percent(share), '')}"
-    shares = [(each["count"] / field["present"], _COLOURS[each["name"]]) for each in field["types"]]
+    shares = [(each["count"] / field["present"], markup.TYPE_COLOURS[each["name"]]) for each in field["types"]]
     flag = markup.span(" ●", f"color:rgb({markup.AMBER})") if is_flagged else ""
     return (
         markup.span(_name(field), markup.MONOSPACE) + flag,

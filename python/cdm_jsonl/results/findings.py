@@ -83,7 +83,9 @@ def _strings_among(field: FieldCounts, kind: str) -> Finding:
     column_type = "bool" if kind == "boolean" else _number_type(field)
     spelled = set(field["forms"]) - ({"text"} if nulls else set())
     if spelled <= (_NUMBERS if kind == "number" else {"boolean"}):
-        options = _typed(field, column_type) if "decimal" in column_type else {"coerce": True} if spelled else {}
+        options: dict[str, Any] = {"coerce": True} if spelled else {}
+        if column_type.startswith("decimal"):  # inference would keep numbers this long as text
+            options = _typed(field, column_type)
         return Finding(path, problem, options | nulls, f"makes it a column of {kind}s")
     if spelled <= _TIMES and kind == "number" and (epoch := _epoch_type(field)):
         return Finding(path, problem, _typed(field, epoch) | nulls, "makes both timestamps")

@@ -9,6 +9,8 @@ from html import escape
 
 GREEN, AMBER, RED, GREY, BLUE = "46,160,67", "210,153,34", "229,83,75", "128,128,128", "56,139,253"
 TEAL, PURPLE, PINK = "57,184,200", "163,113,247", "219,109,160"
+TYPE_COLOURS = {"integer": BLUE, "number": TEAL, "string": GREEN, "boolean": PURPLE}
+TYPE_COLOURS |= {"array": AMBER, "object": PINK, "null": GREY}
 MUTED = "opacity:.75"
 RULE = f"border-top:1px solid rgba({GREY},.25)"
 MONOSPACE = "font:.92em ui-monospace,monospace"
